@@ -1,0 +1,39 @@
+"""The one error that a user can mend, and the helpers that word it."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class MemheadError(ValueError):
+    """Bad input. The message names the cause and the cure, and nothing was changed."""
+
+
+def choices_hint(given: str, choices: Iterable[str], most: int = 12) -> str:
+    """Return a sentence that offers the nearest of `choices`, or else lists them."""
+    names = list(choices)
+    nearest = difflib.get_close_matches(given, names, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return f"Choose from {', '.join(map(repr, names[:most]))}{more}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        raise MissingExtraError(
+            f"This needs {error.name}, which comes with the '{extra}' extra. "
+            f"In memhead's source folder, run: pip install '.[{extra}]'"
+        ) from error
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed. The message gives the install command."""

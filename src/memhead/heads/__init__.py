@@ -1,0 +1,1 @@
+"""The mathematics: arrays in, arrays out. Internal; use `Model` or the estimators."""

@@ -1,0 +1,111 @@
+"""What every head offers, and the check of the vectors that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.errors import MemheadError
+
+Label: TypeAlias = Any
+"""A hashable value that sorts with the head's other labels. `Model` uses strings."""
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+LARGEST_VALUE = 1e15
+"""Sums of squares are kept in float32, which ends at 3e38."""
+
+
+class Answer(NamedTuple):
+    """A head's answer for n rows. The best guess is the most probable label."""
+
+    probabilities: Floats
+    """Shape (n, labels), in the order of `Head.labels`."""
+    unknown: NDArray[np.bool_]
+    """Shape (n,): true where a row fits no class."""
+
+
+class Head(Protocol):
+    """A classifier of vectors that can be taught new rows and new labels at any time."""
+
+    name: ClassVar[str]
+
+    @property
+    def settings(self) -> Any:
+        """The frozen dataclass that the head was made with."""
+
+    @property
+    def n_features(self) -> int | None:
+        """The width of its vectors, which the first lesson fixes."""
+
+    @property
+    def labels(self) -> list[Label]:
+        """The labels learned so far, sorted."""
+
+    @property
+    def label_rows(self) -> dict[Label, int]:
+        """How many rows each label has been taught, in the order of `labels`."""
+
+    @property
+    def n_units(self) -> int:
+        """How many units it holds."""
+
+    def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
+        """Learn rows in order. Bad input raises before anything changes."""
+
+    def predict(self, vectors: Floats) -> Answer:
+        """Answer for each row. Several threads may call this at once."""
+
+    def copy(self) -> Self:
+        """Return a head that can learn without changing this one."""
+
+    def to_state(self) -> tuple[Arrays, dict[str, Any]]:
+        """Return everything it knows, as arrays and JSON values."""
+
+    @classmethod
+    def from_state(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Self:
+        """Rebuild a head from the result of `to_state`."""
+
+
+def check_vectors(vectors: Any, n_features: int | None, first_row: int = 1) -> Floats:
+    """Return `vectors` as a C-ordered float32 or float64 matrix that a head can take."""
+    matrix = np.asarray(vectors)
+    if matrix.dtype.kind not in "biuf":
+        raise MemheadError(f"Vectors must hold real numbers, not {matrix.dtype} values.")
+    if matrix.ndim != 2 or matrix.shape[1] == 0:
+        raise MemheadError(
+            f"Vectors must have the shape (rows, features), not {matrix.shape}. "
+            "Give a single vector as a list of one."
+        )
+    if n_features is not None and matrix.shape[1] != n_features:
+        raise MemheadError(
+            f"The model takes vectors of {n_features} features, but these have "
+            f"{matrix.shape[1]}. Make them as before, or start a new model."
+        )
+    matrix = np.ascontiguousarray(matrix, np.result_type(matrix.dtype, np.float32))
+    if matrix.dtype.itemsize > 8:
+        matrix = matrix.astype(np.float64)
+    # A NaN fails both comparisons.
+    if matrix.size and not (matrix.max() <= LARGEST_VALUE and matrix.min() >= -LARGEST_VALUE):
+        row, column = np.argwhere(~(np.abs(matrix) <= LARGEST_VALUE))[0]
+        value = float(matrix[row, column])
+        found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+        raise MemheadError(
+            f"Row {row + first_row} holds {found} in feature {column + 1}. Values must be "
+            f"finite and within ±{LARGEST_VALUE:g}: mend or remove that row."
+        )
+    return matrix
+
+
+def check_lesson(vectors: Any, labels: Sequence[Label], n_features: int | None) -> Floats:
+    """Like `check_vectors`, for rows that come with one label each."""
+    matrix = check_vectors(vectors, n_features)
+    if len(labels) != len(matrix):
+        raise MemheadError(
+            f"There are {len(matrix)} rows but {len(labels)} labels. Give one label for each row."
+        )
+    return matrix
