@@ -1,0 +1,197 @@
+"""The Memory Head's state, and its way in and out of the kernel."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.errors import MemheadError
+from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
+from memhead.heads.memory import readout
+from memhead.heads.memory.settings import SIMILARITIES, MemorySettings
+
+_INITIAL_WEIGHT = 1e-3
+_PREDICT_ROWS = 4096
+_CACHE_LINE = 64
+
+
+class MemoryHead:
+    """A fixed number of units, each a key and a linear classifier over all classes.
+
+    A class takes the next free *slot* when its first row arrives. The memories have spare slots,
+    so that a new class seldom moves them.
+    """
+
+    name: ClassVar[str] = "memory"
+
+    def __init__(self, settings: MemorySettings | None = None) -> None:
+        self.settings = settings or MemorySettings()
+        self._slots: dict[Label, int] = {}
+        self._arrays: Arrays = {}
+
+    @property
+    def n_features(self) -> int | None:
+        return int(self._arrays["keys"].shape[1]) if self._arrays else None
+
+    @property
+    def labels(self) -> list[Label]:
+        return sorted(self._slots)
+
+    @property
+    def label_rows(self) -> dict[Label, int]:
+        return {label: int(self._arrays["rows"][self._slots[label]]) for label in self.labels}
+
+    @property
+    def n_units(self) -> int:
+        return self.settings.n_units
+
+    def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
+        """Run Algorithm 1, or Algorithm 2 if `batch_size` is over 1; the last batch may be short."""
+        from memhead.heads.memory import kernel
+
+        rows = check_lesson(vectors, labels, self.n_features)
+        if not len(rows):
+            return
+        slot_of = dict(self._slots)
+        slots = np.array([slot_of.setdefault(label, len(slot_of)) for label in labels], np.int64)
+        known = len(self._slots)
+        if not self._arrays:
+            self._arrays = self._initial_arrays(rows.shape[1])
+        if len(slot_of) > known:
+            self._add_slots(known, len(slot_of))
+        self._slots = slot_of
+
+        settings = vars(self.settings) | {
+            "similarity": SIMILARITIES.index(self.settings.similarity),
+            "top_k": self.settings.attended,
+        }
+        rules = kernel.Rules(*(settings[name] for name in kernel.Rules._fields))
+        state = self._arrays
+        # Read-only rows would make Numba compile the kernel a second time.
+        rows = np.require(rows, np.float32, ["C", "W", "A"])
+        learned = kernel.learn_stream(
+            rows,
+            slots,
+            known,
+            state["keys"],
+            state["weights"],
+            state["biases"],
+            state["uses"],
+            state["ages"],
+            rules,
+        )
+        state["rows"] += np.bincount(slots[:learned], minlength=len(state["rows"]))
+        if learned < len(rows):
+            raise MemheadError(
+                "The memory head's output overflowed. Scale the features to about 1, or lower "
+                "learning_rate, and start a new model."
+            )
+
+    def predict(self, vectors: Floats) -> Answer:
+        """A row is unknown where it matches every key loosely, in the sense of the scramble."""
+        if not self._slots:
+            raise MemheadError("The head has learned nothing yet. Teach it some rows first.")
+        rows = check_vectors(vectors, self.n_features)
+        state = self._live_arrays()
+        sorted_slots = [self._slots[label] for label in self.labels]
+        probabilities = np.empty((len(rows), len(sorted_slots)))
+        unknown = np.empty(len(rows), bool)
+        for start in range(0, len(rows), _PREDICT_ROWS):
+            part = slice(start, start + _PREDICT_ROWS)
+            matches = readout.similarities(rows[part], state["keys"], self.settings)
+            top, top_matches = readout.top_units(matches, self.settings.attended)
+            attention = readout.softmax(self.settings.sharpness * top_matches)
+            outputs = readout.blend_outputs(
+                rows[part], top, attention, state["weights"], state["biases"]
+            )
+            probabilities[part] = readout.softmax(outputs[:, sorted_slots])
+            # Keys that never won are still random, and say nothing about the data.
+            best_match = matches.max(axis=1, where=state["uses"] > 0, initial=-np.inf)
+            unknown[part] = best_match < self.settings.match_threshold
+        return Answer(probabilities, unknown)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._arrays = {name: _aligned_copy(array) for name, array in self._arrays.items()}
+        return twin
+
+    def to_state(self) -> tuple[Arrays, dict[str, Any]]:
+        """Classes are in slot order, along axis 1 of `weights` and `biases`."""
+        meta = {"settings": dataclasses.asdict(self.settings), "labels": list(self._slots)}
+        return self._live_arrays(), meta
+
+    @classmethod
+    def from_state(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Self:
+        head = cls(MemorySettings(**meta["settings"]))
+        head._slots = {label: slot for slot, label in enumerate(meta["labels"])}
+        if head._slots:
+            # The kernel does not check its indices, so the shapes must be right.
+            m, c, d = head.n_units, len(meta["labels"]), arrays["keys"].shape[-1]
+            floats = {"keys": (m, d), "weights": (m, c, d), "biases": (m, c)}
+            for name, shape in (floats | {"uses": (m,), "ages": (m,), "rows": (c,)}).items():
+                dtype = np.float32 if name in floats else np.int64
+                if arrays[name].shape != shape or arrays[name].dtype != dtype:
+                    raise ValueError(f"the array {name!r} does not fit the settings")
+                head._arrays[name] = _aligned_copy(arrays[name])
+        return head
+
+    def _live_arrays(self) -> Arrays:
+        """Views of the state without the spare slots."""
+        if not self._arrays:
+            return {}
+        n_classes = len(self._slots)
+        return self._arrays | {
+            "weights": self._arrays["weights"][:, :n_classes],
+            "biases": self._arrays["biases"][:, :n_classes],
+            "rows": self._arrays["rows"][:n_classes],
+        }
+
+    def _initial_arrays(self, width: int) -> Arrays:
+        """Random keys, all weak: μ = 0 and η = τη (Appendix A)."""
+        m = self.n_units
+        draws = np.random.default_rng([self.settings.seed, 0]).uniform(-1, 1, (m, width))
+        keys = readout.unit_length(draws) if self.settings.similarity == "cosine" else draws
+        return {
+            "keys": _aligned_copy(keys.astype(np.float32)),
+            "weights": np.zeros((m, 0, width), np.float32),
+            "biases": np.zeros((m, 0), np.float32),
+            "uses": np.zeros(m, np.int64),
+            "ages": np.full(m, self.settings.max_age, np.int64),
+            "rows": np.zeros(0, np.int64),
+        }
+
+    def _add_slots(self, known: int, needed: int) -> None:
+        m, room, width = self._arrays["weights"].shape
+        if needed > room:
+            room = max(needed, room + room // 2)
+            weights = _aligned_zeros((m, room, width), np.dtype(np.float32))
+            biases, rows = np.zeros((m, room), np.float32), np.zeros(room, np.int64)
+            weights[:, :known] = self._arrays["weights"][:, :known]
+            biases[:, :known] = self._arrays["biases"][:, :known]
+            rows[:known] = self._arrays["rows"][:known]
+            self._arrays |= {"weights": weights, "biases": biases, "rows": rows}
+        for slot in range(known, needed):
+            # Drawn from (seed, slot) alone, so that where the stream is cut changes nothing.
+            generator = np.random.default_rng([self.settings.seed, 1, slot])
+            draws = (generator.random((m, width + 1), np.float32) - 0.5) * (2 * _INITIAL_WEIGHT)
+            self._arrays["weights"][:, slot] = draws[:, :-1]
+            self._arrays["biases"][:, slot] = draws[:, -1]
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that the kernel's vector loads do not straddle two."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    buffer = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -buffer.ctypes.data % _CACHE_LINE
+    return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def _aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+    aligned = _aligned_zeros(array.shape, array.dtype)
+    aligned[...] = array
+    return aligned

@@ -1,0 +1,54 @@
+"""The Memory Head's settings."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from memhead.errors import MemheadError, choices_hint
+from memhead.heads.settings import settle_number
+
+SIMILARITIES = ("cosine", "dot", "rbf")
+
+
+@dataclass(frozen=True)
+class MemorySettings:
+    """`MemoryHeadClassifier` describes each field. The paper's symbols are on the right."""
+
+    n_units: int = 256  # m
+    top_k: int = 5  # δ
+    sharpness: float = 25.0  # γ
+    key_rate: float = 0.01  # β
+    learning_rate: float = 1.0  # ρ
+    match_threshold: float = 0.6  # τα
+    min_uses: int = 5  # τμ
+    max_age: int = 500  # τη
+    weight_decay: float = 0.0
+    similarity: str = "cosine"
+    rbf_width: float = 1.0  # σ
+    batch_size: int = 1  # b
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("n_units", "top_k", "batch_size"):
+            settle_number(self, name, int, 1)
+        for name in ("min_uses", "max_age", "seed"):
+            settle_number(self, name, int, 0)
+        for name in ("key_rate", "learning_rate", "weight_decay"):
+            settle_number(self, name, float, 0)
+        for name in ("sharpness", "rbf_width"):
+            settle_number(self, name, float, 0, above=True)
+        settle_number(self, "match_threshold", float, -math.inf)
+        if self.similarity not in SIMILARITIES:
+            hint = choices_hint(str(self.similarity), SIMILARITIES)
+            raise MemheadError(f"There is no similarity {self.similarity!r}. {hint}")
+        if self.learning_rate * self.weight_decay >= 1:
+            raise MemheadError(
+                "learning_rate times weight_decay must be under 1, or each step would wipe a "
+                "memory. Lower one of them."
+            )
+
+    @property
+    def attended(self) -> int:
+        """How many units make an output: δ, or all of them where there are fewer."""
+        return min(self.top_k, self.n_units)
