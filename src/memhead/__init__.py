@@ -1,1 +1,35 @@
-"""Classifiers that keep learning."""
+"""Classifiers that keep learning.
+
+The names here, and those of `memhead.nn`, are public. Every other module is internal.
+"""
+
+import importlib
+
+# Not from `typing`, whose import would slow the command's start.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from memhead.errors import MemheadError
+    from memhead.estimators import GrowingHeadClassifier, MemoryHeadClassifier
+    from memhead.model import Model, Predictions
+
+_HOMES = {
+    "GrowingHeadClassifier": "memhead.estimators",
+    "MemheadError": "memhead.errors",
+    "MemoryHeadClassifier": "memhead.estimators",
+    "Model": "memhead.model",
+    "Predictions": "memhead.model",
+}
+
+__all__ = ["GrowingHeadClassifier", "MemheadError", "MemoryHeadClassifier", "Model", "Predictions"]
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("memhead")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'memhead' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,194 @@
+"""The heads as scikit-learn classifiers."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from memhead.heads.base import Answer, Head
+from memhead.heads.memory import MemoryHead, MemorySettings
+
+_FLOATS = (np.float64, np.float32)
+_MEMORY = MemorySettings()
+
+
+class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """What both classifiers share: input checks and the scikit-learn calls."""
+
+    head_: Any
+    classes_: NDArray[Any]
+
+    def _new_head(self) -> Head:
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "head_")
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh, and learn the rows in one pass, in the order given."""
+        return self._learn(X, y, None, afresh=True)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn more rows. Any call may bring new classes.
+
+        `classes` is never needed. Those named in it join `classes_` at once, with a
+        probability of zero until they have rows.
+        """
+        return self._learn(X, y, classes, afresh=not hasattr(self, "head_"))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the best guess for each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        guesses: NDArray[Any] = self.classes_[best]
+        return guesses
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return each row's probabilities, with columns in the order of `classes_`."""
+        probabilities = self._answer(X).probabilities
+        if probabilities.shape[1] == len(self.classes_):
+            return probabilities
+        padded = np.zeros((len(probabilities), len(self.classes_)), probabilities.dtype)
+        padded[:, np.searchsorted(self.classes_, self.head_.labels)] = probabilities
+        return padded
+
+    def predict_unknown(self, X: ArrayLike) -> NDArray[np.bool_]:
+        """Return true for each row that fits no class."""
+        return self._answer(X).unknown
+
+    def _answer(self, X: Any) -> Answer:
+        if not hasattr(self, "head_"):
+            check_is_fitted(self)
+        if not self._is_plain(X):
+            X = validate_data(self, X, reset=False, dtype=_FLOATS)
+        answer: Answer = self.head_.predict(X)
+        return answer
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether to skip `validate_data`, which costs more than a row. The head checks values."""
+        return (
+            type(X) is np.ndarray
+            and X.dtype in _FLOATS
+            and X.shape[1:] == (self.n_features_in_,)
+            and len(X) > 0
+            and not hasattr(self, "feature_names_in_")
+        )
+
+    def _checked_lesson(self, X: Any, y: Any, afresh: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+        if not afresh and self._is_plain(X):
+            plain_y = np.asarray(y)
+            if plain_y.shape == (len(X),) and plain_y.dtype.kind in "biuU":
+                return X, plain_y
+        X, y = validate_data(self, X, y, reset=afresh, dtype=_FLOATS)
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        return X, y
+
+    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
+        head = self._new_head() if afresh else self.head_
+        X, y = self._checked_lesson(X, y, afresh)
+        labels = y.tolist()
+        groups = [] if declared is None else [np.asarray(declared)]
+        if afresh:
+            groups.append(np.unique(y))
+        elif groups or not set(labels) <= set(self.classes_.tolist()):
+            groups += [np.unique(y), self.classes_]
+        classes = _sorted_union(groups) if groups else self.classes_
+        head.learn(X, labels)
+        self.head_, self.classes_ = head, classes
+        return self
+
+
+def _sorted_union(groups: list[NDArray[Any]]) -> NDArray[Any]:
+    if len(groups) > 1:
+        # This refuses a mix of strings and numbers, which NumPy would turn into strings.
+        unique_labels(*(group[:1] for group in groups if len(group)))
+    return np.unique(np.concatenate(groups))
+
+
+class MemoryHeadClassifier(_HeadClassifier):
+    """The Memory Head of Tiezzi, Becattini, Marullo and Melacci (CoLLAs 2024).
+
+    Each unit has a key and a linear classifier, its memory. A row's output blends the memories
+    of its nearest keys, and only the nearest unit learns from it. The defaults suit embeddings
+    of about unit length.
+
+    Parameters
+    ----------
+    n_units : int
+        m, the number of units.
+    top_k : int
+        δ, how many units make an output.
+    sharpness : float
+        γ, which multiplies similarities before the attention's softmax.
+    key_rate : float
+        β, the step of the winning key (Eq. 5).
+    learning_rate : float
+        ρ, the SGD step of the winning memory.
+    match_threshold : float
+        τα. A row less similar than this to every key takes over a weak unit. In prediction,
+        it is unknown.
+    min_uses, max_age : int
+        τμ and τη. A unit is weak if it has won under `min_uses` rows, and none of the last
+        `max_age`.
+    weight_decay : float
+        L2 decay, applied to the winning memory alone.
+    similarity : {"cosine", "dot", "rbf"}
+        How a row is compared with a key. "dot" is divided by the root of the width.
+    rbf_width : float
+        σ in exp(−‖x − k‖² / 2σ²).
+    batch_size : int
+        b. With 1 this is Algorithm 1, and otherwise Algorithm 2.
+    random_state : int, RandomState or None
+        Seeds the first keys and memories.
+
+    Examples
+    --------
+    >>> classifier = MemoryHeadClassifier().partial_fit([[1.0, 0.0]] * 5, ["east"] * 5)
+    >>> classifier.partial_fit([[0.0, 1.0]] * 5, ["north"] * 5).predict([[0.1, 0.9]]).tolist()
+    ['north']
+    """
+
+    def __init__(
+        self,
+        n_units: int = _MEMORY.n_units,
+        *,
+        top_k: int = _MEMORY.top_k,
+        sharpness: float = _MEMORY.sharpness,
+        key_rate: float = _MEMORY.key_rate,
+        learning_rate: float = _MEMORY.learning_rate,
+        match_threshold: float = _MEMORY.match_threshold,
+        min_uses: int = _MEMORY.min_uses,
+        max_age: int = _MEMORY.max_age,
+        weight_decay: float = _MEMORY.weight_decay,
+        similarity: str = _MEMORY.similarity,
+        rbf_width: float = _MEMORY.rbf_width,
+        batch_size: int = _MEMORY.batch_size,
+        random_state: int | np.random.RandomState | None = _MEMORY.seed,
+    ) -> None:
+        self.n_units = n_units
+        self.top_k = top_k
+        self.sharpness = sharpness
+        self.key_rate = key_rate
+        self.learning_rate = learning_rate
+        self.match_threshold = match_threshold
+        self.min_uses = min_uses
+        self.max_age = max_age
+        self.weight_decay = weight_decay
+        self.similarity = similarity
+        self.rbf_width = rbf_width
+        self.batch_size = batch_size
+        self.random_state = random_state
+
+    def _new_head(self) -> Head:
+        settings = self.get_params()
+        seed = settings.pop("random_state")
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return MemoryHead(MemorySettings(**settings, seed=seed))
