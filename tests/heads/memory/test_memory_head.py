@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from memhead.errors import MemheadError
 from memhead.heads.memory import MemoryHead, MemorySettings
-from tests.heads.memory.twin import Twin, softmax
+from tests.heads.memory.twin import Twin, cross_entropy_gradient, softmax
 
 SIMILARITIES = ["cosine", "dot", "rbf"]
 
@@ -110,7 +110,7 @@ def test_one_unit_is_a_linear_layer(similarity):
     inputs = np.column_stack([rows, np.ones(len(rows))])
     for row, (x, slot) in enumerate(zip(inputs, slots, strict=True)):
         seen = max(slots[: row + 1]) + 1
-        layer[:seen] -= 0.3 * np.outer(softmax(layer[:seen] @ x) - np.eye(seen)[slot], x)
+        layer[:seen] -= 0.3 * np.outer(cross_entropy_gradient(layer[:seen] @ x, slot), x)
     head = MemoryHead(settings)
     head.learn(rows, slots)
     assert_allclose(memories(head.to_state()[0])[0], layer, atol=1e-5)
@@ -158,12 +158,12 @@ def test_pieces_equal_learning_at_once(seed, similarity, cuts, batch_size):
     }
 
 
-def test_columns_follow_sorted_labels_not_arrival():
+def test_classes_that_come_alone_are_all_learned_and_sorted():
     head = MemoryHead()
     for label, x in zip("bca", np.eye(3), strict=True):
         head.learn(np.tile(x, (20, 1)), [label] * 20)
     assert head.label_rows == {"a": 20, "b": 20, "c": 20}
-    assert head.predict(np.eye(3)[[2]]).probabilities.argmax() == head.labels.index("a")
+    assert head.predict(np.eye(3)).probabilities.argmax(axis=1).tolist() == [1, 2, 0]
 
 
 def test_a_row_far_from_every_used_key_is_unknown():

@@ -8,6 +8,12 @@ def softmax(scores):
     return powers / powers.sum()
 
 
+def cross_entropy_gradient(output, slot):
+    """A class that is still alone competes with an output of 0."""
+    scores = np.append(output, 0) if len(output) == 1 else output
+    return softmax(scores)[: len(output)] - np.eye(len(output))[slot]
+
+
 class Twin:
     """`memories` has the shape (units, classes, features + 1); the last input is fixed at 1."""
 
@@ -39,12 +45,15 @@ class Twin:
         scores[top] = softmax(self.settings.sharpness * sims[top])
         return scores, sims
 
-    def probabilities(self, x):  # Eq. 3, then Eq. 2
+    def output(self, x):  # Eq. 3, then Eq. 2
         blended = np.tensordot(self.attention(x)[0], self.memories[:, : self.n_classes], 1)
-        return softmax(blended @ np.append(x, 1))
+        return blended @ np.append(x, 1)
+
+    def probabilities(self, x):
+        return softmax(self.output(x))
 
     def loss_gradient(self, x, slot, winner):
-        error = self.probabilities(x) - np.eye(self.n_classes)[slot]
+        error = cross_entropy_gradient(self.output(x), slot)
         return self.attention(x)[0][winner] * np.outer(error, np.append(x, 1))
 
     def set_key(self, unit, key):

@@ -188,7 +188,7 @@ def learn_stream(
     queries = np.empty((largest_batch, width), np.float32)
     key_steps = np.empty((largest_batch, width), np.float32)
     matches = np.empty((largest_batch, n_units), np.float64)
-    gradients = np.empty((largest_batch, weights.shape[1]), np.float64)
+    gradients = np.empty((largest_batch, weights.shape[1] + 1), np.float64)
     winners = np.empty(largest_batch, np.int64)
     moved = np.empty(largest_batch, np.int64)  # The distinct winners.
     top = np.empty(rules.top_k, np.int64)
@@ -260,7 +260,10 @@ def learn_stream(
                 _add_output(gradient, attention[j], weights[top[j]], biases[top[j]], x, n_classes)
                 if top[j] == winners[h]:
                     winner_share = attention[j]
-            _softmax(gradient, n_classes, 1.0)
+            # A softmax of one class has no gradient, so a first class that came alone would never
+            # be learned. It is given a rival with output 0, which is how the next class enters.
+            gradient[n_classes] = 0.0
+            _softmax(gradient, max(n_classes, 2), 1.0)
             if not math.isfinite(gradient[0]):
                 return start
             gradient[slots[start + h]] -= 1
