@@ -58,6 +58,8 @@ def assert_agrees(head, twin):
     assert_array_equal(arrays["ages"], twin.ages)
     assert_allclose(arrays["keys"], twin.keys, atol=2e-5)
     assert_allclose(memories(arrays), twin.memories, atol=2e-5)
+    moments = [np.sum(np.power(twin.matches, power)) for power in range(3)]
+    assert_allclose(arrays["match_moments"], moments, rtol=1e-5)
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)

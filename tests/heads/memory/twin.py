@@ -25,6 +25,7 @@ class Twin:
         self.ages = np.full(len(keys), settings.max_age)
         self.n_classes = 0
         self.scrambles = 0
+        self.matches = []
 
     def sim(self, x, key):
         if self.settings.similarity == "cosine":
@@ -77,8 +78,13 @@ class Twin:
         memory = self.memories[unit, : self.n_classes]
         memory -= self.settings.learning_rate * (gradient + self.settings.weight_decay * memory)
 
-    def algorithm_1(self, x, slot):
+    def meet(self, x, slot):
+        if slot < self.n_classes:
+            self.matches.append(self.attention(x)[1].max())
         self.n_classes = max(self.n_classes, slot + 1)
+
+    def algorithm_1(self, x, slot):
+        self.meet(x, slot)
         scores, sims = self.attention(x)
         winner = np.argmax(scores)
         winner = self.scramble(x, sims[winner], winner)
@@ -90,7 +96,8 @@ class Twin:
         self.descend(winner, self.loss_gradient(x, slot, winner))
 
     def algorithm_2(self, rows, slots):
-        self.n_classes = max(self.n_classes, max(slots) + 1)
+        for x, slot in zip(rows, slots, strict=True):
+            self.meet(x, slot)
         sims = np.array([self.attention(x)[1] for x in rows])
         winners = sims.argmax(axis=1)
         loosest = sims.max(axis=1).argmin()

@@ -83,6 +83,7 @@ class MemoryHead:
             state["biases"],
             state["uses"],
             state["ages"],
+            state["match_moments"],
             rules,
         )
         state["rows"] += np.bincount(slots[:learned], minlength=len(state["rows"]))
@@ -93,7 +94,6 @@ class MemoryHead:
             )
 
     def predict(self, vectors: Floats) -> Answer:
-        """A row is unknown where it matches every key loosely, in the sense of the scramble."""
         if not self._slots:
             raise MemheadError("The head has learned nothing yet. Teach it some rows first.")
         rows = check_vectors(vectors, self.n_features)
@@ -112,7 +112,7 @@ class MemoryHead:
             probabilities[part] = readout.softmax(outputs[:, sorted_slots])
             # Keys that never won are still random, and say nothing about the data.
             best_match = matches.max(axis=1, where=state["uses"] > 0, initial=-np.inf)
-            unknown[part] = best_match < self.settings.match_threshold
+            unknown[part] = best_match < self._least_known_match()
         return Answer(probabilities, unknown)
 
     def copy(self) -> Self:
@@ -132,13 +132,24 @@ class MemoryHead:
         if head._slots:
             # The kernel does not check its indices, so the shapes must be right.
             m, c, d = head.n_units, len(meta["labels"]), arrays["keys"].shape[-1]
-            floats = {"keys": (m, d), "weights": (m, c, d), "biases": (m, c)}
-            for name, shape in (floats | {"uses": (m,), "ages": (m,), "rows": (c,)}).items():
-                dtype = np.float32 if name in floats else np.int64
-                if arrays[name].shape != shape or arrays[name].dtype != dtype:
+            grown = {"weights": (m, c, d), "biases": (m, c), "rows": (c,)}
+            for name, initial in head._initial_arrays(d).items():
+                shape = grown.get(name, initial.shape)
+                if arrays[name].shape != shape or arrays[name].dtype != initial.dtype:
                     raise ValueError(f"the array {name!r} does not fit the settings")
                 head._arrays[name] = _aligned_copy(arrays[name])
         return head
+
+    def _least_known_match(self) -> float:
+        """A row is unknown if its match is both loose (under τα) and unusually low for the data.
+
+        The paper has no such rule. τα alone would flag many known rows once the units run out.
+        """
+        count, total, squares = self._arrays["match_moments"]
+        if count < 2:
+            return self.settings.match_threshold
+        deviation = np.sqrt(max(0, squares / count - (total / count) ** 2))
+        return float(min(self.settings.match_threshold, total / count - 2 * deviation))
 
     def _live_arrays(self) -> Arrays:
         """Views of the state without the spare slots."""
@@ -163,6 +174,7 @@ class MemoryHead:
             "uses": np.zeros(m, np.int64),
             "ages": np.full(m, self.settings.max_age, np.int64),
             "rows": np.zeros(0, np.int64),
+            "match_moments": np.zeros(3, np.float64),
         }
 
     def _add_slots(self, known: int, needed: int) -> None:

@@ -176,12 +176,14 @@ def learn_stream(
     biases: Array,
     uses: Array,
     ages: Array,
+    match_moments: Array,
     rules: Rules,
 ) -> int:
     """Learn `rows` in place, and return how many: fewer than all if an output overflowed.
 
     `slots` gives each row's class. The first `n_classes` are in the softmax already, and later
     ones, numbered in order of arrival, enter it with their first row's batch.
+    `match_moments` gathers Σ1, Σs and Σs² of the best similarity s of each row of a known class.
     """
     n_units, width = keys.shape
     largest_batch = min(rules.batch_size, len(rows))
@@ -199,7 +201,6 @@ def learn_stream(
 
         loosest = 0
         for h in range(size):
-            n_classes = max(n_classes, slots[start + h] + 1)
             for i in range(width):
                 queries[h, i] = rows[start + h, i]
             if rules.similarity == COSINE:
@@ -212,6 +213,12 @@ def learn_stream(
             winners[h] = winner
             if matches[h, winner] < matches[loosest, winners[loosest]]:
                 loosest = h
+            if slots[start + h] < n_classes:
+                match_moments[0] += 1
+                match_moments[1] += matches[h, winner]
+                match_moments[2] += matches[h, winner] ** 2
+            else:
+                n_classes += 1
 
         # Scramble: the worst matched row takes over a weak unit, warm-started from its winner.
         winner = winners[loosest]

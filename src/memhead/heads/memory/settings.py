@@ -16,12 +16,12 @@ class MemorySettings:
     """`MemoryHeadClassifier` describes each field. The paper's symbols are on the right."""
 
     n_units: int = 256  # m
-    top_k: int = 5  # δ
+    top_k: int = 3  # δ
     sharpness: float = 25.0  # γ
-    key_rate: float = 0.01  # β
-    learning_rate: float = 1.0  # ρ
-    match_threshold: float = 0.6  # τα
-    min_uses: int = 5  # τμ
+    key_rate: float = 0.03  # β
+    learning_rate: float = 0.3  # ρ
+    match_threshold: float = 0.85  # τα
+    min_uses: int = 8  # τμ
     max_age: int = 500  # τη
     weight_decay: float = 0.0
     similarity: str = "cosine"
