@@ -1,4 +1,49 @@
+import csv
+import io
+from typing import NamedTuple
+
+import pytest
 from hypothesis import settings
+
+from tests import tiny
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    return tiny.text_encoder(tmp_path_factory.mktemp("text-encoder"))
+
+
+@pytest.fixture(scope="session")
+def image_encoder(tmp_path_factory):
+    return tiny.image_encoder(tmp_path_factory.mktemp("image-encoder") / "pool.onnx")
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return list(csv.DictReader(io.StringIO(self.out, newline="")))
+
+
+@pytest.fixture
+def memhead(capsys, tmp_path, monkeypatch):
+    """Run the command in this process, in an empty folder, and check its exit code."""
+    from memhead.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        result = Result(ended.value.code or 0, *capsys.readouterr())
+        assert result.code == code, result.err
+        return result
+
+    return run

@@ -10,17 +10,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from memhead.errors import MemheadError
     from memhead.estimators import GrowingHeadClassifier, MemoryHeadClassifier
-    from memhead.model import Model, Predictions
+    from memhead.model import Lesson, Model, Predictions
 
 _HOMES = {
     "GrowingHeadClassifier": "memhead.estimators",
+    "Lesson": "memhead.model",
     "MemheadError": "memhead.errors",
     "MemoryHeadClassifier": "memhead.estimators",
     "Model": "memhead.model",
     "Predictions": "memhead.model",
 }
 
-__all__ = ["GrowingHeadClassifier", "MemheadError", "MemoryHeadClassifier", "Model", "Predictions"]
+__all__ = [
+    "GrowingHeadClassifier",
+    "Lesson",
+    "MemheadError",
+    "MemoryHeadClassifier",
+    "Model",
+    "Predictions",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -60,6 +60,9 @@ class Head(Protocol):
     def predict(self, vectors: Floats) -> Answer:
         """Answer for each row. Several threads may call this at once."""
 
+    def rename(self, old: Label, new: Label) -> None:
+        """Give a label a name that the head does not have."""
+
     def copy(self) -> Self:
         """Return a head that can learn without changing this one."""
 

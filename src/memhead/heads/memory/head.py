@@ -115,6 +115,9 @@ class MemoryHead:
             unknown[part] = best_match < self._least_known_match()
         return Answer(probabilities, unknown)
 
+    def rename(self, old: Label, new: Label) -> None:
+        self._slots = {new if label == old else label: slot for label, slot in self._slots.items()}
+
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin._arrays = {name: _aligned_copy(array) for name, array in self._arrays.items()}

@@ -1,0 +1,5 @@
+"""`python -m memhead` is the `memhead` command."""
+
+from memhead.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Experiments that compare heads. Internal: only the command uses them."""

@@ -1,0 +1,1 @@
+"""Other ways to learn from a stream, one in each file."""

@@ -1,0 +1,81 @@
+"""The `memhead` command: it parses, calls `Model`, and prints.
+
+Each command imports what it needs when it runs, so that `--help` is quick.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import typer
+
+from memhead.cli import asking, mending, teaching
+from memhead.errors import MemheadError, MissingExtraError
+
+app = typer.Typer(
+    help="Classifiers that keep learning, from texts, images and table rows.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        import memhead
+
+        print(f"memhead {memhead.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    from memhead.cli import terminal
+
+    terminal.set_up()
+
+
+for _command in (
+    teaching.learn,
+    asking.predict,
+    asking.evaluate,
+    asking.info,
+    asking.embed,
+    teaching.align,
+    teaching.calibrate,
+    mending.forget,
+    mending.rename,
+    mending.join,
+    mending.merge,
+    mending.undo,
+    mending.history,
+    teaching.demo,
+):
+    app.command("eval" if _command is asking.evaluate else None)(_command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Bad input exits with 2 and one message."""
+    try:
+        app(arguments, prog_name="memhead")
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (MemheadError, MissingExtraError, OSError, MemoryError) as error:
+        from memhead.cli import terminal
+
+        message = str(error)
+        if isinstance(error, MemoryError):
+            message = "There is not enough memory. Use fewer units, or fewer features."
+        elif isinstance(error, OSError) and error.strerror:
+            place = f"{error.filename}: " if error.filename else ""
+            message = f"{place}{error.strerror}. Check the path, its permissions and the disk."
+        terminal.say(f"Error: {message}")
+        sys.exit(2)

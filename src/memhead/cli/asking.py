@@ -1,0 +1,169 @@
+"""The commands that leave a model as it is."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from memhead.cli import options as o
+from memhead.errors import MemheadError
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def predict(
+    model: o.ModelFile,
+    data: o.Data,
+    top: Annotated[
+        int, Option(metavar="K", min=1, help="Give the K best labels: adds label_2 and so on.")
+    ] = 1,
+    spreadsheet: Annotated[
+        bool, Option("--spreadsheet", help="Escape cells that would be read as formulas.")
+    ] = False,
+    sort_into: Annotated[
+        Path | None, Option(metavar="DIR", help="Also copy images into a folder for each label.")
+    ] = None,
+    id: o.Id = None,
+    text: o.Text = None,
+    decimal: o.Decimal = None,
+    encoder: o.Encoder = None,
+) -> None:
+    """Label each row, as CSV: id,label,confidence,unknown."""
+    import csv
+
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    loaded = Model.load(model, encoder)
+    if sort_into and "image" not in loaded.info()["columns"].values():
+        raise MemheadError("--sort-into copies images, and this model reads none. Leave it out.")
+
+    def cell(value: str) -> str:
+        return f"'{value}" if spreadsheet and value.startswith(_FORMULA_STARTS) else value
+
+    header = ["id", "label", "confidence", "unknown"]
+    for place in range(2, min(top, len(loaded.labels)) + 1):
+        header += [f"label_{place}", f"confidence_{place}"]
+    out, n_copied = csv.writer(sys.stdout, lineterminator="\n"), 0
+    with terminal.progress(bar=not sys.stdout.isatty()) as progress:
+        for chunk in loaded.predict_chunks(
+            data, top=top, progress=progress, id=id, text=text or (), decimal=decimal
+        ):
+            if header:  # Only now, so that a refusal leaves stdout empty.
+                out.writerow(header)
+                header = []
+            for row, label in enumerate(chunk.labels):
+                cells = [cell(chunk.ids[row]), cell(label), f"{chunk.confidence[row]:.6g}"]
+                cells.append("true" if chunk.unknown[row] else "false")
+                for other, share in chunk.runners_up[row]:
+                    cells += [cell(other), f"{share:.6g}"]
+                out.writerow(cells)
+            n_copied += chunk.sort_into(sort_into) if sort_into else 0
+    sys.stdout.flush()
+    if sort_into:
+        terminal.say(f"Copied {terminal.count(n_copied, 'image')} into {sort_into}.")
+
+
+def evaluate(
+    model: o.ModelFile,
+    data: o.Data,
+    as_json: o.Json = False,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
+    ] = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    decimal: o.Decimal = None,
+    encoder: o.Encoder = None,
+) -> None:
+    """Score MODEL on labelled data."""
+    from memhead import plots
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    if plot:
+        plots.check_target(plot)
+    with terminal.progress() as progress:
+        report = Model.load(model, encoder).evaluate(
+            data, progress=progress, label=label, text=text or (), decimal=decimal
+        )
+    if plot:
+        plots.draw_evaluation(report, plot)
+    if as_json:
+        terminal.print_json(report)
+        return
+    scores = [
+        (name, f"{it['rows']:,}", *(f"{it[key]:.1%}" for key in ("precision", "recall", "f1")))
+        for name, it in report["labels"].items()
+    ]
+    terminal.print_table(("label", "rows", "precision", "recall", "F1"), scores)
+    if pairs := [tuple(pair.values()) for pair in report["confusions"]]:
+        print()
+        terminal.print_table(("most confused", "taken for", "rows"), pairs, left=2)
+    names = {"accuracy": "accuracy", "macro_f1": "macro F1", "ece": "calibration error"}
+    totals = [(name, f"{report[key]:.1%}") for key, name in names.items()]
+    print()
+    terminal.print_table(
+        ("rows", f"{report['rows']:,}"), [*totals, ("unknown", f"{report['unknown_rate']:.1%}")]
+    )
+
+
+def info(model: o.ModelFile, as_json: o.Json = False) -> None:
+    """Describe MODEL."""
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    facts = Model.load(model).info()
+    if as_json:
+        terminal.print_json(facts)
+        return
+
+    def pairs(values: dict[str, Any], between: str) -> str:
+        shown = [f"{key}{between}{value!r}" for key, value in values.items() if value is not None]
+        return terminal.listed(shown, 20) or "none"
+
+    stale = "stale: the model has changed since; run calibrate again"
+    lines = [
+        ("encoder", facts["encoder"] or "none"),
+        ("columns", terminal.listed([f"{n} ({k})" for n, k in facts["columns"].items()], 12)),
+        ("size", f"{terminal.count(facts['units'], 'unit')}, {terminal.file_size(model)}"),
+        ("features", facts["features"] or 0),
+        ("rows", f"{facts['rows']:,}"),
+        ("aligned", "yes" if facts["aligned"] else "no"),
+        ("calibration", stale if facts["calibration"] == "stale" else facts["calibration"]),
+        ("settings", pairs(facts["settings"], "=")),
+        ("old names", pairs(facts["old_names"], " → ")),
+    ]
+    terminal.print_table(("head", facts["head"]), lines, left=2)
+    print()
+    terminal.print_table(("label", "rows"), ((n, f"{r:,}") for n, r in facts["labels"].items()))
+
+
+def embed(
+    data: o.Data,
+    out: Annotated[Path, Option(metavar="FILE", help="The .npz file to write.")],
+    encoder: o.Encoder = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    id: o.Id = None,
+    image: o.Image = None,
+    number: o.Number = None,
+    category: o.Category = None,
+    ignore: o.Ignore = None,
+    decimal: o.Decimal = None,
+    settings: o.Settings = None,
+) -> None:
+    """Write the vectors of DATA, with any labels, to an .npz file."""
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    if out.exists() and (out.suffix != ".npz" or out.resolve() in map(Path.resolve, data)):
+        raise MemheadError(f"{out} exists, and would be lost. Give --out a new .npz file.")
+    columns = o.column_kinds(image=image, number=number, category=category, ignore=ignore)
+    model = Model(encoder=encoder, columns=columns, **o.parse_settings(settings))
+    with terminal.progress() as progress:
+        rows, width = model.embed_to(
+            out, data, progress=progress, label=label, text=text or (), id=id, decimal=decimal
+        )
+    print(terminal.plain(f"Wrote {terminal.count(rows, 'vector')} of {width} features to {out}."))

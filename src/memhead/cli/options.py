@@ -1,0 +1,82 @@
+"""Arguments and options that several commands take."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from memhead.errors import MemheadError
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model file.")]
+Data = Annotated[
+    list[Path],
+    Argument(
+        metavar="DATA...",
+        help="Tables (CSV, TSV, JSONL, Parquet, XLSX, or - for stdin), images, folders of "
+        "images, or .npz files with X and y.",
+    ),
+]
+Labels = Annotated[list[str], Argument(metavar="LABEL...")]
+
+
+def _column(flag: str, meaning: str) -> Any:
+    return Option(flag, metavar="COL", help=meaning)
+
+
+Label = Annotated[str | None, _column("--label", "The column of labels.")]
+Id = Annotated[str | None, _column("--id", "The column that identifies a row.")]
+Text = Annotated[list[str] | None, _column("--text", "A column of text. Repeatable.")]
+Image = Annotated[list[str] | None, _column("--image", "A column of image paths.")]
+Number = Annotated[list[str] | None, _column("--number", "A column of numbers or booleans.")]
+Category = Annotated[list[str] | None, _column("--category", "A column of categories.")]
+Ignore = Annotated[list[str] | None, _column("--ignore", "A column to leave out.")]
+Decimal = Annotated[
+    str | None, Option(metavar="MARK", help="The decimal mark, . or , where it is ambiguous.")
+]
+Encoder = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A Hugging Face name, a folder or an ONNX file. For a model that exists, the new "
+        "place of its encoder.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting of the head or the encoder. Repeatable."),
+]
+NoAlign = Annotated[bool, Option("--no-align", help="Leave the model unaligned, which is quicker.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """Turn KEY=VALUE pairs into keyword arguments of `Model`."""
+    settings: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, equals, text = pair.partition("=")
+        key = key.strip().replace("-", "_")
+        if not equals or key in ("", "path", "head", "encoder", "columns", "cls", "self"):
+            raise MemheadError(f"--set takes a setting as KEY=VALUE, not {pair!r}.")
+        settings[key] = text
+        for kind in (float, int) if key != "prefix" else ():
+            with contextlib.suppress(ValueError):
+                settings[key] = kind(text)
+    return settings
+
+
+def column_kinds(**columns: list[str] | None) -> dict[str, str]:
+    """Turn the columns named for each kind into the `columns` argument of `Model`."""
+    kinds: dict[str, str] = {}
+    for kind, names in columns.items():
+        for name in names or ():
+            if kinds.setdefault(name, kind) != kind:
+                raise MemheadError(f"{name!r} is given as --{kinds[name]} and --{kind}. Keep one.")
+    return kinds
+
+
+def existing(model: Path) -> Path:
+    """Return the path of a model that is to be changed, which `Model.edit` would else create."""
+    if not model.exists():
+        raise MemheadError(f"There is no model at {model}. Check the path, or make one with learn.")
+    return model

@@ -1,0 +1,151 @@
+"""The commands that teach a model."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from memhead.cli import options as o
+
+if TYPE_CHECKING:
+    from memhead.model import Lesson
+
+
+def learn(
+    model: o.ModelFile,
+    data: o.Data,
+    head: Annotated[
+        str | None, Option(metavar="growing|memory", help="A new model's head. [default: growing]")
+    ] = None,
+    encoder: o.Encoder = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    id: o.Id = None,
+    image: o.Image = None,
+    number: o.Number = None,
+    category: o.Category = None,
+    ignore: o.Ignore = None,
+    decimal: o.Decimal = None,
+    settings: o.Settings = None,
+    no_align: o.NoAlign = False,
+    skip_bad: Annotated[bool, Option("--skip-bad", help="List bad rows and go on.")] = False,
+    again: Annotated[bool, Option("--again", help="Also learn what was learned before.")] = False,
+    check: Annotated[
+        Path | None,
+        Option(
+            metavar="HELD_OUT", help="Save nothing, and exit with 1, if accuracy on this falls."
+        ),
+    ] = None,
+    margin: Annotated[
+        float, Option(metavar="SHARE", help="The fall that --check allows; 0.01 is one point.")
+    ] = 0.01,
+    dry_run: Annotated[bool, Option("--dry-run", help="Report, and save nothing.")] = False,
+) -> None:
+    """Make MODEL from labelled data, or add to it."""
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    start = time.monotonic()
+    columns = o.column_kinds(image=image, number=number, category=category, ignore=ignore)
+    with (
+        terminal.progress() as progress,
+        Model.edit(model, head, encoder, columns=columns, **o.parse_settings(settings)) as taught,
+    ):
+        lesson = taught.learn(
+            data,
+            align=not no_align,
+            skip_bad=skip_bad,
+            again=again,
+            check=check,
+            margin=margin,
+            dry_run=dry_run,
+            progress=progress,
+            label=label,
+            text=text or (),
+            id=id,
+            decimal=decimal,
+        )
+    is_kept = lesson.passed and not dry_run
+    _print_lesson(lesson, "Learned" if is_kept else "Would learn", time.monotonic() - start)
+    if not lesson.passed:
+        terminal.say(f"Nothing was saved: accuracy would fall by more than --margin {margin:g}.")
+        raise Exit(1)
+    if dry_run:
+        print("Nothing was saved: this is a dry run.")
+    elif lesson.rows:
+        terminal.print_size(model, taught.info())
+
+
+def _print_lesson(lesson: "Lesson", verb: str, seconds: float) -> None:
+    from memhead.cli.terminal import count, listed, plain, print_table, say
+
+    for fault in lesson.bad_rows:
+        say(f"Skipped {fault}.")
+    if lesson.rows:
+        counts = f"{count(lesson.rows, 'row')} of {count(len(lesson.labels), 'label')}"
+        print(f"{verb} {counts} in {seconds:.1f} s.")
+    else:
+        print("There was nothing new to learn.")
+    if lesson.new_labels:
+        print(plain(f"{count(len(lesson.new_labels), 'new label')}: {listed(lesson.new_labels)}."))
+    if lesson.n_known:
+        print(f"Skipped {count(lesson.n_known, 'row')} already learned. --again forces them.")
+    if lesson.n_bad:
+        print(f"Skipped {count(lesson.n_bad, 'bad row')}.")
+    if lesson.n_cut:
+        print(f"Cut {count(lesson.n_cut, 'text')} to the encoder's length.")
+    if lesson.after:
+        before = f"{lesson.before['accuracy']:.1%} before, " if lesson.before else ""
+        print(f"Held-out accuracy: {before}{lesson.after['accuracy']:.1%} after.")
+    if lesson.worse:
+        by_fall = sorted(lesson.worse.items(), key=lambda item: item[1][1] - item[1][0])
+        rows = [(label, f"{old:.1%}", f"{new:.1%}") for label, (old, new) in by_fall]
+        print_table(("label that gets worse", "recall before", "after"), rows)
+
+
+def align(model: o.ModelFile) -> None:
+    """Fit MODEL's read-out across its labels."""
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    with Model.edit(o.existing(model)) as aligned:
+        aligned.align()
+    terminal.print_size(model, aligned.info())
+
+
+def calibrate(
+    model: o.ModelFile,
+    data: o.Data,
+    keep: Annotated[
+        float, Option(metavar="SHARE", help="The share of such rows that is not called unknown.")
+    ] = 0.95,
+    label: o.Label = None,
+    text: o.Text = None,
+    decimal: o.Decimal = None,
+    encoder: o.Encoder = None,
+) -> None:
+    """Refine confidence and unknown from held-out rows."""
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    with terminal.progress() as progress, Model.edit(o.existing(model), None, encoder) as tuned:
+        tuned.calibrate(
+            data, keep=keep, progress=progress, label=label, text=text or (), decimal=decimal
+        )
+    print(terminal.plain(f"Calibrated {model}, to keep {keep * 100:g}% of known rows."))
+
+
+def demo(
+    plot: Annotated[Path, Option(metavar="FILE", help="Where the plot goes.")] = Path("demo.png"),
+) -> None:
+    """Learn handwritten digits one class at a time."""
+    from memhead.bench import demo as digits
+    from memhead.cli import terminal
+
+    curves = digits.accuracy_as_classes_arrive()
+    print("Handwritten digits, taught one class at a time and never shown again.\n")
+    rows = [(name, f"{curve[-1]:.1%}") for name, curve in curves.items()]
+    terminal.print_table(("head", "accuracy after all ten"), rows)
+    digits.draw(curves, plot)
+    print(terminal.plain(f"The plot is in {plot}."))

@@ -1,0 +1,123 @@
+"""Notes and progress on stderr, and tables on stdout. Users' text is never read as markup."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_SECONDS_BETWEEN_LINES = 10
+
+
+def plain(text: object) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
+
+
+def say(message: str) -> None:
+    """Tell the user something that is not a result."""
+    print(plain(message), file=sys.stderr, flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("Note: " * (record.levelno > logging.INFO) + record.getMessage())
+
+
+def set_up() -> None:
+    """Show the library's notes, and write results as UTF-8 whatever the locale."""
+    log = logging.getLogger("memhead")
+    log.setLevel(logging.INFO)
+    if not any(isinstance(handler, _Notes) for handler in log.handlers):
+        log.addHandler(_Notes())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="\n")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+@contextlib.contextmanager
+def progress(*, bar: bool = True) -> Iterator[Callable[[str, int, float | None], None]]:
+    """Give a `progress` callback: a bar on a terminal, and else a line now and then."""
+    rows, last_line = 0, time.monotonic()
+
+    def print_line(source: str, more: int, done: float | None) -> None:
+        nonlocal rows, last_line
+        rows += more
+        if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            say(f"{source}: {count(rows, 'row')}" + (f" ({done:.0%})" if done else ""))
+
+    if not (bar and sys.stderr.isatty()):
+        yield print_line
+        return
+
+    from rich import console
+    from rich import progress as rich
+
+    with rich.Progress(
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TimeRemainingColumn(),
+        console=console.Console(stderr=True, markup=False),
+        transient=True,
+        redirect_stdout=False,
+    ) as display:
+        task = display.add_task("Starting", total=None)
+
+        def move_bar(source: str, more: int, done: float | None) -> None:
+            nonlocal rows
+            rows += more
+            words = f"{plain(source)[-30:]}: {count(rows, 'row')}"
+            display.update(task, description=words, completed=done, total=done and 1)
+
+        yield move_bar
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Print aligned columns: the first `left` as text, and the rest flush right."""
+    from rich.cells import cell_len
+
+    table = [list(map(plain, row)) for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = (
+            c + p if i < left else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True))
+        )
+        print("  ".join(cells).rstrip())
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def print_size(model: Path, info: Mapping[str, Any]) -> None:
+    """Say in one line what a model that was just saved holds."""
+    counts = [count(len(info["labels"]), "label"), count(info["rows"], "row")]
+    counts += [count(info["units"], "unit"), file_size(model), *["aligned"] * info["aligned"]]
+    print(plain(f"{model}: {', '.join(counts)}."))
+
+
+def file_size(path: Path) -> str:
+    size = path.stat().st_size
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))

@@ -1,0 +1,30 @@
+"""What every kind of encoder gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass
+class Encoded:
+    """One vector for each input."""
+
+    vectors: NDArray[Any]
+    problems: dict[int, str] = field(default_factory=dict)
+    """Why an input could not be read, by its index. Its vector means nothing."""
+    n_cut: int = 0
+    """How many texts were longer than the encoder takes."""
+
+
+Backend: TypeAlias = Callable[[Sequence[Any]], Encoded]
+
+
+def to_unit_length(vectors: NDArray[Any]) -> NDArray[np.float32]:
+    """Scale each row to length 1."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)

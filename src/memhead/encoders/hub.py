@@ -1,0 +1,157 @@
+"""Finding an encoder's files, in a folder or on the Hugging Face Hub."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from memhead.errors import MemheadError
+
+DEFAULT_TEXT = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_IMAGE = "facebook/dinov2-small"
+
+ONNX_FILES = ("onnx/model.onnx", "model.onnx")
+# Weights in PyTorch's own format are pickles, and are never fetched.
+_SAFETENSORS = ("model*.safetensors", "[0-9]*/model.safetensors")
+_SETTINGS = ("*config*.json", "modules.json", "tokenizer.json", "*vocab.*", "merges.txt", "*.model")
+_SETTINGS += ("special_tokens_map.json", "added_tokens.json", "*.safetensors.index.json")
+
+# With their revisions and files known, the defaults need no question to the Hub once fetched.
+_PINNED = {
+    DEFAULT_TEXT: (
+        "751bff37182d3f1213fa05d7196b954e230abad9",
+        ("tokenizer.json", "onnx/model.onnx"),
+    ),
+    DEFAULT_IMAGE: (
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        ("config.json", "preprocessor_config.json", "model.safetensors"),
+    ),
+}
+_log = logging.getLogger("memhead")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an encoder's files are. `revision` is None for the user's own folder or file."""
+
+    name: str
+    revision: str | None
+    folder: Path
+
+    def settings(self, file: str) -> Any:
+        """Return a JSON file's content, or an empty dict if there is no such file."""
+        path = self.folder / file
+        try:
+            return json.loads(path.read_bytes()) if path.is_file() else {}
+        except ValueError as error:
+            raise MemheadError(f"{path} is not valid JSON. Fetch the encoder again.") from error
+
+    def onnx_files(self) -> list[str]:
+        """Return the ONNX graph, fetched if need be, then any weights stored beside it."""
+        if self.revision is None and Path(self.name).is_file():
+            graphs: Iterable[str] = [Path(self.name).name]
+        else:
+            self._fetch([f"{graph}*" for graph in ONNX_FILES])
+            graphs = ONNX_FILES
+        for graph in graphs:
+            if (self.folder / graph).is_file():
+                beside = (f"{graph}_data", f"{graph}.data")
+                return [graph, *(file for file in beside if (self.folder / file).is_file())]
+        return []
+
+    def torch_files(self) -> list[str]:
+        """Return the safetensors weights, fetched if need be, and the files of settings."""
+        self._fetch(_SAFETENSORS)
+        if not self._present(_SAFETENSORS):
+            raise MemheadError(
+                f"The encoder {self.name} has no model.onnx and no model.safetensors. "
+                "Choose another, or save its weights in one of those formats."
+            )
+        files = self._present(_SAFETENSORS + _SETTINGS)
+        return list(_PINNED[self.name][1]) if self._is_pinned else files
+
+    def hashes(self, files: Iterable[str]) -> dict[str, str]:
+        """Return the SHA-256 of each file."""
+        digests = {}
+        for file in files:
+            with (self.folder / file).open("rb") as content:
+                digests[file] = hashlib.file_digest(content, "sha256").hexdigest()
+        return digests
+
+    @property
+    def _is_pinned(self) -> bool:
+        return self.name in _PINNED and self.revision == _PINNED[self.name][0]
+
+    def _present(self, patterns: tuple[str, ...]) -> list[str]:
+        paths = [*self.folder.glob("*"), *self.folder.glob("[0-9]*/*")]
+        files = (path.relative_to(self.folder).as_posix() for path in paths if path.is_file())
+        return sorted(file for file in files if any(fnmatch(file, p) for p in patterns))
+
+    def _fetch(self, patterns: Iterable[str]) -> None:
+        if self.revision is not None and not self._is_pinned:
+            _snapshot(self.name, self.revision, list(patterns))
+
+
+def find_new(choice: str) -> Place:
+    """Find the encoder for a new model: a path, or a Hub name with an optional @revision."""
+    if Path(choice).exists():
+        return _local(choice)
+    if choice in _PINNED:
+        return find_known(choice, *_PINNED[choice])
+    name, _, revision = choice.partition("@")
+    folder = _snapshot(name, revision or None, list(_SETTINGS))
+    return Place(name, folder.name, folder)
+
+
+def find_known(name: str, revision: str | None, files: Iterable[str]) -> Place:
+    """Find the files of a saved model's encoder. Those already fetched need no network."""
+    if revision is None:
+        place = _local(name)
+        for file in files:
+            if not (place.folder / file).is_file():
+                raise MemheadError(
+                    f"The model's encoder is not at {name}: {place.folder / file} is missing. "
+                    "Put it back, or give its new place with --encoder."
+                )
+        return place
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    for file in files:
+        with _fetching(name):
+            path = try_to_load_from_cache(name, file, revision=revision)
+            if not isinstance(path, str):
+                _log.info("Fetching %s of %s. This happens once.", file, name)
+                path = hf_hub_download(name, file, revision=revision)
+        folder = Path(path).parents[file.count("/")]
+    return Place(name, revision, folder)
+
+
+def _local(name: str) -> Place:
+    path = Path(name).absolute()
+    return Place(str(path), None, path.parent if path.is_file() else path)
+
+
+def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    with _fetching(name):
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+
+
+@contextlib.contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The errors of the Hub's HTTP library share no narrower base.
+        raise MemheadError(
+            f"The encoder {name} is not a folder here, and could not be fetched from "
+            f"huggingface.co ({type(error).__name__}). Check its name and your connection, or "
+            "give a folder that holds it."
+        ) from error

@@ -1,0 +1,131 @@
+"""Images to vectors of unit length, through transformers or onnxruntime."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.encoders.base import Encoded, to_unit_length
+from memhead.encoders.hub import Place
+from memhead.encoders.onnx_session import open_session, usable_cores
+from memhead.errors import MemheadError, import_extra
+
+_BATCH_IMAGES = 16
+_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+
+
+def image_recipe(place: Place) -> tuple[str, list[str], dict[str, Any]]:
+    """Return the backend, the files that it reads, and its options."""
+    config = _IMAGENET | place.settings("preprocessor_config.json")
+    size = config.get("crop_size" if config.get("do_center_crop") else "size") or 224
+    if isinstance(size, dict):
+        size = size.get("height") or size.get("shortest_edge") or 224
+    options = {"image_size": size, "mean": config["image_mean"], "std": config["image_std"]}
+    if config.get("do_normalize") is False:
+        options |= {"mean": [0.0] * 3, "std": [1.0] * 3}
+    has_weights = (place.folder / "model.safetensors").is_file() and Path(place.name).is_dir()
+    if not has_weights and (graph := place.onnx_files()):
+        side = open_session(place.folder / graph[0], 1).get_inputs()[0].shape[-1]
+        return "image-onnx", graph, options | ({"image_size": side} if type(side) is int else {})
+    return "image-torch", place.torch_files(), options
+
+
+class _ImageBackend:
+    """The whole picture is resized to the model's square, so nothing at its edges is lost."""
+
+    _batch_images = _BATCH_IMAGES
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._side: int = options["image_size"]
+        self._mean = 255 * np.array(options["mean"], np.float32).reshape(-1, 1, 1)
+        self._std = 255 * np.array(options["std"], np.float32).reshape(-1, 1, 1)
+
+    def __call__(self, images: Sequence[Any]) -> Encoded:
+        size = self._batch_images
+        parts, problems = [], {}
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            upcoming = pool.map(self._pixels, images[:size])
+            for start in range(0, len(images), size):
+                decoded = list(upcoming)
+                # The next batch is decoded while this one is encoded.
+                upcoming = pool.map(self._pixels, images[start + size : start + 2 * size])
+                problems |= {start + i: why for i, (_, why) in enumerate(decoded) if why}
+                parts.append(_pooled(self.forward(np.stack([pixels for pixels, _ in decoded]))))
+        return Encoded(to_unit_length(np.concatenate(parts)), problems)
+
+    def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
+        """Run the bare network on prepared pixels, of shape (images, 3, side, side)."""
+        raise NotImplementedError
+
+    def _pixels(self, image: Any) -> tuple[NDArray[np.float32], str | None]:
+        from memhead.encoders.pictures import Image, UnreadablePictureError, read_picture
+
+        try:
+            picture = read_picture(image, 2 * self._side)
+        except UnreadablePictureError as error:
+            return np.zeros((3, self._side, self._side), np.float32), str(error)
+        square = picture.resize((self._side, self._side), Image.Resampling.BICUBIC)
+        channels = np.asarray(square).transpose(2, 0, 1).astype(np.float32, order="C")
+        return (channels - self._mean) / self._std, None
+
+
+class OnnxImage(_ImageBackend):
+    """A graph with one float input of shape (images, 3, side, side)."""
+
+    def __init__(self, place: Place, files: list[str], options: dict[str, Any]) -> None:
+        super().__init__(options)
+        graph = next(file for file in files if not file.endswith("data"))
+        self._session = open_session(place.folder / graph, usable_cores())
+        self._input = self._session.get_inputs()[0]
+        if self._input.shape[0] == 1:
+            self._batch_images = 1
+        outputs = [output.name for output in self._session.get_outputs()]
+        self._output = next((n for n in outputs if "embed" in n or "pooler" in n), outputs[0])
+
+    def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
+        return np.asarray(self._session.run([self._output], {self._input.name: pixels})[0])
+
+
+class TorchImage(_ImageBackend):
+    """Any vision model of transformers, without its classifier."""
+
+    def __init__(self, place: Place, files: list[str], options: dict[str, Any]) -> None:
+        super().__init__(options)
+        self._torch = import_extra("torch", "images")
+        transformers = import_extra("transformers", "images")
+        transformers.logging.disable_progress_bar()
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()  # It would list the classifier as unused.
+        try:
+            model, loading = transformers.AutoModel.from_pretrained(
+                place.folder,
+                use_safetensors=True,
+                trust_remote_code=False,
+                local_files_only=True,
+                output_loading_info=True,
+            )
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+        self._model = getattr(model, "vision_model", model).float().eval()
+        if self._model.main_input_name != "pixel_values":
+            raise MemheadError(f"The encoder {place.name} does not take images. Choose another.")
+        # A classifier's checkpoint has no pooler, and transformers then makes a random one.
+        self._has_pooler = not any("pooler" in key for key in loading["missing_keys"])
+
+    def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
+        with self._torch.inference_mode():
+            output = self._model(pixel_values=self._torch.from_numpy(pixels))
+        pooled = getattr(output, "pooler_output", None) if self._has_pooler else None
+        return np.asarray((output.last_hidden_state if pooled is None else pooled).numpy())
+
+
+def _pooled(features: NDArray[Any]) -> NDArray[Any]:
+    """Take a transformer's class token, or the mean of a convolution's map."""
+    if features.ndim == 3:
+        return features[:, 0].copy()
+    return np.asarray(features.mean(axis=(2, 3))) if features.ndim == 4 else features

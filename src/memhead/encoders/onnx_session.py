@@ -1,0 +1,31 @@
+"""Opening an ONNX graph."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from memhead.errors import MemheadError
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_session(graph: Path, threads: int) -> Any:
+    """Return an onnxruntime session on the CPU."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # Errors arrive as exceptions too.
+    # Threads that spin after a run would take the cores from the head, which runs next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        raise MemheadError(
+            f"{graph} is not an ONNX model that onnxruntime can run ({error}). Fetch it again."
+        ) from error

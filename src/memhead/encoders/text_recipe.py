@@ -1,0 +1,76 @@
+"""How a text model wants its input prepared and its output pooled, read from its own files."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from memhead.encoders.hub import DEFAULT_TEXT, Place
+from memhead.errors import MemheadError
+
+POOLINGS = ("mean", "cls", "max")
+
+_OLD_POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+_PLAIN_MODULES = {"Transformer", "Pooling", "Normalize"}
+
+
+def text_recipe(place: Place) -> tuple[str, list[str], dict[str, Any]]:
+    """Return the backend, the files that it reads, and its options."""
+    modules = place.settings("modules.json") or []
+    transformer = place.settings("sentence_bert_config.json")
+    options = {
+        "pooling": _pooling(place, modules),
+        "prefix": _prefix(place),
+        "max_tokens": transformer.get("max_seq_length") or _max_tokens(place),
+        "lowercase": bool(transformer.get("do_lower_case")),
+    }
+    is_plain = {module["type"].rpartition(".")[2] for module in modules} <= _PLAIN_MODULES
+    has_tokenizer = (place.folder / "tokenizer.json").is_file()
+    if is_plain and has_tokenizer and options["pooling"] in POOLINGS:
+        if graph := place.onnx_files():
+            return "text-onnx", [*graph, "tokenizer.json"], options
+    # sentence-transformers applies the model's own pooling and case.
+    del options["pooling"], options["lowercase"]
+    return "text-torch", place.torch_files(), options
+
+
+def _pooling(place: Place, modules: list[dict[str, Any]]) -> str | None:
+    for module in modules:
+        if module["type"].endswith(".Pooling"):
+            config = place.settings(f"{module['path']}/config.json")
+            flags = [key.removeprefix("pooling_mode_") for key, on in config.items() if on is True]
+            modes = [flag for flag in flags if flag != "include_prompt"]
+            if config.get("include_prompt") is False or len(modes) > 1:
+                return None
+            return _OLD_POOLING_FLAGS.get(modes[0]) if modes else str(config.get("pooling_mode"))
+    return "mean"
+
+
+def _prefix(place: Place) -> str:
+    config = place.settings("config_sentence_transformers.json")
+    prompts = config.get("prompts") or {}
+    for name in (config.get("default_prompt_name"), "classification", "Classification"):
+        if prompts.get(name):
+            return str(prompts[name])
+    # The E5 models state their prefix only in their descriptions.
+    is_e5 = re.search(r"(^|[-_])e5-(small|base|large)(?!.*instruct)", Path(place.name).name)
+    return "query: " if is_e5 else ""
+
+
+def _max_tokens(place: Place) -> int:
+    if place.name == DEFAULT_TEXT:
+        return 256  # As in the original model. This copy's files say 128 and 512.
+    stated = place.settings("tokenizer_config.json").get("model_max_length") or 512
+    positions = place.settings("config.json").get("max_position_embeddings") or 512
+    return int(min(stated if stated < 1e6 else 512, positions))
+
+
+def check_modules(place: Place) -> None:
+    """sentence-transformers imports the classes that modules.json names: allow only its own."""
+    for module in place.settings("modules.json") or []:
+        if not module["type"].startswith("sentence_transformers."):
+            raise MemheadError(
+                f"The encoder {place.name} needs its own code ({module['type']}), which memhead "
+                "does not run. Load it yourself, and give it to Model as a callable encoder."
+            )

@@ -1,0 +1,76 @@
+"""A model's answers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.heads.base import Answer
+from memhead.model.sorting import copy_into
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One answer for each row, in order."""
+
+    labels: list[str]
+    """The best guess, also where the row is unknown."""
+    confidence: NDArray[np.float64]
+    """The probability that the guess is right. It is 0 for a row that could not be read."""
+    unknown: NDArray[np.bool_]
+    """True where the row fits no label, or could not be read."""
+    ids: list[str]
+    """The id column, the image's path, or the row's number from 1."""
+    runners_up: list[list[tuple[str, float]]]
+    """The next best labels with their probabilities, as many as `top` leaves room for."""
+    _images: list[Path | None] = field(default_factory=list, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def sort_into(self, folder: str | os.PathLike[str]) -> int:
+        """Copy each image file into a subfolder for its label, or into `_unknown`.
+
+        Nothing is overwritten, and nothing is put outside `folder`. Returns the number of copies.
+        """
+        rows = zip(self._images, self.labels, self.unknown, strict=True)
+        return sum(
+            copy_into(Path(folder), None if unknown else label, image)
+            for image, label, unknown in rows
+            if image and image.is_file()
+        )
+
+
+def from_answer(answer: Answer, names: Sequence[str], top: int, unread: list[int]) -> Predictions:
+    """Put names to a head's answer, with no ids yet. The rows in `unread` are unknown whatever it says."""
+    probabilities, unknown = answer.probabilities, answer.unknown.copy()
+    if top == 1:
+        best = probabilities.argmax(axis=1)[:, None]
+    else:
+        best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top]
+    shares = np.take_along_axis(probabilities, best, axis=1).astype(np.float64)
+    shares[unread], unknown[unread] = 0, True
+    runners_up = [
+        [(names[column], share) for column, share in zip(columns, row_shares, strict=True)]
+        for columns, row_shares in zip(best[:, 1:].tolist(), shares[:, 1:].tolist(), strict=True)
+    ]
+    labels = [names[column] for column in best[:, 0].tolist()]
+    return Predictions(labels, shares[:, 0], unknown, [], runners_up)
+
+
+def joined(parts: Iterable[Predictions]) -> Predictions:
+    """Put chunks of answers end to end."""
+    chunks = list(parts)
+    return Predictions(
+        [label for chunk in chunks for label in chunk.labels],
+        np.concatenate([np.empty(0), *(chunk.confidence for chunk in chunks)]),
+        np.concatenate([np.empty(0, bool), *(chunk.unknown for chunk in chunks)]),
+        [row_id for chunk in chunks for row_id in chunk.ids],
+        [row for chunk in chunks for row in chunk.runners_up],
+        [image for chunk in chunks for image in chunk._images],
+    )

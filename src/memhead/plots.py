@@ -1,0 +1,102 @@
+"""Figures, through Matplotlib. Internal."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from memhead.errors import MemheadError, import_extra
+
+BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_MOST_LABELS = 25
+_STYLE = {
+    "text.parse_math": False,  # A label with dollar signs is not a formula.
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.axisbelow": True,
+    "legend.frameon": False,
+}
+
+
+def check_target(path: Path) -> None:
+    """Raise now, before any long work, if a figure could not be written to `path`."""
+    import_extra("matplotlib", "plot")
+    if path.suffix.lower() not in _SUFFIXES or not path.parent.is_dir():
+        raise MemheadError(
+            f"A plot cannot go to {path}. Name a {', '.join(_SUFFIXES)} file in a folder that exists."
+        )
+
+
+@contextlib.contextmanager
+def figure(path: Path, size: tuple[float, float]) -> Iterator[Any]:
+    """Give a figure in the project's style, and save it when the block ends."""
+    check_target(path)
+    with import_extra("matplotlib", "plot").rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawn = import_extra("matplotlib.figure", "plot").Figure(size, layout="constrained")
+        yield drawn
+        drawn.savefig(path, dpi=130)
+
+
+def draw_evaluation(report: Mapping[str, Any], path: Path) -> None:
+    """Draw the weakest labels, the most confused pairs and a reliability diagram."""
+    with figure(path, (13, 8)) as drawn:
+        axes = drawn.subplot_mosaic([["labels", "pairs"], ["labels", "reliability"]])
+        drawn.suptitle(f"Accuracy {report['accuracy']:.1%} on {report['rows']:,} rows")
+        _draw_labels(axes["labels"], report["labels"])
+        _draw_pairs(axes["pairs"], report["confusions"])
+        _draw_reliability(axes["reliability"], report)
+
+
+def _draw_labels(axes: Any, labels: Mapping[str, Any]) -> None:
+    names = sorted(labels, key=lambda name: labels[name]["f1"])[:_MOST_LABELS]
+    for shift, key, colour in ((-0.2, "precision", BLUE), (0.2, "recall", ORANGE)):
+        places = [place + shift for place in range(len(names))]
+        axes.barh(places, [100 * labels[n][key] for n in names], 0.4, color=colour, label=key)
+    axes.set_yticks(range(len(names)), map(_short, names))
+    which = (
+        f"The {len(names)} weakest of {len(labels)} labels"
+        if len(names) < len(labels)
+        else "Labels"
+    )
+    axes.set(title=which, xlim=(0, 100), xlabel="%", ylim=(max(len(names), 8) - 0.4, -0.6))
+    axes.grid(axis="x", alpha=0.3)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, -0.08), ncols=2, borderaxespad=0)
+
+
+def _draw_pairs(axes: Any, pairs: list[dict[str, Any]]) -> None:
+    axes.set_title("Most confused pairs (true → predicted)" if pairs else "No row was confused")
+    names = [f"{_short(pair['label'])} → {_short(pair['predicted'])}" for pair in pairs]
+    axes.bar_label(
+        axes.barh(range(len(pairs)), [pair["rows"] for pair in pairs], color=GREY), padding=3
+    )
+    axes.set_yticks(range(len(pairs)), names, fontsize=8)
+    axes.set(xlabel="rows", ylim=(max(len(pairs), 5) - 0.4, -0.6))
+    axes.xaxis.get_major_locator().set_params(integer=True)
+
+
+def _draw_reliability(axes: Any, report: Mapping[str, Any]) -> None:
+    bins = report["reliability"]
+    confidence, accuracy = ([100 * it[key] for it in bins] for key in ("confidence", "accuracy"))
+    areas = [15 + 400 * it["rows"] / report["rows"] for it in bins]
+    axes.plot([0, 100], [0, 100], "--", color=GREY, linewidth=1)
+    axes.scatter(confidence, accuracy, areas, BLUE, alpha=0.8, clip_on=False)
+    axes.set(
+        title=f"Reliability: calibration error {report['ece']:.1%}",
+        xlabel="confidence, % (a larger dot has more rows)",
+        ylabel="accuracy, %",
+        xlim=(0, 104),
+        ylim=(0, 106),
+    )
+
+
+def _short(label: str) -> str:
+    line = " ".join("".join(c if c.isprintable() else " " for c in label).split())
+    return line if len(line) <= 32 else f"{line[:31]}…"

@@ -1,0 +1,98 @@
+"""Single cells as texts, numbers and booleans, however they were typed or stored."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "–", "—"])
+BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+_DRESSING = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$|(?<=^-)[$€£¥]|(?<=\d)[ '’\xa0\u202f](?=\d{3}\b)")
+_EXPONENT = r"([eE][+-]?\d+)?"
+_NUMBER = {
+    ".": re.compile(rf"[+-]?(([1-9]\d{{0,2}}(,\d{{3}})+|\d+)(\.\d*)?|\.\d+){_EXPONENT}"),
+    ",": re.compile(rf"[+-]?(([1-9]\d{{0,2}}(\.\d{{3}})+|\d+)(,\d*)?|,\d+){_EXPONENT}"),
+}
+
+
+def as_text(cell: Any) -> str:
+    """Return a cell as it would be typed, with no outer spaces. A missing cell is empty."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        # File names and JSON can hold half of a surrogate pair, which cannot be written out.
+        return str(text) if text.isascii() else text.encode(errors="replace").decode()
+    if cell is None:
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace").strip()
+    if isinstance(cell, float | np.floating):
+        # A column of whole numbers with a gap in it is stored as floats.
+        return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
+    return str(cell)
+
+
+def _bare(text: str) -> str:
+    """Drop currency and percent signs, and spaces between thousands."""
+    return _DRESSING.sub("", text.strip().replace("−", "-"))
+
+
+def possible_marks(cell: Any) -> str:
+    """Return the decimal marks under which a cell is a number: "", ".", "," or ".,"."""
+    if not isinstance(cell, str):
+        return ".," if hasattr(cell, "__float__") else ""
+    bare = _bare(cell)
+    return "".join(mark for mark, number in _NUMBER.items() if number.fullmatch(bare))
+
+
+def decimal_mark(cells: Iterable[Any], usual: str | None) -> tuple[str, str | None]:
+    """Tell a file's decimal mark from its numbers. Also returns a cell that leaves it in doubt."""
+    votes = {".": 0, ",": 0}
+    doubtful = None
+    for cell in cells:
+        if isinstance(cell, str) and ("," in cell or "." in cell):
+            marks = possible_marks(cell)
+            if marks in votes:
+                votes[marks] += 1
+            elif marks and "," in cell:  # Such as 1,234.
+                doubtful = cell
+    if votes["."] or votes[","]:
+        return max(votes, key=votes.__getitem__), None
+    if doubtful and usual:
+        return usual, None
+    return ".", doubtful
+
+
+def as_number(cell: Any, mark: str) -> float | None:
+    """Return a cell's value, NaN if it is missing, or None if it is not a number."""
+    if not isinstance(cell, str):
+        if cell is None:
+            return math.nan
+        try:
+            return float(cell)
+        except (TypeError, ValueError, OverflowError):
+            return None
+    word = cell.strip().lower()
+    if word in MISSING:
+        return math.nan
+    if word in BOOLEANS:
+        return BOOLEANS[word]
+    bare = _bare(cell)
+    if not _NUMBER[mark].fullmatch(bare):
+        return None
+    return float(bare.replace("," if mark == "." else ".", "").replace(",", "."))
+
+
+def as_numbers(cells: Sequence[Any], mark: str) -> NDArray[np.float64]:
+    """Return a column's values, with NaN for a missing cell and infinity for an unreadable one."""
+    if mark == ".":
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            return np.fromiter(map(float, cells), np.float64, len(cells))
+    values = (as_number(cell, mark) for cell in cells)
+    return np.array([math.inf if value is None else value for value in values], np.float64)

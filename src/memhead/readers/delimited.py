@@ -1,0 +1,110 @@
+"""CSV and its kin, with any usual separator."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+
+from memhead.errors import MemheadError
+from memhead.readers.base import (
+    MOST_CELL_CHARACTERS,
+    Chunk,
+    Record,
+    Source,
+    chunk_records,
+    column_names,
+    empty_error,
+    is_blank,
+    rank_header,
+)
+from memhead.readers.lines import TextFile
+
+_SEPARATORS = ",\t;|"
+_SAMPLE_ROWS = 100
+
+
+def open_delimited(text: TextFile, expected: Collection[str]) -> Source:
+    """Find the separator and the header, which is the row with the most `expected` names."""
+    # This limit is shared by the whole process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
+    readings = []
+    for separator in _SEPARATORS:
+        with text.open() as (lines, _):
+            sample = _records(itertools.islice(lines, 5000), separator, text.name)
+            filled = (record for record in sample if not is_blank(record[1]))
+            rows = list(itertools.islice(filled, _SAMPLE_ROWS))
+        if not rows:
+            raise empty_error(text.name)
+        score, index = rank_header([cells for _, cells, _ in rows], expected)
+        # Where the header is one name, the best separator is one that splits no row.
+        n_fitting = sum(len(cells) == len(rows[index][1]) for _, cells, _ in rows)
+        readings.append(((score, -index, n_fitting), separator, rows[index]))
+    _, separator, (header_line, header, _) = max(readings, key=lambda reading: reading[0])
+    columns = column_names(header, text.name)
+    width = len(columns)
+
+    def fitted(records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            line, cells, problem = record
+            # The header may come again, where exports were joined end to end.
+            if line <= header_line or cells == header:
+                continue
+            # In a table of one column, "" is a row: an empty text.
+            if is_blank(cells) and not (width == 1 and cells == [""]):
+                continue
+            if len(cells) == width:
+                yield record
+                continue
+            if not problem and (len(cells) < width or not is_blank(cells[width:])):
+                problem = (
+                    f"it has {len(cells)} cells, but the header has {width} "
+                    f"(a cell that holds {separator!r} needs double quotes around it)"
+                )
+            yield line, [*cells, *[""] * width][:width], problem
+
+    def chunks(size: int) -> Iterator[Chunk]:
+        with text.open() as (lines, done):
+            records = fitted(_records(lines, separator, text.name))
+            yield from chunk_records(records, columns, size, done)
+
+    usual_decimal = "," if separator == ";" else None
+    return Source(text.name, "table", columns, chunks, "line", usual_decimal=usual_decimal)
+
+
+def _records(lines: Iterator[str], separator: str, name: str) -> Iterator[Record]:
+    """Parse strictly, so that a stray quote spoils its own line and swallows no others."""
+    taken: list[str] = []  # The lines of the record being read.
+    returned: deque[str] = deque()
+
+    def feed() -> Iterator[str]:
+        while line := (returned.popleft() if returned else next(lines, "")):
+            taken.append(line)
+            yield line
+
+    number = 1
+    while True:
+        try:
+            for cells in csv.reader(
+                feed(), delimiter=separator, strict=True, skipinitialspace=True
+            ):
+                yield number, cells, None
+                number += len(taken)
+                taken.clear()
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise MemheadError(
+                    f"{name}, line {number}: a cell is over the limit of "
+                    f"{MOST_CELL_CHARACTERS:,} characters. Shorten it, or close its quote."
+                ) from error
+            line = taken[0].rstrip("\r\n")
+            returned.extendleft(reversed(taken[1:]))
+            taken.clear()
+            if line.count('"') % 2:
+                yield number, line.split(separator), "a double quote is never closed"
+            else:  # Such as `"Hello" she said`, which a spreadsheet reads too.
+                yield number, next(csv.reader([line], delimiter=separator)), None
+            number += 1
+        else:
+            return
