@@ -1,0 +1,77 @@
+"""How far an input is from one class: the error of the best blend of the class's keys.
+
+With g(s) = log(1 + s/reach) / (2·log(1 + 1/reach)) of a squared distance s, and a doubt λⱼ of
+each key, the error is the variance of ordinary kriging:
+
+    D(x) = min over Σβ = 1 of  2·Σⱼ βⱼ g(x, kⱼ) − Σᵢⱼ βᵢβⱼ g(kᵢ, kⱼ) + Σⱼ λⱼβⱼ²  =  bᵀA⁻¹b,
+
+where b = [g(x, k), 1] and A = [[g(k, k) − diag λ, 1], [1, 0]]. Were g linear, D would be the
+squared distance to the flat hull of the keys. The logarithm leaves far keys out of the blend, so
+a class may be curved, or lie in several places.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from memhead.heads.base import Floats
+from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
+from memhead.heads.growing.settings import Constants
+from memhead.heads.growing.units import ClassUnits
+
+_PRIOR_KEYS = 10
+"""A class's leave-one-out error is averaged with this many errors of 1."""
+_LEAST_ERROR = 1e-6
+
+
+class ClassShape(NamedTuple):
+    """One class, made ready to measure inputs."""
+
+    targets: Floats
+    """The scaled keys, from `as_targets`."""
+    inverse: Floats
+    """A⁻¹."""
+    allowance: float
+    """The log of the error that is normal for this class, beside others."""
+    votes: Floats
+    """What each key counts for when an input repeats it."""
+
+
+def shape_class(units: ClassUnits, keys: Floats, constants: Constants) -> ClassShape:
+    """Prepare a class from its scaled keys, at their precision."""
+    size = len(keys)
+    targets = as_targets(keys)
+    doubts = constants.noise / units.counts**constants.noise_decay
+    system = _variogram(squared_distances(as_queries(keys), targets), constants)
+    system = np.vstack([system, np.ones(size + 1)])
+    np.fill_diagonal(system, np.append(-doubts, 0))
+    inverse = np.linalg.inv(system)
+
+    # The error at key j, were it left out, is −1/A⁻¹ⱼⱼ − λⱼ.
+    left_out = float((-1 / inverse.diagonal()[:size] - doubts).sum()) if size > 1 else 1.0
+    allowance = math.log1p(constants.small_class_rows / units.rows)
+    allowance += constants.looseness * math.log((left_out + _PRIOR_KEYS) / (size + _PRIOR_KEYS))
+
+    # The newest keys count most, so that teaching a row again under another label corrects it.
+    votes = units.counts + 2 / np.arange(size, 0, -1)
+    return ClassShape(targets, inverse.astype(keys.dtype), allowance, votes.astype(keys.dtype))
+
+
+def measure(shape: ClassShape, queries: Floats, constants: Constants) -> tuple[Floats, Floats]:
+    """Return each query's energy, log D − allowance, and the votes of the keys that it repeats."""
+    distances = squared_distances(queries, shape.targets)
+    votes = (distances <= constants.match_radius).astype(distances.dtype) @ shape.votes
+    terms = _variogram(distances, constants)
+    errors = np.einsum("ij,ij->i", terms @ shape.inverse, terms)
+    return np.log(np.maximum(errors, _LEAST_ERROR)) - shape.allowance, votes
+
+
+def _variogram(distances: Floats, constants: Constants) -> Floats:
+    """Return [g(distances), 1]."""
+    values = np.log(1 + distances / constants.reach)
+    terms = np.ones((len(distances), distances.shape[1] + 1), distances.dtype)
+    np.multiply(values, 0.5 / math.log1p(1 / constants.reach), out=terms[:, :-1])
+    return terms

@@ -1,0 +1,38 @@
+"""What one class knows. It depends on that class's own rows, in their order, and nothing else."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class ClassUnits(NamedTuple):
+    """The units and moments of one class. Heads share these, so no array is ever changed."""
+
+    rows: int
+    origin: NDArray[np.float64]
+    """The first row. Keys and the mean are offsets from it, so float32 suits offset columns."""
+    moments: NDArray[np.float64]
+    """Shape (3, features): `mean`, `scatter` and `local_variance`."""
+    metric: NDArray[np.float32]
+    """What each feature is multiplied by when this class compares its own keys."""
+    keys: NDArray[np.float32]
+    """Shape (units, features), oldest first: the mean of each unit's rows."""
+    counts: NDArray[np.int64]
+    """How many rows each unit stands for."""
+
+    @property
+    def mean(self) -> NDArray[np.float64]:
+        return self.origin + self.moments[0, :]
+
+    @property
+    def scatter(self) -> NDArray[np.float64]:
+        """Each feature's sum of squared deviations from the mean."""
+        return self.moments[1, :]
+
+    @property
+    def local_variance(self) -> NDArray[np.float64]:
+        """Each feature's mean squared gap between a new row and the key nearest to it."""
+        return self.moments[2, :]
