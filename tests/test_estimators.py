@@ -8,9 +8,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from memhead import MemoryHeadClassifier
+from memhead import GrowingHeadClassifier, MemoryHeadClassifier
 
-CLASSIFIERS = [MemoryHeadClassifier]
+CLASSIFIERS = [GrowingHeadClassifier, MemoryHeadClassifier]
 each_classifier = pytest.mark.parametrize("make", CLASSIFIERS)
 
 
@@ -72,3 +72,16 @@ def test_grid_search_over_a_pipeline():
     search = GridSearchCV(pipeline, {"memoryheadclassifier__learning_rate": [0.0, 1.0]}, cv=2)
     assert search.fit(X, y).best_params_ == {"memoryheadclassifier__learning_rate": 1.0}
     assert search.best_score_ > 0.7
+
+
+def test_the_growing_classifier_aligns_calibrates_and_forgets():
+    X, y = load_digits(return_X_y=True)
+    classifier = GrowingHeadClassifier().fit(X[::3], y[::3])
+    assert not classifier.head_.aligned
+    classifier.align().calibrate(X[1::3], y[1::3], keep=0.8)
+    assert classifier.head_.aligned
+    assert classifier.predict_unknown(X[2::3]).mean() == pytest.approx(0.2, abs=0.05)
+    assert classifier.forget(0, 9).classes_.tolist() == list(range(1, 9))
+    kept = (y[::3] > 0) & (y[::3] < 9)
+    never = GrowingHeadClassifier(n_jobs=-1).fit(X[::3][kept], y[::3][kept])
+    assert_array_equal(classifier.predict(X), never.predict(X))

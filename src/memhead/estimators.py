@@ -13,9 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from memhead.heads.base import Answer, Head
+from memhead.heads.growing import GrowingSettings
+from memhead.heads.growing_extras import GrowingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
 
 _FLOATS = (np.float64, np.float32)
+_GROWING = GrowingSettings()
 _MEMORY = MemorySettings()
 
 
@@ -110,6 +113,66 @@ def _sorted_union(groups: list[NDArray[Any]]) -> NDArray[Any]:
         # This refuses a mix of strings and numbers, which NumPy would turn into strings.
         unique_labels(*(group[:1] for group in groups if len(group)))
     return np.unique(np.concatenate(groups))
+
+
+class GrowingHeadClassifier(_HeadClassifier):
+    """A classifier that learns in one pass, forgets nothing, and needs no tuning.
+
+    Each class keeps a bounded number of units, which depend on its own rows alone. So the order
+    of classes and the size of the calls to `partial_fit` change nothing. Features need no
+    scaling.
+
+    Parameters
+    ----------
+    max_units : int
+        The most units that a class holds, however many rows it sees.
+    growth : float
+        A class of N rows may hold growth·√N units, up to `max_units`.
+    n_jobs : int or None
+        How many classes are learned at once. None and -1 mean one for each core.
+
+    Examples
+    --------
+    >>> classifier = GrowingHeadClassifier().fit([[0, 0], [0, 1], [9, 9], [9, 8]], list("bbcc"))
+    >>> classifier.partial_fit([[0, 9], [1, 9]], ["a", "a"]).predict([[0, 8], [8, 9]]).tolist()
+    ['a', 'c']
+    """
+
+    def __init__(
+        self,
+        *,
+        max_units: int = _GROWING.max_units,
+        growth: float = _GROWING.growth,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_units = max_units
+        self.growth = growth
+        self.n_jobs = n_jobs
+
+    def align(self) -> Self:
+        """Learn what sets the classes apart, from their units. Any change drops the result."""
+        check_is_fitted(self)
+        self.head_.align()
+        return self
+
+    def calibrate(self, X: ArrayLike, y: ArrayLike, keep: float = 0.95) -> Self:
+        """Fit probabilities to held-out rows, and set unknown to keep the share `keep` of them."""
+        check_is_fitted(self)
+        rows, labels = self._checked_lesson(X, y, afresh=False)
+        self.head_.calibrate(rows, labels.tolist(), keep)
+        return self
+
+    def forget(self, *labels: Any) -> Self:
+        """Become the classifier that never saw these classes."""
+        check_is_fitted(self)
+        self.head_.forget(labels)
+        self.classes_ = self.classes_[~np.isin(self.classes_, labels)]
+        return self
+
+    def _new_head(self) -> Head:
+        settings = self.get_params()
+        threads = settings.pop("n_jobs")
+        return GrowingHead(GrowingSettings(**settings), None if threads == -1 else threads)
 
 
 class MemoryHeadClassifier(_HeadClassifier):

@@ -30,7 +30,7 @@ def check_target(path: Path) -> None:
     import_extra("matplotlib", "plot")
     if path.suffix.lower() not in _SUFFIXES or not path.parent.is_dir():
         raise MemheadError(
-            f"A plot cannot go to {path}. Name a {', '.join(_SUFFIXES)} file in a folder that exists."
+            f"A plot cannot go to {path}. Name a PNG, SVG or PDF file in an existing folder."
         )
 
 

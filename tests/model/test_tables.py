@@ -148,7 +148,7 @@ def test_a_row_number_is_left_out_with_a_note(caplog):
 def test_a_missing_column_is_named():
     model = Model()
     model.learn(orders())
-    with pytest.raises(MemheadError, match="no column 'price'. Did you mean 'prices'"):
+    with pytest.raises(MemheadError, match=r"no column 'price'\. Did you mean 'prices'"):
         model.predict(orders().rename(columns={"Price": "prices"}))
     with pytest.raises(MemheadError, match="matches columns by name"):
         model.predict(np.ones((1, 18)))

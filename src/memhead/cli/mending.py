@@ -23,7 +23,7 @@ def forget(
     if not yes:
         # A trial on a copy, so that the question is asked only if the answer matters.
         Model.load(model).forget(*labels, align=False)
-        question = f"Forget {terminal.listed(labels)}? Neither this nor earlier changes can then be undone."
+        question = f"Forget {terminal.listed(labels)}? This and all earlier changes will be final."
         try:
             agreed = confirm(terminal.plain(question), err=True)
         except Abort:

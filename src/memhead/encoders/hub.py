@@ -20,8 +20,8 @@ DEFAULT_IMAGE = "facebook/dinov2-small"
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 # Weights in PyTorch's own format are pickles, and are never fetched.
 _SAFETENSORS = ("model*.safetensors", "[0-9]*/model.safetensors")
-_SETTINGS = ("*config*.json", "modules.json", "tokenizer.json", "*vocab.*", "merges.txt", "*.model")
-_SETTINGS += ("special_tokens_map.json", "added_tokens.json", "*.safetensors.index.json")
+_TOKENIZER = ("tokenizer.json", "*tokens*.json", "*vocab.*", "merges.txt", "*.model")
+_SETTINGS = ("*config*.json", "modules.json", "*.safetensors.index.json", *_TOKENIZER)
 
 # With their revisions and files known, the defaults need no question to the Hub once fetched.
 _PINNED = {

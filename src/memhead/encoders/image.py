@@ -36,7 +36,7 @@ def image_recipe(place: Place) -> tuple[str, list[str], dict[str, Any]]:
 
 
 class _ImageBackend:
-    """The whole picture is resized to the model's square, so nothing at its edges is lost."""
+    """Decodes, resizes and normalises pictures for a network."""
 
     _batch_images = _BATCH_IMAGES
 
@@ -47,7 +47,8 @@ class _ImageBackend:
 
     def __call__(self, images: Sequence[Any]) -> Encoded:
         size = self._batch_images
-        parts, problems = [], {}
+        parts = []
+        problems: dict[int, str] = {}
         with ThreadPoolExecutor(usable_cores()) as pool:
             upcoming = pool.map(self._pixels, images[:size])
             for start in range(0, len(images), size):
@@ -63,13 +64,12 @@ class _ImageBackend:
         raise NotImplementedError
 
     def _pixels(self, image: Any) -> tuple[NDArray[np.float32], str | None]:
-        from memhead.encoders.pictures import Image, UnreadablePictureError, read_picture
+        from memhead.encoders.pictures import UnreadablePictureError, read_square
 
         try:
-            picture = read_picture(image, 2 * self._side)
+            square = read_square(image, self._side)
         except UnreadablePictureError as error:
             return np.zeros((3, self._side, self._side), np.float32), str(error)
-        square = picture.resize((self._side, self._side), Image.Resampling.BICUBIC)
         channels = np.asarray(square).transpose(2, 0, 1).astype(np.float32, order="C")
         return (channels - self._mean) / self._std, None
 

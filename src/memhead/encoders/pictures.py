@@ -59,6 +59,11 @@ def read_picture(given: Any, least_side: int | None = None) -> Image.Image:
         raise UnreadablePictureError(f"the image cannot be read ({error})") from error
 
 
+def read_square(given: Any, side: int) -> Image.Image:
+    """Resize the whole picture to a square, so that nothing at its edges is lost."""
+    return read_picture(given, 2 * side).resize((side, side), Image.Resampling.BICUBIC)
+
+
 def probe_picture() -> Image.Image:
     """A fixed picture, whose vector tells whether an encoder has changed."""
     y, x = np.mgrid[:48, :64]

@@ -116,7 +116,7 @@ def _open_tokenizer(place: Place) -> Any:
 
     path = place.folder / "tokenizer.json"
     try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
     except Exception as error:  # Before 1.0, tokenizers raises a bare Exception.
         raise MemheadError(f"{path} is not a tokenizer ({error}). Fetch it again.") from error
     if hasattr(tokenizer, "compile"):  # tokenizers 1.0; transformers may still need an older one.

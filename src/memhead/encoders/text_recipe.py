@@ -27,9 +27,9 @@ def text_recipe(place: Place) -> tuple[str, list[str], dict[str, Any]]:
     }
     is_plain = {module["type"].rpartition(".")[2] for module in modules} <= _PLAIN_MODULES
     has_tokenizer = (place.folder / "tokenizer.json").is_file()
-    if is_plain and has_tokenizer and options["pooling"] in POOLINGS:
-        if graph := place.onnx_files():
-            return "text-onnx", [*graph, "tokenizer.json"], options
+    suits_onnx = is_plain and has_tokenizer and options["pooling"] in POOLINGS
+    if suits_onnx and (graph := place.onnx_files()):
+        return "text-onnx", [*graph, "tokenizer.json"], options
     # sentence-transformers applies the model's own pooling and case.
     del options["pooling"], options["lowercase"]
     return "text-torch", place.torch_files(), options

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ class Pass:
             ids = ids or [str(n_rows + row + 1) for row in range(len(batch))]
             n_rows += len(batch)
             for part, predictions in _answers(state, encoded, top):
-                yield Predictions(**vars(predictions) | {"ids": ids[part], "_images": images[part]})
+                yield replace(predictions, ids=ids[part], _images=images[part])
         unread.finish()
 
     def evaluation(self, state: State, labeller: Labeller) -> dict[str, Any]:
@@ -126,7 +126,8 @@ def _answers(state: State, encoded: Encoded, top: int) -> Iterator[tuple[slice, 
     for start in range(0, len(encoded.vectors), size):
         part = slice(start, start + size)
         unread = [row - start for row in encoded.problems if start <= row < start + size]
-        yield part, from_answer(state.answer(encoded.vectors[part]), names, top, unread)
+        answer = state.head.predict(state.filled(encoded.vectors[part]))
+        yield part, from_answer(answer, names, top, unread)
 
 
 def _refuse(batch: Batch, problems: dict[int, str]) -> None:

@@ -61,10 +61,10 @@ def _detect(key: str, cells: Sequence[Any]) -> tuple[str, str | None]:
         map(_DATE.fullmatch, texts)
     ):
         return "category", "holds dates"
-    if _ID_NAME.search(key) and (distinct >= 0.9 or key == "id"):
-        # A column with no name is an index only if it counts.
-        if not key.startswith("unnamed") or all(map(str.isdecimal, texts)):
-            return "number", _LOOKS_LIKE_AN_ID
+    # A column with no name is an index only if it counts.
+    may_be_id = not key.startswith("unnamed") or all(map(str.isdecimal, texts))
+    if may_be_id and _ID_NAME.search(key) and (distinct >= 0.9 or key == "id"):
+        return "number", _LOOKS_LIKE_AN_ID
     is_code = key.endswith(" id") or any(map(_CODE.fullmatch, texts))
     if not is_code and most(
         possible_marks(cell) or text.lower() in BOOLEANS

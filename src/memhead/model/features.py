@@ -123,6 +123,8 @@ class Features:
 
     def batches(self, source: Source, reading: Reading, *, needs_labels: bool) -> Iterator[Batch]:
         """Check that a source fits, and return its chunks."""
+        if not source.columns:  # An empty list fits any model.
+            return iter(())
         self._check_kind(source)
         binding = bind(self.layout, source, reading, needs_labels=needs_labels)
         size = min((_CHUNK_ROWS[kind] for kind in self.encoders), default=_PLAIN_CHUNK_ROWS)
@@ -235,4 +237,4 @@ def _category_code(value: str) -> NDArray[np.float32]:
         return np.zeros(CATEGORY_WIDTH, np.float32)
     digest = hashlib.sha256(value.casefold().encode()).digest()
     bits = np.unpackbits(np.frombuffer(digest, np.uint8))[:CATEGORY_WIDTH]
-    return ((2.0 * bits - 1) / CATEGORY_WIDTH**0.5).astype(np.float32)
+    return np.asarray((2.0 * bits - 1) / CATEGORY_WIDTH**0.5, np.float32)

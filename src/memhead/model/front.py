@@ -322,7 +322,9 @@ class Model:
         self, data: Any, reading: Reading, state: State | None = None
     ) -> contextlib.AbstractContextManager[list[Source]]:
         features = (state or self._state).features
-        expected = expected_names(features and features.layout, reading, self._wishes.columns)
+        expected = expected_names(
+            features.layout if features else None, reading, self._wishes.columns
+        )
         as_items = features.takes_items if features else callable(self._wishes.encoder)
         return open_sources(data, expected, as_items=as_items)
 

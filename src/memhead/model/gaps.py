@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.heads.base import Answer, Head
+from memhead.heads.base import Head
+from memhead.heads.growing_extras import GrowingHead
 
 Totals: TypeAlias = dict[str, NDArray[np.float64]]
 """For each label, the count and the sum of the values seen in each column: shape (2, columns)."""
@@ -25,25 +26,31 @@ def fill_lesson(
     for label, rows in rows_of.items():
         values = vectors[rows, numbers]
         present = ~np.isnan(values)
+        is_known = label in totals
         before = totals.get(label, np.zeros((2, values.shape[1])))
         # Summed in order from the old totals, so that where chunks end changes no bit.
         counts = np.cumsum(np.vstack([before[0], present]), axis=0)
         sums = np.cumsum(np.vstack([before[1], np.where(present, values, 0)]), axis=0)
         totals[label] = np.array([counts[-1], sums[-1]])
         first = np.nan_to_num(values[present.argmax(axis=0), np.arange(values.shape[1])])
+        # Until a class has a value in a column, its rows hold 0 there, which may be far from any
+        # real value. So its first value also stands for all its earlier rows.
+        late = np.flatnonzero((before[0] == 0) & (counts[-1] > 0))
+        if is_known and len(late) and isinstance(head, GrowingHead):
+            head.restate(label, (numbers.start + late).tolist(), first[late])
         if not present.all():
             means = np.where(counts[:-1] > 0, sums[:-1] / np.maximum(counts[:-1], 1), first)
             vectors[rows, numbers] = np.where(present, values, means)
 
 
-def answer_with_gaps(head: Head, totals: Totals, vectors: NDArray[Any], numbers: slice) -> Answer:
-    """Predict rows in which some numbers may be NaN."""
+def fill_queries(head: Head, totals: Totals, vectors: NDArray[Any], numbers: slice) -> NDArray[Any]:
+    """Return the vectors with each gap filled. Their classes are not known, so all take part."""
     gaps = np.isnan(vectors[:, numbers])
     if not gaps.any():
-        return head.predict(vectors)
-    counts, sums = np.stack([totals[label] for label in head.labels], axis=1)
+        return vectors
+    if isinstance(head, GrowingHead):
+        return head.impute(vectors)
+    counts, sums = np.sum(list(totals.values()), axis=0)
     filled = vectors.copy()
-    filled[:, numbers] = np.where(
-        gaps, sums.sum(0) / np.maximum(counts.sum(0), 1), vectors[:, numbers]
-    )
-    return head.predict(filled)
+    filled[:, numbers] = np.where(gaps, sums / np.maximum(counts, 1), vectors[:, numbers])
+    return filled

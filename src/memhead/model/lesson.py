@@ -143,12 +143,12 @@ class Teacher:
         return self.lesson
 
     def _batches(self, source: Source) -> Iterator[Batch]:
-        if source.kind == "vectors" and source.file and self.features.encoders:
-            if source.encoder is None:
-                raise MemheadError(
-                    f"The model has an encoder, and nothing shows that the vectors of "
-                    f"{source.name} came from it. Give the texts or images, or use memhead embed."
-                )
+        is_unmarked = source.kind == "vectors" and source.file and source.encoder is None
+        if is_unmarked and self.features.encoders:
+            raise MemheadError(
+                f"The model has an encoder, and nothing shows that the vectors of "
+                f"{source.name} came from it. Give the texts or images, or use memhead embed."
+            )
         return self.features.batches(source, self.reading, needs_labels=self.labeller.needs_column)
 
     def _rows(
@@ -257,7 +257,7 @@ def _whole_batches(
     parts: Iterator[tuple[NDArray[Any], list[str]]], size: int
 ) -> Iterator[tuple[NDArray[Any], list[str]]]:
     """Recut parts to multiples of `size`, so that only the lesson's last batch is short."""
-    spare_vectors, spare_labels = np.empty(0), list[str]()
+    spare_vectors, spare_labels = np.empty((0, 0)), list[str]()
     for vectors, labels in parts:
         if spare_labels and spare_vectors.shape[1] == vectors.shape[1]:
             vectors, labels = np.vstack([spare_vectors, vectors]), spare_labels + labels

@@ -47,7 +47,7 @@ class Predictions:
 
 
 def from_answer(answer: Answer, names: Sequence[str], top: int, unread: list[int]) -> Predictions:
-    """Put names to a head's answer, with no ids yet. The rows in `unread` are unknown whatever it says."""
+    """Put names to a head's answer, with no ids yet. The rows in `unread` become unknown."""
     probabilities, unknown = answer.probabilities, answer.unknown.copy()
     if top == 1:
         best = probabilities.argmax(axis=1)[:, None]

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from memhead import encoders, store
 from memhead.errors import MemheadError, choices_hint
-from memhead.heads.base import Answer, Head
-from memhead.heads.growing import GrowingHead, GrowingSettings
+from memhead.heads.base import Head
+from memhead.heads.growing import GrowingSettings
+from memhead.heads.growing_extras import GrowingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
 from memhead.model.features import Features
-from memhead.model.gaps import Totals, answer_with_gaps
+from memhead.model.gaps import Totals, fill_queries
 
 HEADS: dict[str, tuple[Any, Any]] = {
     "growing": (GrowingHead, GrowingSettings),
@@ -59,9 +60,10 @@ class State:
             )
         return self.head
 
-    def answer(self, vectors: NDArray[Any]) -> Answer:
+    def filled(self, vectors: NDArray[Any]) -> NDArray[Any]:
+        """Return the vectors of some queries, with any missing numbers filled in."""
         numbers = self.learned_features().number_features(vectors.shape[1])
-        return answer_with_gaps(self.head, self.totals, vectors, numbers)
+        return fill_queries(self.head, self.totals, vectors, numbers)
 
     def aligned_if_due(self) -> State:
         """Return the state with any alignment that is due done. This one stays as it is."""
@@ -141,7 +143,7 @@ def new_head(name: str, settings: Mapping[str, Any]) -> tuple[Head, dict[str, An
             hint = f"It belongs to the {owner} head: add --head {owner}." if owner else hint
             raise MemheadError(f"The {name} head has no setting {key!r}. {hint}")
         kind = encoders.OPTIONS.get(key)
-        if kind and (type(value) is not kind or (kind is int and value < 4)):
+        if kind and (type(value) is not kind or (isinstance(value, int) and value < 4)):
             what = "a whole number of at least 4" if kind is int else "text"
             raise MemheadError(f"{key} must be {what}, not {value!r}.")
     head = make_head(make_settings(**{key: settings[key] for key in own if key in settings}))

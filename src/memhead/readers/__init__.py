@@ -84,9 +84,11 @@ def _open_file(path: Path, name: str, expected: Collection[str]) -> Source:
     if start == b"PAR1":
         return open_parquet(path, name)
     if start in (b"PK\x03\x04", b"PK\x05\x06"):
-        with refusing_damage(name, ".npz or XLSX", (zipfile.BadZipFile,)):
-            with zipfile.ZipFile(path) as archive:
-                members = archive.namelist()
+        with (
+            refusing_damage(name, ".npz or XLSX", (zipfile.BadZipFile,)),
+            zipfile.ZipFile(path) as archive,
+        ):
+            members = archive.namelist()
         if all(member.endswith(".npy") for member in members):
             return open_npz(path, name)
         if "xl/workbook.xml" in members:

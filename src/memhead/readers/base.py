@@ -159,7 +159,7 @@ def chunk_columns(columns: dict[str, Any], size: int) -> Iterator[Chunk]:
 
 def empty_error(name: str) -> MemheadError:
     """The refusal of a file with nothing in it."""
-    return MemheadError(f"{name} is empty: it has no rows. Check that it was saved in full.")
+    return MemheadError(f"{name} is empty: it has no rows. Give data with one row or more.")
 
 
 @contextlib.contextmanager

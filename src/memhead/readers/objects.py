@@ -50,7 +50,8 @@ def open_frame(frame: Any) -> Source:
 
 def open_items(items: Any) -> Source:
     """Inputs that go to an encoder as they are."""
-    return Source(_NAME, "items", ["input"], partial(chunk_columns, {"input": items}))
+    columns = {"input": items} if len(items) else {}
+    return Source(_NAME, "items", list(columns), partial(chunk_columns, columns))
 
 
 def open_rows(rows: Any) -> Source:

@@ -51,7 +51,7 @@ class MemoryHead:
         return self.settings.n_units
 
     def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
-        """Run Algorithm 1, or Algorithm 2 if `batch_size` is over 1; the last batch may be short."""
+        """Run Algorithm 1, or 2 if `batch_size` is over 1. The last batch may be short."""
         from memhead.heads.memory import kernel
 
         rows = check_lesson(vectors, labels, self.n_features)

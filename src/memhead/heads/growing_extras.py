@@ -1,0 +1,42 @@
+"""Relabelling and missing features for the growing head."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from memhead.heads import growing
+from memhead.heads.base import Floats, Label
+from memhead.heads.growing.imputation import impute
+
+
+class GrowingHead(growing.GrowingHead):
+    def rename(self, old: Label, new: Label) -> None:
+        """Give a label a name that the head does not have."""
+        was_aligned = self.aligned
+        classes = {new if label == old else label: units for label, units in self._classes.items()}
+        self._set({label: classes[label] for label in sorted(classes)}, None)
+        if was_aligned:  # Alignment lists the classes in their sorted order.
+            self.align()
+
+    def join(self, labels: Sequence[Label], new: Label) -> None:
+        """Make one class of several. Its units merge down to the budget."""
+        from memhead.heads.growing.learning import Learner
+
+        self._require_labels(labels)
+        learner = Learner(self._settings, self._constants, self._n_features or 0)
+        classes = dict(self._classes)
+        joined, *others = (classes.pop(label) for label in sorted(labels))
+        for units in others:
+            joined = learner.join(joined, units)
+        self._change(classes | {new: joined}, sorted([*classes, new]))
+
+    def restate(self, label: Label, features: Sequence[int], values: Floats) -> None:
+        """Become the head whose rows of `label` all had these values, in features constant so far."""
+        origin = self._classes[label].origin.copy()
+        origin[features] = values
+        restated = self._classes[label]._replace(origin=origin)
+        self._change(self._classes | {label: restated}, self.labels)
+
+    def impute(self, vectors: Floats) -> Floats:
+        """Return the vectors with a guess in place of each NaN."""
+        return impute(vectors, list(self._classes.values()), self._scaling())
