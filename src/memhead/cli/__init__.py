@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from memhead.cli import asking, mending, teaching
+from memhead.cli import asking, bench, mending, teaching
 from memhead.errors import MemheadError, MissingExtraError
 
 app = typer.Typer(
@@ -59,6 +59,7 @@ for _command in (
     teaching.demo,
 ):
     app.command("eval" if _command is asking.evaluate else None)(_command)
+app.add_typer(bench.app, name="bench")
 
 
 def main(arguments: list[str] | None = None) -> None:

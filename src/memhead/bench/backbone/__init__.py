@@ -1,0 +1,1 @@
+"""Class-incremental learning with a pretrained backbone. Only this part needs PyTorch."""

@@ -1,0 +1,59 @@
+"""Sizes of the backbone suite: the paper's own, and two that a CPU finishes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from memhead.bench.streams.splits import Part
+from memhead.errors import MemheadError, choices_hint
+
+
+@dataclass(frozen=True)
+class Preset:
+    """The defaults are Section 4.1 of the Memory Head paper."""
+
+    backbone: str = "google/vit-base-patch16-224-in21k"
+    image_size: int = 224
+    tasks: int | None = 10
+    epochs: int = 50
+    batch_size: int = 128
+    buffer: int = 1000
+    fisher_images: int = 1024
+    """EWC estimates its Fisher information from this many images of a task, one at a time."""
+    augment: bool = True
+    """Whether training images are cropped and mirrored at random."""
+    draws: int = 1
+    """The first draw is the paper's setting. With no other, no rows are held out to validate."""
+    part: Part = field(default_factory=Part)
+
+
+_SMALL = Preset(
+    backbone="facebook/dinov2-small",
+    image_size=42,
+    tasks=None,
+    epochs=2,
+    batch_size=10,
+    buffer=40,
+    fisher_images=10,
+    augment=False,
+    draws=2,
+    part=Part(per_class=20, test_per_class=20),
+)
+_QUICK = replace(
+    _SMALL, image_size=28, epochs=1, buffer=8, fisher_images=2, draws=1, part=Part(10, 8, classes=4)
+)
+PRESETS = {
+    "small": _SMALL,
+    "cifar100": Preset(epochs=20),
+    "imagenet-r": Preset(),
+    "cub200": Preset(),
+    "cars196": Preset(),
+}
+
+
+def find_preset(name: str | None, *, quick: bool = False) -> Preset:
+    if quick and name:
+        raise MemheadError("--quick is a preset of its own. Leave out --quick or --preset.")
+    if name and name not in PRESETS:
+        raise MemheadError(f"There is no preset {name!r}. {choices_hint(name, PRESETS)}")
+    return _QUICK if quick else PRESETS[name or "small"]

@@ -1,0 +1,119 @@
+"""MH_g and MH_M, the ablations in Figure 6 of the Memory Head paper.
+
+`memhead.nn.MemoryLinear` has the same two switches, but is far slower at one row a step.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Self
+
+import numpy as np
+
+from memhead.bench.competitors.network import softmax
+from memhead.bench.streams.stream import Array
+from memhead.heads.memory import MemoryHead, MemorySettings, readout
+
+
+class AblatedHead:
+    """Algorithm 1 from the compiled head's first state. With both switches off, it is that head.
+
+    `keys_by_gradient` (MH_g) trains the δ attended keys on the loss, at the rate β, in place of
+    Eq. 5 and the scramble. `all_memories` (MH_M) trains all δ memories, not only the winner's.
+    Classes must be numbered in their order of arrival.
+    """
+
+    def __init__(
+        self,
+        settings: MemorySettings,
+        shape: tuple[int, int],
+        *,
+        keys_by_gradient: bool = False,
+        all_memories: bool = False,
+    ) -> None:
+        self.settings, self.keys_by_gradient = settings, keys_by_gradient
+        self.all_memories = all_memories
+        width, n_classes = shape
+        # With no rates and no match loose enough to scramble, a lesson only draws the state.
+        still = {"key_rate": 0, "learning_rate": 0, "match_threshold": -1e30}
+        donor = MemoryHead(MemorySettings(**vars(settings) | still))
+        donor.learn(np.zeros((n_classes, width), np.float32), range(n_classes))
+        state = donor.to_state()[0]
+        self.keys, self.weights, self.biases = state["keys"], state["weights"], state["biases"]
+        self.uses = np.zeros(settings.n_units, np.int64)
+        self.ages = np.full(settings.n_units, settings.max_age)
+        self.n_seen = 0
+
+    def partial_fit(self, X: Array, y: Array) -> Self:
+        for x, label in zip(X, y.tolist(), strict=True):
+            self.n_seen = max(self.n_seen, label + 1)
+            self._step(x, label)
+        return self
+
+    def predict(self, X: Array) -> Array:
+        top, matches = readout.top_units(self._matches(X), self.settings.attended)
+        shares, seen = readout.softmax(self.settings.sharpness * matches), slice(self.n_seen)
+        outputs = readout.blend_outputs(X, top, shares, self.weights[:, seen], self.biases[:, seen])
+        best: Array = outputs.argmax(axis=1)
+        return best
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(a.nbytes for a in (self.keys, self.weights, self.biases, self.uses, self.ages))
+
+    def _step(self, x: Array, label: int) -> None:
+        settings, seen = self.settings, slice(self.n_seen)
+        query = readout.unit_length(x[None])[0] if settings.similarity == "cosine" else x
+        matches = self._matches(x[None])[0]
+        winner = int(matches.argmax())
+        if not self.keys_by_gradient:
+            winner = self._scramble(query, winner, matches[winner])
+            self._move_keys(query, np.array([winner]), np.ones(1))
+            matches = self._matches(x[None])[0]
+        self.uses[winner] += 1
+        self.ages[winner] = 0
+        self.ages += 1
+
+        top = np.argsort(-matches, kind="stable")[: settings.attended]
+        shares = softmax(settings.sharpness * matches[None, top])[0]
+        outputs = self.weights[top, seen] @ x + self.biases[top, seen]
+        # As in the compiled head, a lone first class has a rival with output 0.
+        logits = np.append(shares @ outputs, [0.0] * (self.n_seen == 1))
+        errors = softmax(logits[None])[0, seen].astype(np.float32)
+        errors[label] -= 1
+        if self.keys_by_gradient:
+            by_share = outputs @ errors
+            by_match = settings.sharpness * shares * (by_share - shares @ by_share)
+            self._move_keys(query, top, -by_match)
+        kept = 1 - settings.learning_rate * settings.weight_decay
+        for unit, share in zip(top.tolist(), shares.tolist(), strict=True):
+            if self.all_memories or unit == winner:
+                step = settings.learning_rate * share * errors
+                self.weights[unit, seen] = kept * self.weights[unit, seen] - np.outer(step, x)
+                self.biases[unit, seen] = kept * self.biases[unit, seen] - step
+
+    def _matches(self, X: Array) -> Array:
+        return readout.similarities(X, self.keys, self.settings)
+
+    def _scramble(self, query: Array, winner: int, match: float) -> int:
+        is_weak = (self.uses < self.settings.min_uses) & (self.ages >= self.settings.max_age)
+        if match >= self.settings.match_threshold or not is_weak.any():
+            return winner
+        weak, seen = int(np.where(is_weak, self.ages, -1).argmax()), slice(self.n_seen)
+        self.keys[weak], self.uses[weak] = query, 0
+        self.weights[weak, seen] = self.weights[winner, seen]
+        self.biases[weak, seen] = self.biases[winner, seen]
+        return weak
+
+    def _move_keys(self, query: Array, units: Array, amounts: Array) -> None:
+        """Move each key by β·amount·∇sim."""
+        settings, keys = self.settings, self.keys[units]
+        matches = readout.similarities(query[None], keys, settings).T
+        if settings.similarity == "cosine":
+            slopes = query - matches * keys
+        elif settings.similarity == "dot":
+            slopes = query / math.sqrt(len(query))
+        else:
+            slopes = matches * (query - keys) / settings.rbf_width**2
+        keys = keys + settings.key_rate * amounts[:, None] * slopes
+        self.keys[units] = readout.unit_length(keys) if settings.similarity == "cosine" else keys

@@ -1,0 +1,71 @@
+"""Adversarial Shapley value Experience Replay (Shim et al., AAAI 2021), in its mean form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from memhead.bench.competitors.experience_replay import ExperienceReplay
+from memhead.bench.streams.stream import Array
+
+_NEIGHBOURS = 3
+_LEAST_CANDIDATES = 50
+
+
+class ASER(ExperienceReplay):
+    """Replays rows that help to classify the buffer and hinder the new row; keeps the helpful."""
+
+    def retrieve(self, x: Array, y: Array) -> Array:
+        if self.buffer.size <= self.replayed:
+            return super().retrieve(x, y)
+        candidates, judges = self._candidates_and_judges()
+        values = self._values(
+            (self.buffer.X[candidates], self.buffer.y[candidates]), self.buffer.beside(x, y, judges)
+        )
+        adversarial_values = values[1:].mean(axis=0) - values[0]
+        return candidates[np.argsort(-adversarial_values)[: self.replayed]]
+
+    def remember(self, x: Array, y: Array) -> None:
+        buffer = self.buffer
+        if buffer.size < buffer.capacity:
+            super().remember(x, y)
+            return
+        candidates, judges = self._candidates_and_judges()
+        # A class with few rows in the buffer has few judges to vouch for it, so its row is one.
+        even_share = buffer.capacity / self.network.widths[-1]
+        n_new = int((buffer.y == y[0]).sum() < buffer.rng.uniform(0, even_share))
+        values = self._values(
+            buffer.beside(x, y, candidates), buffer.beside(x[:n_new], y[:n_new], judges)
+        ).sum(axis=0)
+        if least := values.argmin():  # The new row is first, and may itself be worth least.
+            slot = candidates[least - 1]
+            buffer.X[slot], buffer.y[slot] = x[0], y[0]
+
+    def _candidates_and_judges(self) -> tuple[Array, Array]:
+        """Two samples with about as many rows of each class. They share none, if there is room."""
+        labels = self.buffer.y
+        count = max(_LEAST_CANDIDATES, self.network.widths[-1], self.replayed)
+        if len(labels) < 2 * count:
+            return self.buffer.sample(count), self.buffer.sample(count)
+        order = np.argsort(self.buffer.rng.random(len(labels)) * np.bincount(labels)[labels])
+        return order[: 2 * count : 2], order[1 : 2 * count : 2]
+
+    def _values(self, candidates: tuple[Array, Array], judges: tuple[Array, Array]) -> Array:
+        """Neighbours are found among the inputs of the last layer."""
+        own, theirs = (self.network.forward(X).inputs[-1] for X, _ in (candidates, judges))
+        distances = np.einsum("ij,ij->i", own, own) - 2 * theirs @ own.T
+        return shapley_values(distances, judges[1][:, None] == candidates[1], _NEIGHBOURS)
+
+
+def shapley_values(distances: Array, agrees: Array, k: int) -> Array:
+    """Each candidate's part in the k-NN accuracy on each judge. All are (judges, candidates).
+
+    With the N candidates sorted by distance, s_N = agrees_N / max(N, k), and
+    s_i = s_(i+1) + (agrees_i − agrees_(i+1)) / max(i, k) (Jia et al., VLDB 2019).
+    """
+    judges, order = np.arange(len(distances))[:, None], distances.argsort(axis=1)
+    steps = agrees[judges, order].astype(np.float32)
+    steps[:, :-1] -= steps[:, 1:]
+    steps /= np.maximum(np.arange(1, order.shape[1] + 1, dtype=np.float32), k)
+    values = np.empty_like(steps)
+    values[judges, order] = steps[:, ::-1].cumsum(axis=1)[:, ::-1]
+    return values

@@ -1,0 +1,92 @@
+"""A user's own classifier, named by its import path."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from memhead.bench.streams.stream import Array, digest
+from memhead.errors import MemheadError
+
+_SEED_NAMES = ("random_state", "seed")
+
+
+def import_maker(path: str) -> Callable[..., Any]:
+    """Import `module:name`, from the current folder if it is not installed."""
+    module, _, name = path.rpartition(":" if ":" in path else ".")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    with _blaming(path):
+        maker: Callable[..., Any] = getattr(importlib.import_module(module), name)
+    return maker
+
+
+def source_version(maker: Callable[..., Any]) -> str:
+    """Changes when the file that defines `maker` does, so that an edit is never resumed past."""
+    try:
+        return digest(inspect.getsource(sys.modules[maker.__module__]))
+    except (OSError, TypeError, KeyError):
+        return ""
+
+
+class Imported:
+    """Gives the classifier one row in each call, with `classes` and a seed if it takes them."""
+
+    def __init__(self, path: str, n_classes: int, seed: int, settings: dict[str, Any]) -> None:
+        self.path, maker = path, import_maker(path)
+        with _blaming(path):
+            seeds = {name: seed for name in _SEED_NAMES if _takes(maker, name)}
+            self.classifier = maker(**seeds | settings)
+            takes_classes = _takes(self.classifier.partial_fit, "classes")
+        self._first_call = {"classes": np.arange(n_classes)} if takes_classes else {}
+
+    def partial_fit(self, X: Array, y: Array) -> Self:
+        with _blaming(self.path):
+            for row in range(len(y)):
+                self.classifier.partial_fit(X[row : row + 1], y[row : row + 1], **self._first_call)
+                self._first_call = {}
+        return self
+
+    def predict(self, X: Array) -> Array:
+        with _blaming(self.path):
+            return np.asarray(self.classifier.predict(X)).reshape(len(X))
+
+    @property
+    def n_bytes(self) -> int:
+        """Its own `n_bytes`, or else the size of all the arrays that it holds."""
+        return int(getattr(self.classifier, "n_bytes", None) or _array_bytes(self.classifier, {}))
+
+
+def _takes(function: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(function).parameters
+
+
+def _array_bytes(value: Any, visited: dict[int, Any]) -> int:
+    if id(value) in visited or inspect.ismodule(value) or inspect.isclass(value):
+        return 0
+    visited[id(value)] = value
+    if isinstance(size := getattr(value, "nbytes", None), int):
+        return size
+    if isinstance(value, list | tuple | set):
+        return sum(_array_bytes(part, visited) for part in value)
+    parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return sum(_array_bytes(part, visited) for part in parts.values())
+
+
+@contextlib.contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="warn", under="ignore"):  # NumPy's defaults, which its author expects.
+            yield
+    except Exception as error:  # Whatever the user's code raises.
+        raise MemheadError(
+            f"{path} failed ({type(error).__name__}: {error}). It must be written module:name, "
+            "and make an object with partial_fit(X, y) and predict(X)."
+        ) from error

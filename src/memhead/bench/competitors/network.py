@@ -1,0 +1,128 @@
+"""The network of classic neurons that the online competitors share.
+
+Its gradients are written out, since at one row a step PyTorch spends its time on bookkeeping.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg.blas import sgemm
+
+from memhead.bench.streams.stream import Array
+
+# Smaller probabilities would end as denormal numbers, which slow every product.
+_LEAST_LOGIT = -30.0
+
+
+class Forward(NamedTuple):
+    """What each layer was given, and the output."""
+
+    inputs: list[Array]
+    logits: Array
+
+
+class Gradient(NamedTuple):
+    """Kept as factors: a layer's ∂loss/∂W is inputsᵀ·errors, and its ∂loss/∂b is Σ errors."""
+
+    inputs: list[Array]
+    errors: list[Array]
+
+    def dot(self, other: Gradient) -> float:
+        layers = zip(self.inputs, other.inputs, self.errors, other.errors, strict=True)
+        return float(sum(((a @ b.T + 1) * (e @ f.T)).sum() for a, b, e, f in layers))
+
+    def plus(self, factor: float, other: Gradient) -> Gradient:
+        return Gradient(
+            [np.concatenate(pair) for pair in zip(self.inputs, other.inputs, strict=True)],
+            [
+                np.concatenate([e, factor * f])
+                for e, f in zip(self.errors, other.errors, strict=True)
+            ],
+        )
+
+
+class Network:
+    """Linear layers of the given `widths`, with ReLU between, under plain SGD."""
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        learning_rate: float,
+        weight_decay: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.widths, self.learning_rate, self.weight_decay = widths, learning_rate, weight_decay
+        self.weights: list[Array] = []
+        self.biases: list[Array] = []
+        for n_in, n_out in itertools.pairwise(widths):
+            drawn = (rng.uniform(-1, 1, (n_in + 1, n_out)) / np.sqrt(n_in)).astype(np.float32)
+            self.weights.append(np.array(drawn[:-1], order="F"))
+            self.biases.append(drawn[-1].copy())
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in (*self.weights, *self.biases))
+
+    def forward(self, X: Array) -> Forward:
+        inputs = [X]
+        for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
+            inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
+        return Forward(inputs, inputs[-1] @ self.weights[-1] + self.biases[-1])
+
+    def backward(self, forward: Forward, errors: Array) -> Gradient:
+        """`errors` is ∂loss/∂logits."""
+        by_layer = [errors]
+        for layer in range(len(self.weights) - 1, 0, -1):
+            by_layer.insert(0, by_layer[0] @ self.weights[layer].T * (forward.inputs[layer] > 0))
+        return Gradient(forward.inputs, by_layer)
+
+    def gradient(self, X: Array, y: Array) -> Gradient:
+        """Of the mean cross-entropy."""
+        forward = self.forward(X)
+        return self.backward(forward, cross_entropy_errors(forward.logits, y))
+
+    def descend(self, gradient: Gradient) -> None:
+        rate, kept = self.learning_rate, 1 - self.learning_rate * self.weight_decay
+        for layer, (inputs, errors) in enumerate(zip(*gradient, strict=True)):
+            # W ← kept·W − rate·inputsᵀ·errors, in one pass over W.
+            self.weights[layer] = sgemm(
+                -rate, inputs.T, errors.T, kept, self.weights[layer], trans_b=1, overwrite_c=1
+            )
+            self.biases[layer] = kept * self.biases[layer] - rate * errors.sum(axis=0)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.weights = [weights.copy(order="F") for weights in self.weights]
+        twin.biases = [biases.copy() for biases in self.biases]
+        return twin
+
+    def redrawn(self, rng: np.random.Generator, widths: Sequence[int] | None = None) -> Network:
+        """An untrained network with the same settings."""
+        return Network(widths or self.widths, self.learning_rate, self.weight_decay, rng)
+
+
+def softmax(logits: Array) -> Array:
+    powers = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), _LEAST_LOGIT))
+    shares: Array = powers / powers.sum(axis=1, keepdims=True)
+    return shares
+
+
+def cross_entropies(logits: Array, y: Array) -> Array:
+    """Each row's loss."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    totals = np.exp(np.maximum(shifted, _LEAST_LOGIT)).sum(axis=1)
+    losses: Array = np.log(totals) - shifted[np.arange(len(y)), y]
+    return losses
+
+
+def cross_entropy_errors(logits: Array, y: Array) -> Array:
+    """∂/∂logits of the mean loss: (softmax − target) / rows."""
+    errors = softmax(logits)
+    errors[np.arange(len(y)), y] -= 1
+    errors /= max(len(y), 1)
+    return errors

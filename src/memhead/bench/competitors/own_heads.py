@@ -1,0 +1,40 @@
+"""memhead's two heads, behind the competitors' interface."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from memhead.bench.streams.stream import Array
+from memhead.heads.base import Head
+from memhead.heads.growing import GrowingHead
+
+
+class HeadLearner:
+    """Both heads take a call's rows one at a time, inside a compiled loop."""
+
+    def __init__(self, head: Head) -> None:
+        self.head = head
+
+    def partial_fit(self, X: Array, y: Array) -> Self:
+        self.head.learn(X, y.tolist())
+        return self
+
+    def predict(self, X: Array) -> Array:
+        best: Array = self.head.predict(X).probabilities.argmax(axis=1)
+        return np.array(self.head.labels)[best]
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in self.head.to_state()[0].values())
+
+
+class AlignedGrowingHead(HeadLearner):
+    """Aligns before it answers, as `Model` does."""
+
+    head: GrowingHead
+
+    def predict(self, X: Array) -> Array:
+        self.head.align()
+        return super().predict(X)

@@ -1,0 +1,1 @@
+"""Streams: rows in a fixed order, cut into intervals, with held-out rows for each interval."""

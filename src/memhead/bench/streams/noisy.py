@@ -1,0 +1,96 @@
+"""The NS-ImageNet recipe (Mai et al., Neurocomputing 2022) for any image set."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from memhead import store
+from memhead.bench.streams.pictures import pixels_of
+from memhead.bench.streams.splits import Labelled, class_incremental
+from memhead.bench.streams.stream import Array, Rows, Stream, digest
+from memhead.errors import import_extra
+
+ENCODER = "microsoft/resnet-50"
+SIDE = 84
+# Figure 5 of the Memory Head paper: a pixel, from 0 to 1, gets NOISE_FACTOR · N(0, σ²).
+NOISE_FACTOR = 0.25
+DEVIATIONS = (0.0, 0.1, 0.2)
+
+_BATCH_IMAGES = 32
+_CACHED_IMAGES = 512  # An interruption loses at most this many.
+_log = logging.getLogger("memhead")
+
+
+def noisy_domains(
+    name: str, splits: list[Labelled], encoder: str, cache: Path, seed: int
+) -> Stream:
+    """Every class clean, and then every class again at each level of noise, as features."""
+    n_classes = len(np.unique(splits[0].labels))
+    clean = class_incremental(name, [pixels_of(rows, SIDE) for rows in splits], n_classes, seed)
+    encode = _CachedEncoder(encoder, cache)
+    noisy = []
+    for split, rows in enumerate((clean.train, clean.val, clean.test)):
+        domains = [
+            Rows(
+                encode(rows.X, deviation, (seed, split, domain)),
+                rows.y,
+                rows.interval + domain * n_classes,
+            )
+            for domain, deviation in enumerate(DEVIATIONS)
+        ]
+        noisy.append(Rows(*map(np.concatenate, zip(*domains, strict=True))))
+    return Stream(name, clean.labels, *noisy)
+
+
+def add_noise(pixels: Array, deviation: float, rng: np.random.Generator) -> Array:
+    noise = NOISE_FACTOR * deviation * rng.standard_normal(pixels.shape, np.float32)
+    return np.asarray(np.clip(pixels + noise, 0, 1))
+
+
+class _CachedEncoder:
+    """Features are not scaled to unit length, since the papers' learning rates assume none."""
+
+    def __init__(self, name: str, cache: Path) -> None:
+        self.name, self.cache = name, cache
+
+    def __call__(self, images: Array, deviation: float, seed: tuple[int, ...]) -> Array:
+        parts = []
+        for start in range(0, len(images), _CACHED_IMAGES):
+            some = images[start : start + _CACHED_IMAGES]
+            recipe = f"{self.name} {SIDE} {NOISE_FACTOR * deviation} {seed} {start}"
+            path = self.cache / f"{digest(some, recipe)}.npy"
+            if not path.exists():
+                _log.info(
+                    "Encoding from image %d of %d, σ = %g.", start + 1, len(images), deviation
+                )
+                rng = np.random.default_rng([*seed, start])
+                batches = np.split(some, range(_BATCH_IMAGES, len(some), _BATCH_IMAGES))
+                features = np.concatenate([self._encode(x, deviation, rng) for x in batches])
+                self.cache.mkdir(parents=True, exist_ok=True)
+                with store.replacing(path) as file:
+                    np.save(file, features)
+            parts.append(np.load(path))
+        return np.concatenate(parts) if parts else np.empty((0, 0), np.float32)
+
+    @functools.cached_property
+    def _encode(self) -> Callable[[Array, float, np.random.Generator], Array]:
+        torch = import_extra("torch", "bench")
+        from memhead.bench.backbone.pretrained import load_pretrained
+
+        network = load_pretrained(self.name, SIDE)
+        device = next(network.parameters()).device
+
+        def encode(images: Array, deviation: float, rng: np.random.Generator) -> Array:
+            pixels = torch.nn.functional.interpolate(
+                torch.from_numpy(images / np.float32(255)), SIDE, mode="bilinear", antialias=True
+            )
+            noisy = add_noise(pixels.expand(-1, 3, -1, -1).numpy(), deviation, rng)
+            with torch.inference_mode():
+                return np.asarray(network(torch.from_numpy(noisy).to(device)).cpu().numpy())
+
+        return encode
