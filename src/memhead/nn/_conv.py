@@ -1,0 +1,176 @@
+"""The convolutional layer of Continual Memory Neurons (Appendix E of its supplement)."""
+
+from __future__ import annotations
+
+from typing import Any, Self, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from memhead.errors import MemheadError
+from memhead.nn import _state
+from memhead.nn._layer import MemoryLayer
+from memhead.nn._projections import Projection, Resize
+from memhead.nn._settings import check_count
+
+Size: TypeAlias = int | tuple[int, int]
+
+_GEOMETRY = ("kernel_size", "stride", "padding", "dilation", "groups", "padding_mode")
+_FOUR_BY_FOUR = Resize(4, 4)
+
+
+class MemoryConv2d(MemoryLayer):
+    """In place of `nn.Conv2d`: m banks of filters, of which each image blends its nearest few.
+
+    An image has one attention, from ψ of its whole input map, so one blended filter slides over
+    all of it. With `keys_per_neuron`, each output channel has its own attention.
+
+    Parameters
+    ----------
+    in_channels, out_channels, kernel_size, ..., device, dtype
+        As in `nn.Conv2d`.
+    projection : default Resize(4, 4)
+        ψ, as in `MemoryLinear`. A callable gets (images, channels, height, width).
+    input_size : (height, width), optional
+        Needed only if the size of ψ's output depends on it, as that of "identity" does.
+    **options
+        Those of `MemoryLinear`. Uses and ages count images.
+
+    Examples
+    --------
+    >>> MemoryConv2d(3, 16, 3, padding=1, n_units=4)(torch.randn(8, 3, 32, 32)).shape
+    torch.Size([8, 16, 32, 32])
+    """
+
+    kernel_size: tuple[int, int]
+    stride: tuple[int, int]
+    padding: tuple[int, int] | str
+    dilation: tuple[int, int]
+    groups: int
+    padding_mode: str
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: Any = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        projection: str | Projection = _FOUR_BY_FOUR,
+        input_size: Size | None = None,
+        **options: Any,
+    ) -> None:
+        channels = (
+            check_count("in_channels", in_channels),
+            check_count("out_channels", out_channels),
+        )
+        classic = nn.Conv2d(
+            *channels,
+            kernel_size,
+            stride,
+            padding,
+            dilation,
+            groups,
+            bias,
+            padding_mode,
+            "meta",
+            dtype,
+        )
+        shapes = [(channels[0], *size) for size in _sizes_to_probe(input_size)]
+        super().__init__(classic, device, projection, shapes, options)
+        for name in _GEOMETRY:
+            setattr(self, name, getattr(classic, name))
+        self._margins = classic._reversed_padding_repeated_twice
+
+    @property
+    def in_channels(self) -> int:
+        return self.weight.shape[2] * self.groups
+
+    @property
+    def out_channels(self) -> int:
+        return self.weight.shape[1]
+
+    @classmethod
+    def from_conv2d(cls, conv: nn.Conv2d, **options: Any) -> Self:
+        """Return a layer whose output starts equal to that of `conv`."""
+        if not isinstance(conv, nn.Conv2d):
+            raise MemheadError(f"from_conv2d takes an nn.Conv2d, not {type(conv).__name__}.")
+        layer = cls(
+            conv.in_channels,
+            conv.out_channels,
+            bias=conv.bias is not None,
+            device=conv.weight.device,
+            dtype=conv.weight.dtype,
+            **{name: getattr(conv, name) for name in _GEOMETRY},
+            **options,
+        )
+        _state.copy_classic(layer, conv)
+        return layer
+
+    def extra_repr(self) -> str:
+        geometry = ", ".join(f"{name}={getattr(self, name)!r}" for name in _GEOMETRY)
+        return f"{self.in_channels}, {self.out_channels}, {geometry}, {super().extra_repr()}"
+
+    def _check_input(self, input: Tensor) -> None:
+        if input.ndim not in (3, 4) or input.shape[-3] != self.in_channels:
+            raise MemheadError(
+                f"This layer takes inputs of shape (images, {self.in_channels}, height, width), "
+                f"not {tuple(input.shape)}. Put the channels second, or change in_channels."
+            )
+
+    def _output(self, input: Tensor, learn: bool) -> Tensor:
+        images = input if input.ndim == 4 else input[None]
+        learning, resting = self._attention(images, learn).spread(self.settings.n_units)
+        filters = _blend(learning, resting, self.weight)
+        biases = None if self.bias is None else _blend(learning, resting, self.bias)
+        maps = self._convolve(images, filters, biases)
+        return maps if input.ndim == 4 else maps[0]
+
+    def _convolve(self, images: Tensor, filters: Tensor, biases: Tensor | None) -> Tensor:
+        """Convolve each image with its own filters, as one group of one large convolution."""
+        padding, count = self.padding, images.shape[0]
+        if self.padding_mode != "zeros":
+            images, padding = functional.pad(images, self._margins, self.padding_mode), (0, 0)
+        if count == 0:
+            return functional.conv2d(
+                images, self.weight[0], None, self.stride, padding, self.dilation, self.groups
+            )
+        maps = functional.conv2d(
+            images.flatten(0, 1)[None],
+            filters.flatten(0, 1),
+            None if biases is None else biases.flatten(),
+            self.stride,
+            padding,
+            self.dilation,
+            count * self.groups,
+        )
+        return maps.view(count, self.out_channels, *maps.shape[2:])
+
+
+def _blend(learning: Tensor, resting: Tensor, memory: Tensor) -> Tensor:
+    """Eq. 3, from (b, s, m) shares and an (m, n, ...) memory, as (b, n, ...).
+
+    A filter is used at every position, so here blending first is far cheaper than δ convolutions.
+    """
+    by_set = memory.reshape(len(memory), learning.shape[1], -1)
+    shares = torch.cat([learning, resting], dim=2).to(memory.dtype)
+    blended = torch.einsum("bsm,msw->bsw", shares, torch.cat([by_set, by_set.detach()]))
+    return blended.reshape(shares.shape[0], *memory.shape[1:])
+
+
+def _sizes_to_probe(input_size: Any) -> list[tuple[int, ...]]:
+    """Two unlike sizes, if none is given, show whether ψ's output depends on the size."""
+    if input_size is None:
+        return [(32, 32), (64, 96)]
+    sides = input_size if isinstance(input_size, tuple | list) else (input_size, input_size)
+    if len(sides) != 2:
+        raise MemheadError(f"input_size must be (height, width), not {input_size!r}.")
+    return [tuple(check_count("A side of input_size", side) for side in sides)]

@@ -1,0 +1,202 @@
+"""What `MemoryLinear` and `MemoryConv2d` share: their state, and the way to an attention."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from memhead.errors import MemheadError
+from memhead.nn import _keys, _runtime, _state
+from memhead.nn._projections import Projection, project, resolve_projection
+from memhead.nn._settings import LayerSettings, check_count, parse_options
+
+
+class MemoryLayer(nn.Module):
+    """m units, each a key and a copy of a classic layer's weight and bias.
+
+    `weight` is (m, n, ...) and `bias` is (m, n). `keys` is (m, ũ), and `uses` and `ages` are
+    (m,); with `keys_per_neuron`, those three have n as one more leading dimension.
+    """
+
+    weight: nn.Parameter
+    bias: nn.Parameter | None
+    keys: Tensor
+    uses: Tensor
+    ages: Tensor
+
+    def __init__(
+        self,
+        classic: nn.Linear | nn.Conv2d,
+        device: torch.device | str | None,
+        projection: str | Projection,
+        input_shapes: Sequence[tuple[int, ...]],
+        options: Mapping[str, Any],
+    ) -> None:
+        """`classic` lends its shapes and dtype. ψ must give one width for all `input_shapes`."""
+        super().__init__()
+        self.settings = settings = parse_options(LayerSettings, options)
+        if settings.keys_by_gradient and settings.attended == 1:
+            warnings.warn(
+                "With one attended unit the attention is always 1, so keys_by_gradient gives the "
+                "keys no gradient. Raise top_k.",
+                stacklevel=3,
+            )
+        m, shape = settings.n_units, classic.weight.shape
+        self.weight = nn.Parameter(
+            torch.empty(m, *shape, device=device, dtype=classic.weight.dtype)
+        )
+        has_bias = classic.bias is not None
+        bias = nn.Parameter(self.weight.new_empty(m, shape[0])) if has_bias else None
+        self.register_parameter("bias", bias)
+
+        self.projection = resolve_projection(projection)
+        if isinstance(self.projection, nn.Module):
+            self.projection.to(self.weight)
+        units = (shape[0], m) if settings.keys_per_neuron else (m,)
+        keys = self.weight.new_empty(*units, self._key_width(input_shapes))
+        if settings.keys_by_gradient:
+            self.keys = nn.Parameter(keys)
+        else:
+            self.register_buffer("keys", keys.to(_matching_dtype(keys)))
+        self.register_buffer("uses", keys.new_empty(units, dtype=torch.int64))
+        self.register_buffer("ages", keys.new_empty(units, dtype=torch.int64))
+        self._last_lesson: tuple[Tensor, Tensor] | None = None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw each memory as PyTorch draws the classic layer, and make every key weak."""
+        _state.reset(self)
+
+    def add_outputs(self, count: int, optimizer: torch.optim.Optimizer | None = None) -> None:
+        """Append `count` outputs to every memory. The earlier outputs do not change.
+
+        The parameters grow in place, so an optimiser goes on training them. Pass it if it keeps
+        state (momentum, Adam), and that grows too.
+        """
+        _state.grow(self, check_count("count", count), optimizer)
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input(input)
+        if not self.training:
+            return self._output(input, learn=False)
+        if torch.compiler.is_exporting():
+            raise MemheadError("A memory layer learns in training mode. Call eval() to export it.")
+        output: Tensor = self._learning_output(input)
+        return output
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if isinstance(self.projection, nn.Module):
+            self.projection.eval()
+        return self
+
+    def extra_repr(self) -> str:
+        usual = vars(LayerSettings()) | {"n_units": None, "top_k": None}
+        shown = [f"{k}={v!r}" for k, v in vars(self.settings).items() if v != usual[k]]
+        if not isinstance(self.projection, nn.Module):
+            shown.append(f"projection={getattr(self.projection, '__name__', self.projection)}")
+        return ", ".join([f"bias={self.bias is not None}", *shown])
+
+    def _check_input(self, input: Tensor) -> None:
+        raise NotImplementedError
+
+    def _output(self, input: Tensor, learn: bool) -> Tensor:
+        raise NotImplementedError
+
+    # Whether a unit is scrambled, whether this is checkpointing's second run, and how many rows
+    # the other replicas have are known only as it runs, so a traced graph would get them wrong.
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _learning_output(self, input: Tensor) -> Tensor:
+        return self._output(input, learn=True)
+
+    def _attention(self, batch: Tensor, learn: bool) -> _keys.Attention:
+        """Attend, after a step of Algorithm 2 if `learn`. No gradient reaches `batch` this way."""
+        # Matching in bfloat16 changes many of the winners.
+        with _runtime.without_autocast(self.weight):
+            queries = self._queries(batch.detach())
+            repeating = learn and _runtime.is_recomputing()
+            winners = self._learn(queries) if learn and not repeating else None
+            matches = _keys.similarities(queries, self._key_sets().to(queries), self.settings)
+            if winners is not None:
+                self._last_lesson = (matches.detach().amax(dim=-1), winners)
+            elif repeating and not self.settings.keys_by_gradient:
+                winners = self._recall_winners(matches)
+            return _keys.attend(matches, winners, self.settings)
+
+    def _queries(self, batch: Tensor) -> Tensor:
+        queries = project(self.projection, batch.to(self.weight.dtype))
+        if queries.shape[1] != self.keys.shape[-1]:
+            raise MemheadError(
+                f"The keys have {self.keys.shape[-1]} values, but the projection made "
+                f"{queries.shape[1]} from an input of shape {tuple(batch.shape[1:])}. Keep inputs "
+                "to one size, or use a projection that resizes, such as Resize(4, 4)."
+            )
+        return queries.detach().to(_matching_dtype(self.keys))
+
+    def _key_sets(self) -> Tensor:
+        return self.keys.view(-1, *self.keys.shape[-2:])
+
+    def _recall_winners(self, matches: Tensor) -> Tensor:
+        """The last lesson's winners, if `matches` show that this is its batch."""
+        if self._last_lesson is not None:
+            then, winners = self._last_lesson
+            now = matches.amax(dim=-1)
+            if then.shape == now.shape and torch.allclose(then, now, rtol=1e-4):
+                return winners
+        raise MemheadError(
+            "Activation checkpointing is repeating a call of a memory layer that has learned "
+            "from another batch since, so its gradient would be wrong. Call backward() after "
+            "each forward pass, or keep the layer outside the checkpoint."
+        )
+
+    @torch.no_grad()
+    def _learn(self, own_queries: Tensor) -> Tensor:
+        """Update keys and counters from all the replicas' rows, and return our own winners."""
+        queries, own = _runtime.gather_replicas(own_queries)
+        keys = self._key_sets()
+        if not len(queries):
+            return self.uses.new_empty(0, len(keys))
+        # One NaN would spread to a key, and from there to every later output.
+        if not queries.sum().isfinite():
+            raise MemheadError(
+                "A memory layer was given NaN or infinity in training, and learned nothing from "
+                "this batch. Check the data, or lower the learning rate of the layers before it."
+            )
+        uses, ages = self.uses.view(keys.shape[:2]), self.ages.view(keys.shape[:2])
+        winners, takeover = _keys.learn_keys(queries, keys.to(queries), uses, ages, self.settings)
+        if takeover is not None:
+            _state.warm_start(self, takeover)
+        return winners[own]
+
+    @torch.no_grad()
+    def _key_width(self, input_shapes: Sequence[tuple[int, ...]]) -> int:
+        probes = [self.weight.new_zeros(2, *shape) for shape in input_shapes]
+        widths = {project(self.projection, probe).shape[1] for probe in probes}
+        if len(widths) > 1:
+            raise MemheadError(
+                "With this projection, the size of a key depends on the size of the input. Pass "
+                "input_size=(height, width), or use a projection such as Resize(4, 4)."
+            )
+        return widths.pop()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Keep keys in float32 through `.half()` and the like: a step of Eq. 5 would round away."""
+        before = self.keys
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        if not self.settings.keys_by_gradient and self.keys.dtype != _matching_dtype(self.keys):
+            self.keys = before.to(self.keys.device, torch.float32)
+        return self
+
+    def _load_from_state_dict(
+        self, state_dict: Mapping[str, Any], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        _state.grow_to_fit(self, state_dict.get(prefix + "weight"))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _matching_dtype(keys: Tensor) -> torch.dtype:
+    return torch.promote_types(keys.dtype, torch.float32)

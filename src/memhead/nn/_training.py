@@ -1,0 +1,106 @@
+"""One task's training: a new head at the full rate, over a backbone that learns slowly."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from memhead.errors import MemheadError
+from memhead.heads.settings import settle_number
+from memhead.nn._optimizers import protect_idle_units
+from memhead.nn._runtime import evaluating
+from memhead.nn._settings import check_flag
+
+_log = logging.getLogger("memhead")
+
+
+@dataclass(frozen=True)
+class LearnerSettings:
+    """`SlowLearner` describes each field."""
+
+    epochs: int = 20
+    batch_size: int = 128
+    learning_rate: float = 0.01
+    backbone_factor: float = 0.01
+    backbone_clip: float | None = None
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    align: bool = True
+    seed: int = 0
+    workers: int = 0
+
+    def __post_init__(self) -> None:
+        for name, least in {"epochs": 1, "batch_size": 1, "seed": 0, "workers": 0}.items():
+            settle_number(self, name, int, least)
+        for name in ("backbone_factor", "momentum", "weight_decay"):
+            settle_number(self, name, float, 0)
+        settle_number(self, "learning_rate", float, 0, above=True)
+        if self.backbone_clip is not None:
+            settle_number(self, "backbone_clip", float, 0, above=True)
+        check_flag("align", self.align)
+
+
+def features_of(backbone: nn.Module, inputs: Tensor, like: Tensor) -> Tensor:
+    """Return (inputs, width), on the device and in the dtype of `like`."""
+    dtype = like.dtype if inputs.is_floating_point() else inputs.dtype
+    features = backbone(inputs.to(like.device, dtype))
+    if not isinstance(features, Tensor) or features.ndim < 2:
+        raise MemheadError(
+            "A backbone must return one tensor, with a row of features for each input. Wrap it "
+            "in a module that does, or give a pretrained model by its name."
+        )
+    return features.flatten(1).to(like.dtype)
+
+
+def train_task(
+    backbone: nn.Module,
+    head: nn.Module,
+    epoch: Callable[[], Iterable[tuple[Tensor, Tensor]]],
+    settings: LearnerSettings,
+) -> None:
+    """Each call of `epoch` gives batches of inputs with the numbers of their outputs in `head`."""
+    network = nn.ModuleList([backbone, head])
+    like, is_frozen = next(head.parameters()), settings.backbone_factor == 0
+    rates: list[dict[str, Any]] = [
+        {"params": head.parameters()},
+        {"params": backbone.parameters(), "lr": settings.learning_rate * settings.backbone_factor},
+    ]
+    sgd = torch.optim.SGD(
+        rates, settings.learning_rate, settings.momentum, weight_decay=settings.weight_decay
+    )
+    optimizer = protect_idle_units(sgd, network)
+    optimizer.zero_grad()
+    with evaluating(network):
+        head.train()
+        backbone.train(not is_frozen)
+        # Running statistics ignore the learning rate: they would follow each task at full speed.
+        for module in backbone.modules():
+            if isinstance(module, _BatchNorm):
+                module.eval()
+        for number in range(1, settings.epochs + 1):
+            losses = []
+            for inputs, targets in epoch():
+                with torch.set_grad_enabled(not is_frozen):
+                    features = features_of(backbone, inputs, like)
+                loss = functional.cross_entropy(head(features), targets.to(like.device))
+                if not loss.isfinite():
+                    raise MemheadError(
+                        "The loss is no longer finite. Check the inputs for NaN, or lower "
+                        "learning_rate."
+                    )
+                torch.autograd.backward(loss)
+                if settings.backbone_clip is not None and not is_frozen:
+                    nn.utils.clip_grad_norm_(backbone.parameters(), settings.backbone_clip)
+                optimizer.step()
+                optimizer.zero_grad()
+                losses.append(loss.item())
+            _log.info(
+                "Epoch %d of %d: loss %.4f", number, settings.epochs, sum(losses) / len(losses)
+            )
