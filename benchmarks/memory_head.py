@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmarks.measuring import data_folder, features, print_table, side_by_side
+from benchmarks.measuring import data_folder, features, print_table, seconds, side_by_side
 from memhead import MemoryHeadClassifier
 from memhead.heads.jit import kernel
 
@@ -84,12 +83,8 @@ def main() -> None:
     torch.set_num_threads(1)  # Two threads are slower on rows this small.
     X, y = features(data / "features/banking77/train.npz")
     test = features(data / "features/banking77/test.npz")
-    rows = []
-    for units in (1, 25, 256, 1024):
-        heads = (MemoryHeadClassifier(units, random_state=seed) for seed in range(3))
-        scores = [100 * head.fit(X, y).score(*test) for head in heads]
-        rows.append((units, f"{statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f}"))
-    print_table(("Units", "Banking77 accuracy, %"), rows)
+    scores = {m: MemoryHeadClassifier(m).fit(X, y).score(*test) for m in (1, 25, 256, 1024)}
+    print_table(("Units", "Banking77 accuracy"), [(m, f"{it:.1%}") for m, it in scores.items()])
 
     wide = MemoryHeadClassifier(25, top_k=5)
     flat = MemoryHeadClassifier(8, top_k=2, similarity="rbf", rbf_width=0.3)
@@ -100,21 +95,24 @@ def main() -> None:
         "MODES": (flat, *features(data / "plane/modes-cdi/train.npz")),
         "MOONS": (flat, *features(data / "plane/moons-cdi/train.npz")),
     }
+    pytorch_loop(X[:50], np.zeros(50, np.int64), wide.get_params())  # Its first call is slow.
     rows = []
     for name, (head, vectors, labels) in streams.items():
         slots, options = in_order_of_arrival(labels), head.get_params()
-        loop = partial(pytorch_loop, vectors, slots, options)
-        ours = partial(head.fit, vectors, labels)
-        times = side_by_side({"loop": loop, "ours": ours, "again": ours, "more": ours}, rounds=2)
-        ours_time = min(times["ours"], times["again"], times["more"])
+        (ours_time,) = side_by_side({name: partial(head.fit, vectors, labels)}).values()
+        loop_time = seconds(partial(pytorch_loop, vectors, slots, options))
         share = "–"
         if head is wide:
-            # Each row reads every key, and the live classes of δ memories.
-            values = (25 + 5 * (np.maximum.accumulate(slots) + 1)) * vectors.shape[1]
-            reached, best = 4 * values.sum() / ours_time, read_bandwidth(int(4 * values.mean()))
+            # A row reads every key and the live classes of δ memories, then rewrites one memory.
+            memory = 4 * vectors.shape[1] * (np.maximum.accumulate(slots) + 1)
+            touched = 4 * vectors.shape[1] * 25 + 5 * memory
+            reached, best = (
+                (touched + 2 * memory).sum() / ours_time,
+                read_bandwidth(int(touched.mean())),
+            )
             share = f"{reached / 1e9:.0f} of {best / 1e9:.0f} GB/s ({reached / best:.0%})"
-        rates = (f"{len(labels) / time:,.0f}" for time in (ours_time, times["loop"]))
-        rows.append((name, *rates, f"{times['loop'] / ours_time:.0f}×", share))
+        rates = (f"{len(labels) / time:,.0f}" for time in (ours_time, loop_time))
+        rows.append((name, *rates, f"{loop_time / ours_time:.0f}×", share))
     print_table(("Stream", "memhead, rows/s", "PyTorch, rows/s", "Ratio", "Cache bandwidth"), rows)
 
 

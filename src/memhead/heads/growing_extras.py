@@ -31,7 +31,7 @@ class GrowingHead(growing.GrowingHead):
         self._change(classes | {new: joined}, sorted([*classes, new]))
 
     def restate(self, label: Label, features: Sequence[int], values: Floats) -> None:
-        """Become the head whose rows of `label` all had these values, in features constant so far."""
+        """Give all past rows of `label` these values, in features that were constant so far."""
         origin = self._classes[label].origin.copy()
         origin[features] = values
         restated = self._classes[label]._replace(origin=origin)

@@ -122,28 +122,24 @@ def _softmax(values: Array, count: int, sharpness: float) -> None:
 
 
 @kernel
-def _add_output(
-    output: Array, share: float, weights: Array, biases: Array, x: Array, n_classes: int
-) -> None:
-    """Add one unit's part of Eq. 2, α(Mφ). The blended weights of Eq. 3 are never built."""
-    # Four classes at a time share each load of x, and keep four streams from the cache busy.
-    blocked = n_classes - n_classes % 4
+def _products(out: Array, matrices: Array, which: int, count: int, rows: Array, row: int) -> None:
+    """Multiply the first `count` rows of `matrices[which]` by `rows[row]`."""
+    # Four at a time share each load of x, and keep four streams from the cache busy. Indices are
+    # passed in place of views, which would each cost two atomic counts of references.
+    blocked = count - count % 4
     for c in range(0, blocked, 4):
         first = second = third = fourth = _ZERO
-        for i in range(len(x)):
-            first += weights[c, i] * x[i]
-            second += weights[c + 1, i] * x[i]
-            third += weights[c + 2, i] * x[i]
-            fourth += weights[c + 3, i] * x[i]
-        output[c] += share * (first + biases[c])
-        output[c + 1] += share * (second + biases[c + 1])
-        output[c + 2] += share * (third + biases[c + 2])
-        output[c + 3] += share * (fourth + biases[c + 3])
-    for c in range(blocked, n_classes):
+        for i in range(rows.shape[1]):
+            first += matrices[which, c, i] * rows[row, i]
+            second += matrices[which, c + 1, i] * rows[row, i]
+            third += matrices[which, c + 2, i] * rows[row, i]
+            fourth += matrices[which, c + 3, i] * rows[row, i]
+        out[c], out[c + 1], out[c + 2], out[c + 3] = first, second, third, fourth
+    for c in range(blocked, count):
         total = _ZERO
-        for i in range(len(x)):
-            total += weights[c, i] * x[i]
-        output[c] += share * (total + biases[c])
+        for i in range(rows.shape[1]):
+            total += matrices[which, c, i] * rows[row, i]
+        out[c] = total
 
 
 @kernel
@@ -195,6 +191,9 @@ def learn_stream(
     moved = np.empty(largest_batch, np.int64)  # The distinct winners.
     top = np.empty(rules.top_k, np.int64)
     attention = np.empty(rules.top_k, np.float64)
+    products = np.empty(max(n_units, weights.shape[1]), np.float32)
+    key_matrix = keys.reshape(1, n_units, width)
+    product_scale = 1 / math.sqrt(width) if rules.similarity == DOT else 1.0
 
     for start in range(0, len(rows), rules.batch_size):
         size = min(rules.batch_size, len(rows) - start)
@@ -205,9 +204,15 @@ def learn_stream(
                 queries[h, i] = rows[start + h, i]
             if rules.similarity == COSINE:
                 _to_unit_length(queries, h)
+            if rules.similarity == RBF:
+                for unit in range(n_units):
+                    matches[h, unit] = _similarity(queries, h, keys, unit, rules)
+            else:
+                _products(products, key_matrix, np.int64(0), n_units, queries, h)
+                for unit in range(n_units):
+                    matches[h, unit] = products[unit] * product_scale
             winner = 0
             for unit in range(n_units):
-                matches[h, unit] = _similarity(queries, h, keys, unit, rules)
                 if matches[h, unit] > matches[h, winner]:
                     winner = unit
             winners[h] = winner
@@ -259,12 +264,15 @@ def learn_stream(
         # Cross-entropy: ∂loss/∂M† = α†(softmax(output) − target)φᵀ, averaged over the batch.
         for h in range(size):
             _attend(matches, h, top, attention, rules.sharpness)
-            gradient, x = gradients[h], rows[start + h]
+            gradient = gradients[h]
             for c in range(n_classes):
                 gradient[c] = 0.0
             winner_share = 0.0
             for j in range(len(top)):
-                _add_output(gradient, attention[j], weights[top[j]], biases[top[j]], x, n_classes)
+                # Eq. 2 as Σ αⱼ(Mⱼφ): the blended weights of Eq. 3 are never built.
+                _products(products, weights, top[j], n_classes, rows, start + h)
+                for c in range(n_classes):
+                    gradient[c] += attention[j] * (products[c] + biases[top[j], c])
                 if top[j] == winners[h]:
                     winner_share = attention[j]
             # A softmax of one class has no gradient, so a first class that came alone would never
