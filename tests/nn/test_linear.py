@@ -1,6 +1,7 @@
 """MemoryLinear's mathematics and options."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -51,6 +52,21 @@ def test_gradient_check_of_the_input_holds_only_while_the_attention_stands_still
     assert torch.autograd.gradcheck(still, rows)
     moving = MemoryLinear(3, 2, n_units=4, top_k=3).double().eval()
     assert not torch.autograd.gradcheck(moving, rows, raise_exception=False)
+
+
+@pytest.mark.parametrize("options", ABLATIONS, ids=str)
+def test_second_derivatives_are_those_of_blended_weights(options):
+    layer = MemoryLinear(4, 4, n_units=7, top_k=3, **options).double().eval()
+    rows = torch.randn(9, 4).double()
+
+    def gradient_penalty(run, inputs):
+        wrt = [inputs, *layer.parameters()]
+        gradients = torch.autograd.grad(run(run(inputs).tanh()).sum(), wrt, create_graph=True)
+        return sum(gradient.square().sum() for gradient in gradients)
+
+    found = with_gradients(layer, rows, partial(gradient_penalty, layer))
+    expected = with_gradients(layer, rows, partial(gradient_penalty, partial(plain.output, layer)))
+    assert_close(found, expected)
 
 
 @pytest.mark.parametrize(("winner_only", "learners"), [(True, 1), (False, 3)])
@@ -159,10 +175,18 @@ def test_from_linear_keeps_the_output(bias):
     assert_close(layer.eval()(rows), linear(rows))
 
 
-def test_a_batch_with_nan_is_refused_before_it_reaches_the_keys():
-    layer, rows = MemoryLinear(6, 4), torch.randn(3, 6)
-    before, rows[1, 2] = snapshot(layer), torch.nan
-    with pytest.raises(MemheadError, match="NaN or infinity"):
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (torch.ones(3, 6).fill_diagonal_(torch.nan), "NaN or infinity"),
+        (torch.ones(3, 6).double(), "the input is torch.float64"),
+        (torch.ones(3, 6).numpy(), "not ndarray"),
+    ],
+)
+def test_a_bad_batch_is_refused_before_it_reaches_the_keys(rows, message):
+    layer = MemoryLinear(6, 4)
+    before = snapshot(layer)
+    with pytest.raises(MemheadError, match=message):
         layer(rows)
     assert_same(layer.state_dict(), before)
 

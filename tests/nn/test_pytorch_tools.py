@@ -49,6 +49,20 @@ def test_to_dtype_keeps_counters_whole_and_keys_exact(dtype):
     assert network[3].uses.dtype == network[3].ages.dtype == torch.int64
 
 
+def test_a_network_can_be_put_channels_last():
+    network, batch, last = stack().eval(), pictures(), {"memory_format": torch.channels_last}
+    expected = network(batch)
+    assert_close(network.to(**last)(batch.to(**last)), expected)
+
+
+def test_a_transformer_s_fused_inference_does_not_bypass_the_layer():
+    encoder = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder.linear1, tokens = MemoryLinear(8, 16), torch.randn(2, 5, 8)
+    expected = encoder.eval()(tokens)
+    with torch.no_grad():
+        assert_close(encoder(tokens), expected)
+
+
 def test_to_device_takes_all_the_state_along():
     network = stack().to("meta")
     assert {tensor.device.type for tensor in network.state_dict().values()} == {"meta"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
 import torch
@@ -119,7 +120,13 @@ class MemoryConv2d(MemoryLayer):
         geometry = ", ".join(f"{name}={getattr(self, name)!r}" for name in _GEOMETRY)
         return f"{self.in_channels}, {self.out_channels}, {geometry}, {super().extra_repr()}"
 
-    def _check_input(self, input: Tensor) -> None:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Let `.to(memory_format=torch.channels_last)` pass: it refuses a 5-D tensor."""
+        return super()._apply(
+            lambda t: fn(t.detach().flatten(2)).view(t.shape) if t.ndim == 5 else fn(t), recurse
+        )
+
+    def _check_shape(self, input: Tensor) -> None:
         if input.ndim not in (3, 4) or input.shape[-3] != self.in_channels:
             raise MemheadError(
                 f"This layer takes inputs of shape (images, {self.in_channels}, height, width), "

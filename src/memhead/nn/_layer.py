@@ -65,6 +65,7 @@ class MemoryLayer(nn.Module):
         self.register_buffer("uses", keys.new_empty(units, dtype=torch.int64))
         self.register_buffer("ages", keys.new_empty(units, dtype=torch.int64))
         self._last_lesson: tuple[Tensor, Tensor] | None = None
+        self.register_forward_pre_hook(_forbid_fusing)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -80,7 +81,8 @@ class MemoryLayer(nn.Module):
         _state.grow(self, check_count("count", count), optimizer)
 
     def forward(self, input: Tensor) -> Tensor:
-        self._check_input(input)
+        self._check_type(input)
+        self._check_shape(input)
         if not self.training:
             return self._output(input, learn=False)
         if torch.compiler.is_exporting():
@@ -101,7 +103,20 @@ class MemoryLayer(nn.Module):
             shown.append(f"projection={getattr(self.projection, '__name__', self.projection)}")
         return ", ".join([f"bias={self.bias is not None}", *shown])
 
-    def _check_input(self, input: Tensor) -> None:
+    def _check_type(self, input: object) -> None:
+        """The products would refuse it too, but only after the keys had learned from it."""
+        if not isinstance(input, Tensor):
+            raise MemheadError(
+                f"This layer takes a tensor, not {type(input).__name__}. Use torch.tensor()."
+            )
+        given, own = (_runtime.autocast_dtype(t) or t.dtype for t in (input, self.weight))
+        if given != own or not input.is_floating_point():
+            raise MemheadError(
+                f"This layer's weights are {self.weight.dtype}, but the input is {input.dtype}. "
+                "Convert one of them with .to()."
+            )
+
+    def _check_shape(self, input: Tensor) -> None:
         raise NotImplementedError
 
     def _output(self, input: Tensor, learn: bool) -> Tensor:
@@ -196,6 +211,10 @@ class MemoryLayer(nn.Module):
     ) -> None:
         _state.grow_to_fit(self, state_dict.get(prefix + "weight"))
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _forbid_fusing(layer: nn.Module, inputs: object) -> None:
+    """In inference, `nn.TransformerEncoderLayer` bypasses a layer unless it has a hook."""
 
 
 def _matching_dtype(keys: Tensor) -> torch.dtype:

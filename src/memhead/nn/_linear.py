@@ -120,7 +120,7 @@ class MemoryLinear(MemoryLayer):
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, {super().extra_repr()}"
 
-    def _check_input(self, input: Tensor) -> None:
+    def _check_shape(self, input: Tensor) -> None:
         if input.ndim == 0 or input.shape[-1] != self.in_features:
             raise MemheadError(
                 f"This layer takes inputs of shape (..., {self.in_features}), not "

@@ -49,18 +49,19 @@ def _through_all_units(
     rows: Tensor, weight: Tensor, bias: Tensor | None, attention: Attention
 ) -> Tensor:
     """Fixed shapes, at m/δ times the products. Keys for each neuron cost as much to match."""
-
-    def weighted(shares: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        outputs = torch.unflatten(rows @ weight.flatten(0, 1).T, 1, weight.shape[:2])
-        if bias is not None:
-            outputs = outputs + bias
-        return (shares.to(rows.dtype).transpose(1, 2) * outputs).sum(dim=1)
-
-    learning, resting = attention.spread(len(weight))
+    learning, resting = (shares.to(rows.dtype).mT for shares in attention.spread(len(weight)))
+    outputs = _all_outputs(rows, weight, bias)
     if torch.compiler.is_exporting() or not torch.is_grad_enabled():
-        return weighted(learning + resting, weight, bias)
-    fixed_bias = None if bias is None else bias.detach()
-    return weighted(learning, weight, bias) + weighted(resting, weight.detach(), fixed_bias)
+        return ((learning + resting) * outputs).sum(dim=1)
+    return (learning * outputs + resting * _all_outputs(rows, weight, bias, fixed=True)).sum(dim=1)
+
+
+def _all_outputs(rows: Tensor, weight: Tensor, bias: Tensor | None, fixed: bool = False) -> Tensor:
+    """Return Mⱼφ + bⱼ as (b, m, n). If `fixed`, the memories get no gradient from it."""
+    if fixed:
+        weight, bias = weight.detach(), None if bias is None else bias.detach()
+    outputs = torch.unflatten(rows @ weight.flatten(0, 1).T, 1, weight.shape[:2])
+    return outputs if bias is None else outputs + bias
 
 
 class _Groups(NamedTuple):
@@ -120,14 +121,16 @@ class _Grouped(torch.autograd.Function):
     ) -> Tensor:
         groups = _Groups.of(units)
         # The alias keeps this storage, should a scramble give the parameter another.
-        ctx.save_for_backward(rows, weight.detach(), learns, *groups)
+        ctx.save_for_backward(rows, weight, bias, weight.detach(), learns, *groups)
         return _unit_outputs(rows, weight, bias, groups)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        rows, weight, learns, *grouping = ctx.saved_tensors
+        rows, live_weight, bias, weight, learns, *grouping = ctx.saved_tensors
         groups = _Groups(*grouping)
+        if torch.is_grad_enabled():
+            inputs, units = (rows, live_weight, bias), groups.units[groups.places]
+            return *_gradients_with_a_graph(gradient, inputs, units, learns), None, None
         gradient = gradient.flatten(0, 1).index_select(0, groups.order)
         gradient = functional.hardshrink(gradient, _LEAST_GRADIENT)
         (learning,) = torch.where(learns.flatten()[groups.order])
@@ -142,6 +145,23 @@ class _Grouped(torch.autograd.Function):
             if ctx.needs_input_grad[2]:
                 of_bias = weight.new_zeros(weight.shape[:2]).index_add_(0, units, learned)
         return of_rows, of_weight, of_bias, None, None
+
+
+def _gradients_with_a_graph(
+    gradient: Tensor, inputs: tuple[Tensor, Tensor, Tensor | None], units: Tensor, learns: Tensor
+) -> list[Tensor | None]:
+    """For `create_graph=True`: the same gradients, from operations that autograd can follow."""
+    rows, weight, bias = inputs
+    # Views keep out the paths by which the weights made `rows`, if the layer is used twice.
+    inputs = (rows[:], weight[:], None if bias is None else bias[:])
+    live, fixed = (
+        _all_outputs(*inputs, fixed).take_along_dim(units[..., None], dim=1)
+        for fixed in (False, True)
+    )
+    outputs = torch.where(learns[..., None], live, fixed)
+    wanted = {i: t for i, t in enumerate(inputs) if t is not None and t.requires_grad}
+    found = torch.autograd.grad(outputs, list(wanted.values()), gradient, create_graph=True)
+    return [dict(zip(wanted, found, strict=True)).get(i) for i in range(len(inputs))]
 
 
 def _rows_gradient(gradient: Tensor, weight: Tensor, groups: _Groups) -> Tensor:
