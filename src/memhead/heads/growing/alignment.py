@@ -6,108 +6,188 @@ learns that. It reads the units alone, so it can be made again after any change.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
+from memhead.heads.growing.confidence import (
+    default_curve,
+    levels_of,
+    outcomes_of,
+    posterior_mean,
+    refit_sharpness,
+)
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
-from memhead.heads.growing.scaling import Scaling
+from memhead.heads.growing.kriging import small_class_factor
+from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout
+from memhead.heads.growing.rehearsal import Rehearsal, rehearse
 from memhead.heads.growing.settings import Constants
-from memhead.heads.growing.units import ClassUnits
 
-_CENTRES_AT_ONCE = 512
+_REHEARSED_KEYS = 1024
 _MOST_TRUSTED_ROWS = 16
 """A key of more rows is trusted no further, which keeps the weights small enough for float16."""
+_LARGEST_BOOST = 3.0
 
 
 class Alignment(NamedTuple):
     """A row's scores are Σⱼ weightsⱼ / (1 + ‖x − centreⱼ‖² / kernel_width)."""
 
     centres: NDArray[np.int64]
-    """Which units are centres, counting through all classes in order."""
+    """Which units are centres, counting through all classes in order. There may be none."""
     weights: NDArray[np.float16]
     """Shape (centres, classes)."""
+    score_weight: float
+    """A class's energy is lowered by this times its score."""
+    usual_score: float
+    """The score of a known row that lies at the edge of its class."""
+    log_sharpness: float
+    """For the curve that turns those energies into probabilities."""
 
 
-def fit_alignment(
-    classes: Sequence[ClassUnits], scaling: Scaling, constants: Constants, dtype: np.dtype[Any]
-) -> Alignment:
-    """Solve (K + ridge/√n)·weights = labels, less their mean, for the kernel K of the centres."""
-    from scipy.linalg import cho_factor, cho_solve  # Slow to import, and only needed here.
-
-    centres = _choose_centres(classes, constants.most_centres)
+def fit_alignment(readout: Readout) -> Alignment:
+    """Fit the regression. A rehearsal sets its ridge, its say, and the confidence."""
+    constants, classes = readout.constants, readout.classes
+    centres = _choose_centres(readout)
     if len(classes) == 1 or not len(centres):
-        return Alignment(centres[:0], np.zeros((0, len(classes)), np.float16))
-    points = _centre_keys(classes, scaling, centres, dtype)
-    queries, targets = as_queries(points), as_targets(points)
-    system = np.empty((len(centres), len(centres)), np.float32)
-    for start in range(0, len(centres), _CENTRES_AT_ONCE):
-        end = start + _CENTRES_AT_ONCE
-        # The factorisation reads one triangle only.
-        system[start:end, :end] = _kernel(queries[start:end], targets[:end], constants)
-    counts = np.concatenate([units.counts for units in classes])[centres]
-    np.fill_diagonal(system, 1 + constants.ridge / np.sqrt(np.minimum(counts, _MOST_TRUSTED_ROWS)))
+        return Alignment(centres[:0], np.zeros((0, len(classes)), np.float16), 0.0, 0.0, 0.0)
+    rehearsal = rehearse(readout, _REHEARSED_KEYS)
+    # Where classes overlap or labels are wrong, the regression must be smoother.
+    missed = np.count_nonzero(rehearsal.energies.argmin(axis=1) != rehearsal.truth)
+    ridge = constants.ridge[0] + constants.ridge[1] * (missed + 1) / (len(rehearsal.truth) + 5)
+    weights, scores = _regress(readout, centres, ridge, rehearsal)
 
-    owners = np.repeat(np.arange(len(classes)), [len(units.counts) for units in classes])[centres]
-    labels = np.full((len(centres), len(classes)), -1 / len(classes), np.float32, order="F")
-    labels[np.arange(len(centres)), owners] += 1
-    factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
-    weights = cho_solve(factor, labels, overwrite_b=True, check_finite=False)
-    return Alignment(centres, np.ascontiguousarray(weights, np.float16))
+    # The regression shrinks the scores of a class that has few keys. This makes up for it.
+    factors = np.array([small_class_factor(units.rows, constants) for units in classes])
+    boosts = np.minimum((factors / factors.min()) ** 2, _LARGEST_BOOST)
+    scores = scores * boosts
+
+    curve = default_curve(readout)
+    score_weight = _fit_score_weight(rehearsal, scores, curve.log_sharpness, constants)
+    usual_score = _usual_score(rehearsal.energies, scores)
+    # Scores widen the gaps between energies, by about this much.
+    curve = curve._replace(
+        log_sharpness=curve.log_sharpness - math.log1p(2 * score_weight * usual_score)
+    )
+    levels = levels_of(rehearsal.energies, readout)
+    outcomes = outcomes_of(rehearsal.energies - score_weight * scores, levels, rehearsal.truth)
+    return Alignment(
+        centres,
+        np.ascontiguousarray(weights * boosts, np.float16),
+        score_weight,
+        usual_score,
+        refit_sharpness(curve, outcomes, trust=2).log_sharpness,
+    )
 
 
-def centre_targets(
-    classes: Sequence[ClassUnits], scaling: Scaling, alignment: Alignment, dtype: np.dtype[Any]
-) -> Floats:
-    """Return the centres in the form that `aligned_scores` takes."""
-    return as_targets(_centre_keys(classes, scaling, alignment.centres, dtype))
+def centre_keys(readout: Readout, centres: NDArray[np.int64]) -> Floats:
+    """Return the scaled keys of these units."""
+    starts = np.cumsum([0, *(len(units.counts) for units in readout.classes)])
+    by_class = np.split(centres, np.searchsorted(centres, starts[1:-1]))
+    return np.concatenate(
+        [
+            readout.scaling.keys(units, readout.dtype)[chosen - start]
+            for units, start, chosen in zip(readout.classes, starts, by_class, strict=False)
+        ]
+    )
 
 
-def aligned_scores(
-    queries: Floats, targets: Floats, weights: Floats, constants: Constants
-) -> Floats:
-    """Return the regression's answer, of shape (queries, classes)."""
-    scores = np.zeros((len(queries), weights.shape[1]), queries.dtype)
-    for start in range(0, len(targets), _CENTRES_AT_ONCE):
-        block = slice(start, start + _CENTRES_AT_ONCE)
-        scores += _kernel(queries, targets[block], constants) @ weights[block]
+def aligned_scores(points: Floats, targets: Floats, weights: Floats, width: float) -> Floats:
+    """Return (points, classes) scores: near 1 − 1/classes for the right one, else −1/classes."""
+    queries = as_queries(points)
+    scores = np.zeros((len(points), weights.shape[1]), points.dtype)
+    for start in range(0, len(targets), KEYS_AT_ONCE):
+        block = slice(start, start + KEYS_AT_ONCE)
+        scores += _kernel(queries, targets[block], width) @ weights[block]
     return scores
 
 
-def _kernel(queries: Floats, targets: Floats, constants: Constants) -> Floats:
+def _kernel(queries: Floats, targets: Floats, width: float) -> Floats:
     values = squared_distances(queries, targets)
-    values += constants.kernel_width
-    np.divide(constants.kernel_width, values, out=values)
+    values += width
+    np.divide(width, values, out=values)
     return values
 
 
-def _choose_centres(classes: Sequence[ClassUnits], most: int) -> NDArray[np.int64]:
+def _choose_centres(readout: Readout) -> NDArray[np.int64]:
     """Take all units, or else an equal quota from each class: its heaviest, then its newest."""
-    sizes = np.array([len(units.counts) for units in classes])
+    sizes = np.array([len(units.counts) for units in readout.classes])
     quota = int(sizes.max())
-    while np.minimum(sizes, quota).sum() > most:
+    while np.minimum(sizes, quota).sum() > readout.constants.most_centres:
         quota -= 1
     chosen = [
         start + np.sort(np.argsort(units.counts, kind="stable")[::-1][:quota])
-        for start, units in zip(np.cumsum(sizes) - sizes, classes, strict=True)
+        for start, units in zip(np.cumsum(sizes) - sizes, readout.classes, strict=True)
     ]
     return np.concatenate(chosen).astype(np.int64)
 
 
-def _centre_keys(
-    classes: Sequence[ClassUnits],
-    scaling: Scaling,
-    centres: NDArray[np.int64],
-    dtype: np.dtype[Any],
-) -> Floats:
-    starts = np.cumsum([0, *(len(units.counts) for units in classes)])
-    by_class = np.split(centres, np.searchsorted(centres, starts[1:-1]))
-    return np.concatenate(
-        [
-            scaling.keys(units, dtype)[chosen - start]
-            for units, start, chosen in zip(classes, starts, by_class, strict=False)
-        ]
-    )
+def _regress(
+    readout: Readout, centres: NDArray[np.int64], ridge: float, rehearsal: Rehearsal
+) -> tuple[Floats, Floats]:
+    """Solve G·weights = labels less their mean, where G = kernel + diag(ridge/√rows).
+
+    Also return the scores of the rehearsed keys, each as if it were no centre.
+    """
+    from scipy import linalg  # Slow to import, and not needed to predict.
+
+    classes, width = readout.classes, readout.constants.kernel_width
+    points = centre_keys(readout, centres)
+    queries, targets = as_queries(points), as_targets(points)
+    system = np.zeros((len(centres), len(centres)), np.float32)
+    for start in range(0, len(centres), KEYS_AT_ONCE):
+        end = start + KEYS_AT_ONCE
+        # The factorisation reads one triangle only.
+        system[start:end, start:] = _kernel(queries[start:end], targets[start:], width)
+    counts = np.concatenate([units.counts for units in classes])[centres]
+    np.fill_diagonal(system, 1 + ridge / np.sqrt(np.minimum(counts, _MOST_TRUSTED_ROWS)))
+    lower, _ = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+
+    owners = np.repeat(np.arange(len(classes)), [len(units.counts) for units in classes])[centres]
+    labels = (owners[:, None] == np.arange(len(classes))) - np.float32(1 / len(classes))
+    weights = linalg.cho_solve((lower, True), labels, check_finite=False)
+
+    # Left out, centre j scores labelsⱼ − weightsⱼ / G⁻¹ⱼⱼ.
+    scores = aligned_scores(rehearsal.points, targets, weights, width)
+    _, rehearsed, places = np.intersect1d(rehearsal.units, centres, return_indices=True)
+    if len(places):
+        picks = np.zeros((len(centres), len(places)), np.float32, order="F")
+        picks[places, np.arange(len(places))] = 1
+        picks = linalg.solve_triangular(
+            lower, picks, lower=True, overwrite_b=True, check_finite=False
+        )
+        diagonal = np.einsum("ij,ij->j", picks, picks)
+        scores[rehearsed] = labels[places] - weights[places] / diagonal[:, None]
+    return weights, scores
+
+
+def _fit_score_weight(
+    rehearsal: Rehearsal, scores: Floats, log_sharpness: float, constants: Constants
+) -> float:
+    """Return the weight of the scores under which the rehearsed keys' classes are most likely."""
+    rows = np.arange(len(scores))[:, None]
+    # Only a row's own class and its nearest rivals matter. Its own comes first.
+    ranks = rehearsal.energies - constants.score_weight * scores
+    ranks[rows[:, 0], rehearsal.truth] = -np.inf
+    contenders = np.argsort(ranks, axis=1)[:, : constants.attended]
+    energies, scores = rehearsal.energies[rows, contenders], scores[rows, contenders]
+
+    weight_steps, sharpness_steps = np.meshgrid(np.linspace(-2, 1, 13), np.linspace(-2, 2, 25))
+    losses = 3 * weight_steps**2 + sharpness_steps**2
+    for at, step in np.ndenumerate(weight_steps):
+        weight = constants.score_weight * math.exp(step)
+        blend = energies - weight * scores
+        sharpness = math.exp(log_sharpness + sharpness_steps[at]) / (1 + weight)
+        odds = np.exp(sharpness * (blend.min(axis=1, keepdims=True) - blend))
+        losses[at] -= np.log(odds[:, 0] / odds.sum(axis=1) + 1e-3 / ranks.shape[1]).sum()
+    return constants.score_weight * math.exp(posterior_mean(weight_steps, losses))
+
+
+def _usual_score(energies: Floats, scores: Floats) -> float:
+    """Return how far the scores lower the energy that a tenth of the rehearsed keys exceed."""
+    if not len(scores):
+        return 0.0
+    plain, aligned = np.quantile([energies.min(axis=1), (energies - scores).min(axis=1)], 0.9, 1)
+    return max(float(plain - aligned), 0.0)

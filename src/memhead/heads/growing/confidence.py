@@ -1,61 +1,87 @@
-"""From evidence to probabilities and unknown, and their refinement from held-out rows."""
+"""From energies to probabilities, and the fit of that curve to rows of known class."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.errors import MemheadError
-from memhead.heads.base import Answer, Floats
+from memhead.heads.base import Floats
 from memhead.heads.growing.readout import Readout
 
-_LARGEST_GAP = 60.0
-_MODEL_VOTE = 0.05
+_LEAST_LOG_ODDS = -60.0
+"""Keeps every probability above zero in float32."""
+_RIVALS = 64
+"""A fit looks at so many runners-up of each row."""
+_SURPRISE = 1e-4
+"""A fit takes no outcome to be less likely than this, since a label may be wrong."""
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Corrections to the default confidence and unknown."""
+class Curve(NamedTuple):
+    """A class whose energy is `gap` above the lowest has log odds −(sharpness·gap)^power.
 
-    margin: float = 0.0
-    fitted_aligned: bool = False
-    stale: bool = False
+    The sharpness of a row is exp(log_sharpness + tilt·level), where the level says how far the
+    row is from its nearest class. No curve changes the order of the classes.
+    """
 
-    def is_fresh(self, aligned: bool) -> bool:
-        return not self.stale and (self.fitted_aligned or not aligned)
+    log_sharpness: float
+    power: float
+    tilt: float
 
-    def made_stale(self) -> Calibration:
-        return replace(self, stale=True)
-
-
-def answer(readout: Readout, vectors: Floats, calibration: Calibration | None) -> Answer:
-    """Return the probabilities and unknown flags of the rows."""
-    constants = readout.constants
-    probabilities = np.empty((len(vectors), len(readout.classes)), vectors.dtype)
-    unknown = np.empty(len(vectors), np.bool_)
-    limit = constants.unknown_energy + (calibration.margin if calibration else 0)
-    for chunk, (energies, votes, scores) in readout.evidence(vectors):
-        taught = votes.any(axis=1)
-        unknown[chunk] = (energies.min(axis=1) > limit) & ~taught
-        sharpness = constants.sharpness
-        if scores is not None:
-            energies = energies - constants.score_weight * scores
-            sharpness = constants.aligned_sharpness
-        gaps = energies - energies.min(axis=1, keepdims=True)
-        odds = np.exp(-np.minimum(sharpness * gaps, _LARGEST_GAP))
-        odds = votes + _MODEL_VOTE * odds
-        probabilities[chunk] = odds / odds.sum(axis=1, keepdims=True)
-    return Answer(probabilities, unknown)
+    def odds(self, gaps: Floats, levels: Floats) -> Floats:
+        sharpness = np.exp(self.log_sharpness + self.tilt * levels)
+        log_odds = -((gaps * sharpness[:, None]) ** self.power)
+        odds: Floats = np.exp(np.maximum(log_odds, _LEAST_LOG_ODDS))
+        return odds
 
 
-def fit_calibration(
-    readout: Readout, vectors: Floats, truth: NDArray[np.intp], keep: float
-) -> Calibration:
-    """Fit the corrections."""
-    if not len(vectors):
-        raise MemheadError("Calibration needs some rows.")
-    lowest = np.concatenate([found.energies.min(axis=1) for _, found in readout.evidence(vectors)])
-    margin = float(np.quantile(lowest, keep)) - readout.constants.unknown_energy
-    return Calibration(margin, readout.aligned)
+class Outcomes(NamedTuple):
+    """What a curve is fitted to: how close each row's contest was, and whether it ended right."""
+
+    rival_gaps: Floats
+    levels: Floats
+    right: NDArray[np.bool_]
+
+    def loss(self, curve: Curve) -> float:
+        """Return the negative log likelihood of which best guesses were right."""
+        confidence = 1 / (1 + curve.odds(self.rival_gaps, self.levels).sum(axis=1))
+        return float(-np.log(np.where(self.right, confidence, 1 - confidence) + _SURPRISE).sum())
+
+
+def outcomes_of(energies: Floats, levels: Floats, truth: NDArray[np.intp]) -> Outcomes:
+    """Reduce energies of the shape (rows, classes) to what a fit needs."""
+    lowest = np.sort(energies, axis=1)[:, : _RIVALS + 1].astype(np.float64)
+    return Outcomes(lowest[:, 1:] - lowest[:, :1], levels, energies.argmin(axis=1) == truth)
+
+
+def levels_of(energies: Floats, readout: Readout) -> Floats:
+    """Return how far each row is from its nearest class, given the plain energies."""
+    levels: Floats = np.clip(energies.min(axis=1) + readout.usual_allowance, -2, 1)
+    return levels
+
+
+def default_curve(readout: Readout) -> Curve:
+    """Guess the curve from the head's sizes. The powers are a regression over many data sets."""
+    constants, scaling, classes = readout.constants, readout.scaling, readout.classes
+    units = sum(len(units.counts) for units in classes) / len(classes)
+    sizes = np.log([scaling.dimensions, scaling.spread, units, len(classes)])
+    log_sharpness = math.log(constants.sharpness) + float(sizes @ constants.sharpness_powers)
+    return Curve(log_sharpness, constants.gap_power, constants.tilt * scaling.wideness)
+
+
+def refit_sharpness(guess: Curve, outcomes: Outcomes, trust: float) -> Curve:
+    """Move the sharpness as far from the guess as the outcomes warrant.
+
+    A step s in its logarithm must gain trust·s² in log likelihood.
+    """
+    steps = np.linspace(-2, 2, 33)
+    losses = [outcomes.loss(guess._replace(log_sharpness=guess.log_sharpness + s)) for s in steps]
+    step = posterior_mean(steps, np.array(losses) + trust * steps**2)
+    return guess._replace(log_sharpness=guess.log_sharpness + step)
+
+
+def posterior_mean(values: Floats, losses: Floats) -> float:
+    """Average values by their likelihood. Unlike the best value, this never jumps."""
+    return float(np.average(values, weights=np.exp(losses.min() - losses)))

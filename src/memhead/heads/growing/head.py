@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, ClassVar, Literal, Self
@@ -13,7 +12,8 @@ from numpy.typing import NDArray
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
 from memhead.heads.growing.alignment import Alignment, fit_alignment
-from memhead.heads.growing.confidence import Calibration, answer, fit_calibration
+from memhead.heads.growing.calibration import Calibration, fit_calibration
+from memhead.heads.growing.predictor import Predictor
 from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.scaling import Scaling, fit_scaling
 from memhead.heads.growing.settings import Constants, GrowingSettings
@@ -46,7 +46,12 @@ class GrowingHead:
         self._constants = Constants()
         self._n_features: int | None = None
         self._calibration: Calibration | None = None
-        self._set({}, None)
+        # Copies share `_classes`, so it is replaced and never changed.
+        self._classes: dict[Label, ClassUnits] = {}
+        self._alignment: Alignment | None = None
+        # What `predict` has prepared, until the next change.
+        self._fitted_scaling: Scaling | None = None
+        self._predictors: dict[np.dtype[Any], Predictor] = {}
 
     @property
     def settings(self) -> GrowingSettings:
@@ -150,10 +155,9 @@ class GrowingHead:
         """Learn what sets the classes apart, from their units. Any change drops the result."""
         if self.aligned or not self._classes:
             return
-        scaling = self._scaling()
-        dtype = scaling.precision(np.dtype(np.float32))
-        classes = list(self._classes.values())
-        self._set(self._classes, fit_alignment(classes, scaling, self._constants, dtype))
+        readout = self._predictor(np.dtype(np.float32)).readout
+        self._alignment = fit_alignment(readout)
+        self._predictors = {readout.dtype: Predictor(readout, self._alignment)}
 
     def calibrate(self, vectors: Floats, labels: Sequence[Label], keep: float = 0.95) -> None:
         """Refine confidence and unknown from rows that were not learned.
@@ -163,21 +167,24 @@ class GrowingHead:
         matrix = check_lesson(vectors, labels, self._n_features)
         if not 0 < keep <= 1:
             raise MemheadError(f"keep must be a share above 0 and at most 1, not {keep!r}.")
-        readout = self._readout(matrix.dtype)
+        predictor = self._predictor(matrix.dtype)
         labels = _plain(labels)
         self._require_labels(labels)
         places = {label: place for place, label in enumerate(self._classes)}
         truth = np.array([places[label] for label in labels], np.intp)
-        self._calibration = fit_calibration(readout, matrix, truth, keep)
+        self._calibration = fit_calibration(predictor, matrix, truth, keep)
 
     def predict(self, vectors: Floats) -> Answer:
         """Answer for each row. Several threads may call this at once."""
         matrix = check_vectors(vectors, self._n_features)
-        return answer(self._readout(matrix.dtype), matrix, self._calibration)
+        correction = self._calibration.correction(self.aligned) if self._calibration else None
+        return self._predictor(matrix.dtype).answer(matrix, correction)
 
     def copy(self) -> Self:
         """Return a head that can learn without changing this one. The two share their units."""
-        return copy.copy(self)
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         """Return everything it knows, as arrays and JSON values."""
@@ -194,23 +201,21 @@ class GrowingHead:
     def from_state(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Self:
         """Rebuild a head from the result of `to_state`. It keeps the arrays: leave them alone."""
         head = cls(GrowingSettings(**meta["settings"]))
-        head._constants = Constants(**meta["constants"])
+        head._constants = Constants.from_json(meta["constants"])
         head._n_features = meta["n_features"]
         if meta["calibration"] is not None:
-            head._calibration = Calibration(**meta["calibration"])
-        classes, alignment = unpack(arrays, len(meta["labels"]), meta["n_features"])
-        head._set(dict(zip(meta["labels"], classes, strict=True)), alignment)
+            head._calibration = Calibration.from_json(meta["calibration"])
+        classes, head._alignment = unpack(arrays, len(meta["labels"]), meta["n_features"])
+        head._classes = dict(zip(meta["labels"], classes, strict=True))
         return head
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_readouts": {}, "_fitted_scaling": None}
+        """Leave out of a pickle what `predict` has prepared."""
+        return self.__dict__ | {"_predictors": {}, "_fitted_scaling": None}
 
     def _set(self, classes: dict[Label, ClassUnits], alignment: Alignment | None) -> None:
-        # Copies share `classes`, so it is replaced and never changed.
-        self._classes = classes
-        self._alignment = alignment
-        self._fitted_scaling: Scaling | None = None
-        self._readouts: dict[np.dtype[Any], Readout] = {}
+        self._classes, self._alignment = classes, alignment
+        self._fitted_scaling, self._predictors = None, {}
 
     def _change(self, classes: Mapping[Label, ClassUnits], labels: Sequence[Label]) -> None:
         self._set({label: classes[label] for label in labels}, None)
@@ -223,16 +228,15 @@ class GrowingHead:
             self._fitted_scaling = fit_scaling(list(self._classes.values()), self._constants)
         return self._fitted_scaling
 
-    def _readout(self, input_dtype: np.dtype[Any]) -> Readout:
+    def _predictor(self, input_dtype: np.dtype[Any]) -> Predictor:
         if not self._classes:
             raise MemheadError("The model has learned nothing yet. Teach it some rows first.")
         scaling = self._scaling()
         dtype = scaling.precision(input_dtype)
-        if dtype not in self._readouts:
-            classes = list(self._classes.values())
-            readout = Readout(classes, scaling, self._alignment, self._constants, dtype)
-            self._readouts[dtype] = readout
-        return self._readouts[dtype]
+        if dtype not in self._predictors:
+            readout = Readout(list(self._classes.values()), scaling, self._constants, dtype)
+            self._predictors[dtype] = Predictor(readout, self._alignment)
+        return self._predictors[dtype]
 
     def _require_labels(self, labels: Iterable[Label]) -> None:
         for label in labels:

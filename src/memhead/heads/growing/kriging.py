@@ -22,8 +22,6 @@ from memhead.heads.growing.distances import as_queries, as_targets, squared_dist
 from memhead.heads.growing.settings import Constants
 from memhead.heads.growing.units import ClassUnits
 
-_PRIOR_KEYS = 10
-"""A class's leave-one-out error is averaged with this many errors of 1."""
 _LEAST_ERROR = 1e-6
 
 
@@ -38,6 +36,8 @@ class ClassShape(NamedTuple):
     """The log of the error that is normal for this class, beside others."""
     votes: Floats
     """What each key counts for when an input repeats it."""
+    left_out: Floats
+    """The energy of each key if the class lacked it. Meaningless for a lone key."""
 
 
 def shape_class(units: ClassUnits, keys: Floats, constants: Constants) -> ClassShape:
@@ -51,16 +51,30 @@ def shape_class(units: ClassUnits, keys: Floats, constants: Constants) -> ClassS
     inverse = np.linalg.inv(system)
 
     # The error at key j, were it left out, is −1/A⁻¹ⱼⱼ − λⱼ.
-    left_out = float((-1 / inverse.diagonal()[:size] - doubts).sum()) if size > 1 else 1.0
-    allowance = math.log1p(constants.small_class_rows / units.rows)
-    allowance += constants.looseness * math.log((left_out + _PRIOR_KEYS) / (size + _PRIOR_KEYS))
+    errors = -1 / inverse.diagonal()[:size] - doubts if size > 1 else np.ones(1)
+    errors = np.maximum(errors, _LEAST_ERROR)
+    prior = constants.prior_keys
+    looseness = constants.looseness * math.log((errors.sum() + prior) / (size + prior))
+    allowance = looseness + math.log(small_class_factor(units.rows, constants))
+    allowance_without = looseness + math.log(small_class_factor(max(units.rows - 1, 1), constants))
 
     # The newest keys count most, so that teaching a row again under another label corrects it.
     votes = units.counts + 2 / np.arange(size, 0, -1)
-    return ClassShape(targets, inverse.astype(keys.dtype), allowance, votes.astype(keys.dtype))
+    return ClassShape(
+        targets,
+        inverse.astype(keys.dtype),
+        allowance,
+        votes.astype(keys.dtype),
+        np.log(errors) - allowance_without,
+    )
 
 
-def measure(shape: ClassShape, queries: Floats, constants: Constants) -> tuple[Floats, Floats]:
+def small_class_factor(rows: int, constants: Constants) -> float:
+    """Return how many times the error of a large class is normal for a class of so many rows."""
+    return 1 + constants.small_class_rows / rows
+
+
+def krige(shape: ClassShape, queries: Floats, constants: Constants) -> tuple[Floats, Floats]:
     """Return each query's energy, log D − allowance, and the votes of the keys that it repeats."""
     distances = squared_distances(queries, shape.targets)
     votes = (distances <= constants.match_radius).astype(distances.dtype) @ shape.votes

@@ -1,36 +1,22 @@
-"""From inputs to each class's energy. Only this and alignment look across classes."""
+"""From inputs to each class's energy: attend to the nearest classes, and measure those."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.alignment import Alignment, aligned_scores, centre_targets
 from memhead.heads.growing.distances import as_queries, as_targets
-from memhead.heads.growing.kriging import ClassShape, measure, shape_class
+from memhead.heads.growing.kriging import ClassShape, krige, shape_class, small_class_factor
 from memhead.heads.growing.scaling import Scaling
 from memhead.heads.growing.settings import Constants
 from memhead.heads.growing.units import ClassUnits
 
-_VALUES_AT_ONCE = 2**21
-"""The most numbers in a working array, unless one row needs more."""
-_KEYS_AT_ONCE = 512
+KEYS_AT_ONCE = 512
 """Keys are screened in blocks whose distances stay in the processor's cache."""
-
-
-class Evidence(NamedTuple):
-    """What the units say of n rows. Each array has the shape (n, classes)."""
-
-    energies: Floats
-    """The lowest is the nearest class."""
-    votes: Floats
-    """Above zero where the row was taught to the class."""
-    scores: Floats | None
-    """Alignment's scores, near 1 for the row's own class and near 0 for others."""
 
 
 class Readout:
@@ -44,44 +30,41 @@ class Readout:
         self,
         classes: Sequence[ClassUnits],
         scaling: Scaling,
-        alignment: Alignment | None,
         constants: Constants,
         dtype: np.dtype[Any],
     ) -> None:
         self.classes = classes
         self.scaling = scaling
-        self._alignment = alignment
         self.constants = constants
-        self._dtype = dtype
+        self.dtype = dtype
         self._shapes: dict[int, ClassShape] = {}
 
-    @property
-    def aligned(self) -> bool:
-        return self._alignment is not None
-
-    def evidence(self, vectors: Floats) -> Iterator[tuple[slice, Evidence]]:
-        """Yield the evidence for the rows, a chunk at a time."""
-        widest = max(vectors.shape[1], len(self.classes), _KEYS_AT_ONCE)
-        step = max(_VALUES_AT_ONCE // widest, 1)
-        for start in range(0, len(vectors), step):
-            chunk = slice(start, start + step)
-            yield chunk, self._measure(self.scaling.rows(vectors[chunk], self._dtype))
+    @cached_property
+    def usual_allowance(self) -> float:
+        """What the energy of a typical row is lowered by because its class is small."""
+        rows = [units.rows for units in self.classes]
+        factors = [small_class_factor(count, self.constants) for count in rows]
+        return float(np.average(np.log(factors), weights=rows))
 
     def shape(self, index: int) -> ClassShape:
         """Return the class at this place among the labels, prepared."""
         if index not in self._shapes:
             units = self.classes[index]
-            keys = self.scaling.keys(units, self._dtype)
+            keys = self.scaling.keys(units, self.dtype)
             self._shapes[index] = shape_class(units, keys, self.constants)
         return self._shapes[index]
 
-    def _measure(self, points: Floats) -> Evidence:
+    def measure(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the energies and the votes of scaled rows, each as (rows, classes).
+
+        The lowest energy is the nearest class. A vote says that the class was taught that row.
+        """
         queries = as_queries(points)
         size = (len(self.classes), len(points))
-        energies, votes = np.full(size, -np.inf, self._dtype), np.zeros(size, self._dtype)
+        energies, votes = np.full(size, -np.inf, self.dtype), np.zeros(size, self.dtype)
         if len(self.classes) <= self.constants.attended:
             for index in range(len(self.classes)):
-                energies[index], votes[index] = measure(self.shape(index), queries, self.constants)
+                energies[index], votes[index] = krige(self.shape(index), queries, self.constants)
         else:
             nearest = self._screen(points)
             last = self.constants.attended - 1
@@ -89,21 +72,17 @@ class Readout:
             attended = nearest <= horizon
             for index in np.flatnonzero(attended.any(axis=1)).tolist():
                 rows = np.flatnonzero(attended[index])
-                found = measure(self.shape(index), queries[rows], self.constants)
+                found = krige(self.shape(index), queries[rows], self.constants)
                 energies[index, rows], votes[index, rows] = found
             # The other classes rank behind all of those, in the order of their nearest keys.
             beyond = energies.max(axis=0) + np.log((nearest + 1) / (horizon + 1))
             energies = np.where(attended, energies, beyond)
-
-        scores = None
-        if self._alignment is not None and len(self._alignment.centres):
-            scores = aligned_scores(queries, *self._centres, self.constants)
-        return Evidence(energies.T, votes.T, scores)
+        return energies.T, votes.T
 
     def _screen(self, points: Floats) -> Floats:
         """Return each class's least squared distance to the points, as (classes, points)."""
         queries = as_queries(self._fold(points)).T
-        nearest = np.empty((len(self.classes), len(points)), self._dtype)
+        nearest = np.empty((len(self.classes), len(points)), self.dtype)
         index = 0
         for targets, ends in self._screening_blocks:
             distances = targets @ queries
@@ -129,15 +108,9 @@ class Readout:
         keys: list[Floats] = []
         ends: list[int] = []
         for index, units in enumerate(self.classes):
-            keys.append(self.scaling.keys(units, self._dtype))
+            keys.append(self.scaling.keys(units, self.dtype))
             ends.append(len(units.counts) + (ends[-1] if ends else 0))
-            if ends[-1] >= _KEYS_AT_ONCE or index == len(self.classes) - 1:
+            if ends[-1] >= KEYS_AT_ONCE or index == len(self.classes) - 1:
                 blocks.append((as_targets(self._fold(np.concatenate(keys))), ends))
                 keys, ends = [], []
         return blocks
-
-    @cached_property
-    def _centres(self) -> tuple[Floats, Floats]:
-        assert self._alignment is not None
-        targets = centre_targets(self.classes, self.scaling, self._alignment, self._dtype)
-        return targets, self._alignment.weights.astype(self._dtype)

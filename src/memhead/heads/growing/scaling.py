@@ -29,6 +29,11 @@ class Scaling(NamedTuple):
     spread: float
     """The mean squared length of the scaled rows."""
 
+    @property
+    def wideness(self) -> float:
+        """Near 0 for a table of a few columns, and near 1 for an encoder's vectors."""
+        return self.dimensions / (self.dimensions + 100)
+
     def precision(self, wanted: np.dtype[Any]) -> np.dtype[Any]:
         """Return `wanted`, unless neighbours are too close for float32 to tell them apart."""
         return wanted if self.spread < _WIDEST_SPREAD_FOR_FLOAT32 else np.dtype(np.float64)
@@ -65,7 +70,9 @@ def fit_scaling(classes: Sequence[ClassUnits], constants: Constants) -> Scaling:
     local = ((rows - 1) @ np.stack([units.local_variance for units in classes]))[varies]
     local += constants.prior_rows * constants.prior_variance * variance
     local /= pairs + constants.prior_rows
-    divisors = _steady(local + constants.variance_floor * variance, pairs or total_rows - 1)
+    divisors = _steady(
+        local + constants.variance_floor * variance, pairs or total_rows - 1, constants
+    )
     weights = _weights(between[varies] / scatter[varies], len(classes), total_rows, constants)
 
     # A feature that has been constant gets a typical scale, so that a change in it looks far.
@@ -77,10 +84,13 @@ def fit_scaling(classes: Sequence[ClassUnits], constants: Constants) -> Scaling:
     )
 
 
-def _steady(variances: Doubles, samples: float) -> Doubles:
+def _steady(variances: Doubles, samples: float, constants: Constants) -> Doubles:
     """Pull variances together by as much of their spread as sampling would explain."""
     logs = np.log(variances)
     sampling = 2 / samples + 3 / samples**2  # The variance of log χ², nearly.
+    # The features of a wide vector are mostly of one kind, and those that are seldom active
+    # have variances far less certain than χ² says.
+    sampling += constants.kinship * len(logs) / (len(logs) + 500)
     kept = 1 - sampling / max(float(logs.var()), sampling)
     steadied: Doubles = np.exp(logs.mean() + kept * (logs - logs.mean()))
     return steadied

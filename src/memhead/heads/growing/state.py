@@ -29,6 +29,9 @@ def pack(classes: Sequence[ClassUnits], alignment: Alignment | None) -> Arrays:
     if alignment is not None:
         arrays["alignment_centres"] = alignment.centres.copy()
         arrays["alignment_weights"] = alignment.weights.copy()
+        arrays["alignment_blend"] = np.array(
+            [alignment.score_weight, alignment.usual_score, alignment.log_sharpness]
+        )
     return arrays
 
 
@@ -61,7 +64,8 @@ def unpack(
     if (np.diff(centres, prepend=-1, append=total) <= 0).any():
         raise _damaged("alignment_centres")
     weights = _checked(arrays, "alignment_weights", np.float16, (size, classes))
-    return unpacked, Alignment(centres, weights)
+    blend = _checked(arrays, "alignment_blend", np.float64, (3,))
+    return unpacked, Alignment(centres, weights, *blend.tolist())
 
 
 def _checked(
