@@ -23,5 +23,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev,images,parquet,plot,torch]'
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev,images,parquet,plot,serve,torch]'
 	touch $@
