@@ -27,15 +27,16 @@ def write_folders(source: Path, split: str, folder: Path, n_each: int) -> None:
 
     images, labels = read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
     for label in range(10):
-        (folder / str(label)).mkdir(parents=True)
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
         for row in np.flatnonzero(labels == label)[:n_each]:
             Image.fromarray(images[row]).save(folder / f"{label}/{row}.png")
 
 
 def accuracy(source: Path, folder: Path, settings: dict[str, int]) -> None:
     for split, n_each in (("train", 500), ("t10k", 200)):
-        write_folders(source, split, folder / split, n_each)
-        Model(**settings).embed_to(folder / f"{split}.npz", folder / split)
+        if not (folder / f"{split}.npz").exists():
+            write_folders(source, split, folder / split, n_each)
+            Model(**settings).embed_to(folder / f"{split}.npz", folder / split)
     train, test = (np.load(folder / f"{split}.npz") for split in ("train", "t10k"))
     search = GridSearchCV(LogisticRegression(max_iter=2000), {"C": [10, 30, 100, 300]}, cv=3)
     scores = {"Logistic regression": search.fit(train["X"], train["y"]).score(test["X"], test["y"])}
@@ -68,12 +69,13 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="the folder of Fashion-MNIST's four .gz files")
     parser.add_argument("--image-size", type=int, help="in place of the encoder's own size")
     parser.add_argument("--only", choices=("accuracy", "speed"))
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the vectors between runs")
     arguments = parser.parse_args()
     settings = {"image_size": arguments.image_size} if arguments.image_size else {}
     with tempfile.TemporaryDirectory() as folder:
         for part in (speed, accuracy):
             if arguments.only in (None, part.__name__):
-                part(arguments.source, Path(folder), settings)
+                part(arguments.source, arguments.keep or Path(folder), settings)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def labels_of(memhead):
 @pytest.mark.parametrize("options", [(), ("--head", "memory", "--set", "n_units=16")])
 def test_learn_add_eval_predict_info(memhead, learn_texts, options):
     first = learn_texts(tiny.texts("refunds", "greetings"), *options)
-    assert "Reading text in text" in first.err
+    assert "Reading text from 'text'" in first.err
     assert "Learned 24 rows of 2 labels" in first.out
     assert (
         "1 new label: cards"

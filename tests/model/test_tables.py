@@ -120,6 +120,7 @@ def test_a_row_with_a_gap_is_answered_by_its_other_cells():
         ("ticket_id", ["T-1", "T-2", "T-9"], "looks like an id"),
         ("code", [f"x{n * 977:x}" for n in range(30)], "looks like an id"),
         ("created", ["2024-01-05 10:00", "2024-02-01 11:30"], "holds dates"),
+        ("created", ["5 Jan 2024", "March 15, 2024", "05-Feb-24"], "holds dates"),
         ("spare", ["", "NA"], "is empty in the first rows"),
         ("store_id", ["1", "2", "1", "2"], "category"),
         ("zip", ["02134", "90210", "02134"], "category"),

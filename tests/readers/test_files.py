@@ -2,6 +2,7 @@
 
 import io
 import sys
+import unicodedata
 import zipfile
 from pathlib import Path
 
@@ -32,6 +33,8 @@ VARIANTS = {
     "utf-16 with no mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN).encode(),
+    "wide letters": CLEAN.replace("2.25,Z", "２．２５,Ｚ").encode(),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
     "no last line end": CLEAN.strip().encode(),

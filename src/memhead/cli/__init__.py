@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from memhead.cli import asking, bench, mending, teaching
+from memhead.cli import asking, bench, deploying, mending, teaching
 from memhead.errors import MemheadError, MissingExtraError
 
 app = typer.Typer(
@@ -56,6 +56,7 @@ for _command in (
     mending.merge,
     mending.undo,
     mending.history,
+    deploying.serve,
     teaching.demo,
 ):
     app.command("eval" if _command is asking.evaluate else None)(_command)

@@ -66,7 +66,7 @@ def join(
 
 
 def merge(
-    models: Annotated[list[Path], Argument(metavar="MODEL...")],
+    models: Annotated[list[Path], Argument(metavar="MODEL")],
     out: Annotated[Path, Option(metavar="FILE", help="A new file, or one of the models.")],
     no_align: o.NoAlign = False,
 ) -> None:

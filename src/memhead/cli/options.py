@@ -12,12 +12,12 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model file.")]
 Data = Annotated[
     list[Path],
     Argument(
-        metavar="DATA...",
+        metavar="DATA",
         help="Tables (CSV, TSV, JSONL, Parquet, XLSX, or - for stdin), images, folders of "
         "images, or .npz files with X and y.",
     ),
 ]
-Labels = Annotated[list[str], Argument(metavar="LABEL...")]
+Labels = Annotated[list[str], Argument(metavar="LABEL")]
 
 
 def _column(flag: str, meaning: str) -> Any:

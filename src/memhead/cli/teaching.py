@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from memhead.cli import options as o
+from memhead.errors import MissingExtraError
 
 if TYPE_CHECKING:
     from memhead.model import Lesson
@@ -147,5 +148,9 @@ def demo(
     print("Handwritten digits, taught one class at a time and never shown again.\n")
     rows = [(name, f"{curve[-1]:.1%}") for name, curve in curves.items()]
     terminal.print_table(("head", "accuracy after all ten"), rows)
-    digits.draw(curves, plot)
-    print(terminal.plain(f"The plot is in {plot}."))
+    try:
+        digits.draw(curves, plot)
+    except MissingExtraError as error:
+        terminal.say(f"No plot was drawn. {error}")
+    else:
+        print(terminal.plain(f"The plot is in {plot}."))

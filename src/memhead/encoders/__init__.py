@@ -93,6 +93,11 @@ class Encoder:
             return mine is theirs and self.name == other.name
         return self.fingerprint == other.fingerprint and _is_near(mine, theirs)
 
+    def reuse(self, other: Encoder) -> None:
+        """Take over the backend of the same encoder, which spares loading it again."""
+        if self._backend is None and self.matches(other):
+            self._backend = other._backend
+
     def encode(self, inputs: Sequence[Any]) -> Encoded:
         """Return one vector for each of one or more inputs."""
         return self.load()(inputs)

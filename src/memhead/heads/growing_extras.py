@@ -12,9 +12,10 @@ from memhead.heads.growing.imputation import impute
 class GrowingHead(growing.GrowingHead):
     def rename(self, old: Label, new: Label) -> None:
         """Give a label a name that the head does not have."""
-        was_aligned = self.aligned
+        was_aligned, calibration = self.aligned, self._calibration
         classes = {new if label == old else label: units for label, units in self._classes.items()}
-        self._set({label: classes[label] for label in sorted(classes)}, None)
+        self._change(classes, sorted(classes))
+        self._calibration = calibration
         if was_aligned:  # Alignment lists the classes in their sorted order.
             self.align()
 
@@ -39,4 +40,5 @@ class GrowingHead(growing.GrowingHead):
 
     def impute(self, vectors: Floats) -> Floats:
         """Return the vectors with a guess in place of each NaN."""
-        return impute(vectors, list(self._classes.values()), self._scaling())
+        readout = self._predictor(vectors.dtype).readout
+        return impute(vectors, readout.classes, readout.scaling)

@@ -20,7 +20,6 @@ from memhead.model.lesson import Labeller, Progress, label_problems
 from memhead.model.predictions import Predictions, from_answer
 from memhead.model.state import State
 from memhead.readers.base import Source
-from memhead.readers.cells import as_text
 
 _MOST_WARNINGS = 10
 _MOST_PROBABILITIES = 1 << 23
@@ -115,7 +114,7 @@ class Pass:
         found = (batch.image(names[0], row) for row in range(len(batch)))
         images = [image if isinstance(image, Path) else None for image in found]
         if ids is None and any(images):
-            ids = list(map(as_text, map(str, batch.cells(names[0]))))
+            ids = [str(cell or "") for cell in batch.cells(names[0])]
         return ids, images
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,8 @@ class Reading:
     id: str | None = None
     text: Sequence[str] = ()
     decimal: str | None = None
+    opens_files: bool = True
+    """False for data from strangers: a cell that names an image file is then refused."""
 
     def __post_init__(self) -> None:
         if isinstance(self.text, str):
@@ -55,13 +58,15 @@ class Layout:
         return mine == theirs
 
     def describe(self) -> str:
-        """For example: "text in subject, body; numbers in age"."""
+        """For example: "text from 'subject', 'body'; numbers from 'age'"."""
         plurals = {"text": "text", "category": "categories"}
         parts = []
         for kind in dict.fromkeys(kind for _, kind in self.columns):
             names = self.named(kind)
-            listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" * (len(names) > 8))
-            parts.append(plurals.get(kind, f"{kind}s") + f" in {listed}" * (names != ["input"]))
+            listed = ", ".join(map(repr, names[:8])) + (
+                f" and {len(names) - 8} more" * (len(names) > 8)
+            )
+            parts.append(plurals.get(kind, f"{kind}s") + f" from {listed}" * (names != ["input"]))
         return "; ".join(parts)
 
 
@@ -72,6 +77,7 @@ class Binding:
     inputs: dict[str, str]
     label: str | None
     id: str | None
+    opens_files: bool
     decimal: str = "."
 
 
@@ -88,7 +94,7 @@ def new_layout(
 ) -> Layout:
     """Choose a new model's columns. `given` names kinds, or "ignore"; the rest are detected."""
     if source.kind != "table":
-        return Layout((("input", _lone_kind(source)),))
+        return Layout((("input", lone_kind(source)),))
     label = _label_column(source, reading.label, None, required=not has_labels)
     id_column = reading.id and _column(source, reading.id)
     stated = {_column(source, name): kind for name, kind in given.items()}
@@ -127,7 +133,9 @@ def bind(layout: Layout, source: Source, reading: Reading, *, needs_labels: bool
             if source.kind == "images":
                 cure = "Give a folder with a subfolder for each label"
             raise MemheadError(f"There are no labels in {source.name}. {cure}.")
-        return Binding({}, "label" if "label" in source.columns else None, None)
+        return Binding(
+            {}, "label" if "label" in source.columns else None, None, reading.opens_files
+        )
     label = _label_column(source, reading.label, layout.label, required=needs_labels)
     id_column = _column(source, reading.id) if reading.id else _find(source, layout.id or "id")
     inputs = _input_columns(layout, source, reading, others={label, id_column})
@@ -141,7 +149,7 @@ def bind(layout: Layout, source: Source, reading: Reading, *, needs_labels: bool
                 f"In {source.name}, the comma of {doubtful!r} could mark decimals or thousands. "
                 "Say which the decimal mark is, with --decimal , or --decimal ."
             )
-    return Binding(inputs, label, id_column, mark)
+    return Binding(inputs, label, id_column, reading.opens_files, mark)
 
 
 def _input_columns(
@@ -210,12 +218,17 @@ def _sample(source: Source) -> dict[str, list[Any]]:
     raise empty_error(source.name)
 
 
-def _lone_kind(source: Source) -> str:
+def lone_kind(source: Source) -> str:
+    """What a source that is not a table holds."""
     if source.kind != "items":
         return {"vectors": "vector", "images": "image"}[source.kind]
     for chunk in source.chunks(_SAMPLE_ROWS):
-        first = next((item for item in chunk.columns["input"] if item is not None), "")
+        first = next((item for item in chunk.columns["input"] if not _is_missing(item)), "")
         if isinstance(first, str):
             return "text"
         return "image" if isinstance(first, bytes) or hasattr(first, "getbands") else "item"
     raise empty_error(source.name)
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or (isinstance(item, float) and math.isnan(item))

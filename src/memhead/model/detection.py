@@ -16,7 +16,12 @@ from memhead.readers.folders import is_image_name
 TEXT_NAMES = ("text", "body", "subject", "message", "title", "description", "sentence", "comment")
 
 _ID_NAME = re.compile(r"(^| )(id|uuid|guid)$|^(index|row|row number|#|no\.?|unnamed: \d+)$")
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([T ]\d.*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(\d{{1,4}}[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
+    r"([T, ]+\d.*)?",
+    re.IGNORECASE,
+)
 _CODE = re.compile(r"0\d+")
 _LOOKS_LIKE_AN_ID = "looks like an id"
 

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from memhead.encoders import Choice, Encoder
 from memhead.encoders.base import Encoded
 from memhead.errors import MemheadError
 from memhead.heads.base import LARGEST_VALUE
-from memhead.model.columns import Binding, Layout, Reading, bind
+from memhead.model.columns import Binding, Layout, Reading, bind, lone_kind
 from memhead.readers.base import Chunk, Source, empty_error
 from memhead.readers.cells import MISSING, as_numbers, as_text
 
@@ -55,7 +56,9 @@ class Batch:
             return Path(cell)
         if isinstance(cell, bytes) or hasattr(cell, "getbands"):
             return cell
-        return (self.source.folder or Path()) / as_text(cell) if as_text(cell) else None
+        if not self.binding.opens_files:
+            raise MemheadError("Images cannot be given by name here. Send the images themselves.")
+        return (self.source.folder or Path()) / str(cell).strip() if as_text(cell) else None
 
     def where(self, row: int) -> str:
         return self.source.where(self.chunk, row)
@@ -102,6 +105,12 @@ class Features:
     def describe(self) -> str:
         names = " and ".join(encoder.name for encoder in self.encoders.values())
         return self.layout.describe() + f", through {names}" * bool(names)
+
+    def load_encoders(self, previous: Features | None) -> None:
+        for kind, encoder in self.encoders.items():
+            if previous and kind in previous.encoders:
+                encoder.reuse(previous.encoders[kind])
+            encoder.load()
 
     def with_id(self, column: str) -> Features:
         return dataclasses.replace(self, layout=dataclasses.replace(self.layout, id=column))
@@ -190,14 +199,16 @@ class Features:
                     f"The vectors of {source.name} are from another encoder than the model's. "
                     "Give the texts or images themselves."
                 )
-        fitting = {"images": [["image"]], "items": [["text"], ["image"], ["item"]]}
-        is_all_text = source.kind == "items" and set(kinds) == {"text"}
-        if source.kind in fitting and kinds not in fitting[source.kind] and not is_all_text:
-            found = "images" if source.kind == "images" else "a plain list"
-            raise MemheadError(
-                f"The model reads {self.layout.describe()}, but {source.name} is {found}. "
-                "Give data like that which it learned, or start a new model."
-            )
+        if source.kind in ("images", "items"):
+            found = lone_kind(source)
+            # Strings may be image paths, and any other value may be written as text.
+            is_text = found != "image" and set(kinds) == {"text"}
+            is_image = found != "item" and kinds == ["image"]
+            if not (is_text or is_image or kinds == ["item"]):
+                raise MemheadError(
+                    f"The model reads {self.layout.describe()}, but {source.name} holds {found}s. "
+                    "Give data like that which it learned, or start a new model."
+                )
 
 
 def _checked(encoded: Encoded) -> Encoded:
@@ -235,6 +246,7 @@ def _category_code(value: str) -> NDArray[np.float32]:
     """
     if value.lower() in MISSING:
         return np.zeros(CATEGORY_WIDTH, np.float32)
-    digest = hashlib.sha256(value.casefold().encode()).digest()
+    spelling = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+    digest = hashlib.sha256(spelling.encode()).digest()
     bits = np.unpackbits(np.frombuffer(digest, np.uint8))[:CATEGORY_WIDTH]
     return np.asarray((2.0 * bits - 1) / CATEGORY_WIDTH**0.5, np.float32)

@@ -297,6 +297,18 @@ class Model:
                 label_changes.merge(state, other._state)
             self._changes.sources += [str(it._origin.path) for it in others if it._origin]
 
+    def _load_encoders(self, previous: Model | None = None) -> None:
+        """For a server: load the encoders now, or take them from the model's last version."""
+        if self._state.features:
+            self._state.features.load_encoders(previous._state.features if previous else None)
+
+    def _save_aligned(self) -> None:
+        """For a server: align a loaded model and save it, as the end of its last change."""
+        assert self._origin is not None
+        self._state.alignment_due = self._changes.completes_last = True
+        if self._state.head is not self._ready().head:
+            self.save(self._origin.path)
+
     def _ready(self) -> State:
         """The state to answer from. Aligning waits until now, so a run of lessons aligns once."""
         state = self._state

@@ -38,6 +38,7 @@ CREATE INDEX learned_key ON learned (key);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_NOTHING = 0  # As `undoes`, it marks a change that only completes the one before it.
 _log = logging.getLogger("memhead")
 
 
@@ -49,6 +50,8 @@ class Changes:
     sources: list[str] = field(default_factory=list)
     relabels: list[tuple[str, str | None]] = field(default_factory=list)
     """Old and new names, in order. A forgotten label has no new name."""
+    completes_last: bool = False
+    """Whether this only finishes the change before it, and so is not listed or undone alone."""
 
     def add(self, action: str, *sources: str) -> None:
         self.actions += [action] * (action not in self.actions)
@@ -99,7 +102,9 @@ def read_history(model: Path) -> list[dict[str, Any]]:
         rows.pop()
     undone = {undoes for *_, undoes in rows}
     return [
-        {"change": seq, **json.loads(entry), "undone": seq in undone} for seq, entry, *_ in rows
+        {"change": seq, **json.loads(entry), "undone": seq in undone}
+        for seq, entry, _, undoes in rows
+        if undoes != _NOTHING
     ]
 
 
@@ -169,7 +174,7 @@ class Journal:
         """Save the model as the next change."""
         relabels = [(self._seq, *relabel) for relabel in self._changes.relabels]
         self._database.executemany("INSERT INTO relabels VALUES (?, ?, ?)", relabels)
-        if self._current is not None:
+        if self._current is not None and not self._changes.completes_last:
             copy = self._copy_before(self._seq)
             copy.unlink(missing_ok=True)
             try:
@@ -177,7 +182,8 @@ class Journal:
             except OSError:
                 shutil.copy2(self._model, copy)
         action, source = ", ".join(self._changes.actions), ", ".join(self._changes.sources)
-        self._apply(stored, {"action": action, "source": source} | counts, None)
+        undoes = _NOTHING if self._changes.completes_last else None
+        self._apply(stored, {"action": action, "source": source} | counts, undoes)
 
     def undo(self) -> dict[str, Any]:
         """Take back the last change that is still in force, and return its entry."""

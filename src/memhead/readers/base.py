@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,11 +72,12 @@ class Source:
 
 def column_key(name: object) -> str:
     """Columns are matched by name, whatever its case and spacing."""
-    return " ".join(str(name).replace("\ufeff", "").replace("_", " ").split()).casefold()
+    plain = unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").replace("_", " ")
+    return " ".join(plain.split()).casefold()
 
 
 def column_names(header: Sequence[Any], source: str) -> list[str]:
-    """Return a header's names as keys. A column with no name is called by its number."""
+    """Return a header's names in lower case, without spaces. A column with no name is called by its number."""
     if len(header) > MOST_COLUMNS:
         raise MemheadError(
             f"{source} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}. "
@@ -85,8 +87,9 @@ def column_names(header: Sequence[Any], source: str) -> list[str]:
     for number, cell in enumerate(header, 1):
         name = "" if cell is None else "_".join(str(cell).replace("\ufeff", "").split())
         name = name.casefold() or f"unnamed:_{number}"
-        if names.setdefault(column_key(name), name) is not name or len(names) < number:
+        if column_key(name) in names:
             raise MemheadError(f"{source} has two columns named {name!r}. Rename one of them.")
+        names[column_key(name)] = name
     return list(names.values())
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "–", "—"])
 BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
-_DRESSING = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$|(?<=^-)[$€£¥]|(?<=\d)[ '’\xa0\u202f](?=\d{3}\b)")
+_DRESSING = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$|(?<=^-)[$€£¥]|(?<=\d)[ '’](?=\d{3}\b)")
 _EXPONENT = r"([eE][+-]?\d+)?"
 _NUMBER = {
     ".": re.compile(rf"[+-]?(([1-9]\d{{0,2}}(,\d{{3}})+|\d+)(\.\d*)?|\.\d+){_EXPONENT}"),
@@ -25,9 +26,12 @@ _NUMBER = {
 def as_text(cell: Any) -> str:
     """Return a cell as it would be typed, with no outer spaces. A missing cell is empty."""
     if isinstance(cell, str):
-        text = cell.strip()
-        # File names and JSON can hold half of a surrogate pair, which cannot be written out.
-        return str(text) if text.isascii() else text.encode(errors="replace").decode()
+        text = str(cell).strip()
+        if text.isascii():
+            return text
+        # macOS spells é as two characters. File names and JSON can hold half of a surrogate
+        # pair, which could not be written out.
+        return unicodedata.normalize("NFC", text).encode(errors="replace").decode()
     if cell is None:
         return ""
     if isinstance(cell, bytes):
@@ -40,7 +44,7 @@ def as_text(cell: Any) -> str:
 
 def _bare(text: str) -> str:
     """Drop currency and percent signs, and spaces between thousands."""
-    return _DRESSING.sub("", text.strip().replace("−", "-"))
+    return _DRESSING.sub("", unicodedata.normalize("NFKC", text).strip().replace("−", "-"))
 
 
 def possible_marks(cell: Any) -> str:

@@ -1,0 +1,43 @@
+"""A model behind HTTP, with a page to teach it. Internal: use `memhead serve`."""
+
+from __future__ import annotations
+
+import logging
+import socket
+from pathlib import Path
+
+from memhead.errors import MemheadError, import_extra
+
+_log = logging.getLogger("memhead")
+
+
+def serve(
+    path: Path, host: str, port: int, token: str | None, read_only: bool, encoder: str | None
+) -> None:
+    """Serve until interrupted."""
+    for module in ("fastapi", "python_multipart"):
+        import_extra(module, "serve")
+    uvicorn = import_extra("uvicorn", "serve")
+    from memhead.server.guard import is_local
+    from memhead.server.keeper import Keeper
+    from memhead.server.routes import create_app
+
+    if not token and not is_local(host):
+        raise MemheadError(
+            f"Other machines can reach {host}, so the server needs a token. "
+            "Set MEMHEAD_TOKEN to a long secret, or leave --host out."
+        )
+    keeper = Keeper(path, encoder, read_only=read_only)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except (OSError, OverflowError) as error:
+        raise MemheadError(
+            f"The server cannot listen on {host}, port {port} ({error}). Choose another --port."
+        ) from error
+    # Connections inherit this. Without it, each answer would wait 40 ms to be sent.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = f"[{host}]" if ":" in host else host
+    _log.info("Serving %s at http://%s:%d/", path, address, listener.getsockname()[1])
+    config = uvicorn.Config(create_app(keeper, token), log_level="warning", server_header=False)
+    uvicorn.Server(config).run([listener])

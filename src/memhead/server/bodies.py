@@ -1,0 +1,79 @@
+"""The JSON of requests and answers."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from memhead.errors import MemheadError
+from memhead.model import Predictions
+
+Cell: TypeAlias = str | bool | int | float | None
+
+
+class Inputs(BaseModel):
+    """Give just one of `texts`, `rows` and `vectors`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    texts: list[str] | None = None
+    rows: list[dict[str, Cell]] | None = None
+    vectors: list[list[float]] | None = None
+
+    def data(self) -> list[Any]:
+        given = [inputs for inputs in (self.texts, self.rows, self.vectors) if inputs is not None]
+        if len(given) != 1:
+            raise MemheadError("Give just one of texts, rows and vectors.")
+        return list(given[0])
+
+
+class Question(Inputs):
+    top: int = Field(1, ge=1, description="How many labels to give, counting the best.")
+
+
+class Teaching(Inputs):
+    labels: list[str | int] | None = Field(None, description="Rows may hold their own instead.")
+
+
+class Forgetting(BaseModel):
+    labels: list[str]
+
+
+class Guess(BaseModel):
+    label: str
+    confidence: float
+
+
+class Prediction(Guess):
+    unknown: bool
+    runners_up: list[Guess]
+
+
+class Answers(BaseModel):
+    predictions: list[Prediction]
+
+
+class Learned(BaseModel):
+    rows: int
+    labels: dict[str, int]
+    new_labels: list[str]
+
+
+def listed(answers: Predictions) -> list[dict[str, Any]]:
+    """Return each row's answer in the form of `Prediction`."""
+    rows = (
+        answers.labels,
+        answers.confidence.tolist(),
+        answers.unknown.tolist(),
+        answers.runners_up,
+    )
+    return [
+        {
+            "label": label,
+            "confidence": confidence,
+            "unknown": unknown,
+            "runners_up": [{"label": other, "confidence": share} for other, share in others],
+        }
+        for label, confidence, unknown, others in zip(*rows, strict=True)
+    ]

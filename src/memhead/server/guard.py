@@ -1,0 +1,75 @@
+"""What is checked before a request reaches a route: who sent it, and how large it is."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MOST_BODY_BYTES = 32_000_000
+OPEN_PATHS = ("/", "/page.js", "/page.css", "/health", "/openapi.json")
+"""These tell nothing of the model, and the page must load before it can ask for the token."""
+
+_TOO_LARGE = f"A request may have {MOST_BODY_BYTES // 10**6} MB. Send the data in parts."
+
+
+def is_local(host: str) -> bool:
+    """Whether only this machine can reach an address."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Guard:
+    """ASGI middleware."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (refusal := self._refusal(scope)):
+            status, detail = refusal
+            headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+            return await JSONResponse({"detail": detail}, status, headers)(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:  # A body sent in chunks states no length.
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MOST_BODY_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        return await self._app(scope, counted, send)
+
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if self._token:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            is_right = hmac.compare_digest(given.encode("latin-1"), self._token.encode())
+            if scope["path"] not in OPEN_PATHS and not (is_right and scheme.lower() == "bearer"):
+                return 401, "Send the server's token, as the header Authorization: Bearer TOKEN."
+        elif not is_local(_host_name(host)):
+            # Another site can point its own name at this machine, and would then pass as the page.
+            return 403, "Without a token, the server answers only to the name localhost."
+        elif origin is not None and origin.partition("://")[2] != host:
+            return 403, "Pages of other sites may not use this server."
+        length = headers.get("content-length", "")
+        if length.isdecimal() and float(length) > MOST_BODY_BYTES:
+            return 413, _TOO_LARGE
+        return None
+
+
+def _host_name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""

@@ -1,0 +1,113 @@
+"""The served model: always the one on disk, and changed only through its lock."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from memhead.errors import MemheadError
+from memhead.model import Model
+from memhead.server.batching import Batcher
+
+_PAUSE_SECONDS = 2.0
+_log = logging.getLogger("memhead")
+
+
+class ReadOnlyError(MemheadError):
+    """A change was asked of a server that makes none."""
+
+
+class Keeper:
+    """Answers come from a loaded model that never changes. A change makes and loads a new file."""
+
+    def __init__(self, path: Path, encoder: str | None = None, *, read_only: bool = False) -> None:
+        self.read_only = read_only
+        self._path, self._encoder = path, encoder
+        self._loading = threading.Lock()
+        self._n_changing = 0
+        self._pause: threading.Timer | None = None
+        self._writer = Batcher(self._write)
+        self._stamp = self._stamp_on_disk()
+        self._model = Model.load(path, encoder) if self._stamp or read_only else Model()
+        self._model._load_encoders()
+
+    def model(self) -> Model:
+        """The model to answer from. A file that another program has changed is loaded first."""
+        # While this server saves, the model from before its change is still the right one.
+        if not self._n_changing and self._stamp_on_disk() != self._stamp:
+            self._reload()
+        return self._model
+
+    def change(self, change: Callable[[Model], Any]) -> Future[Any]:
+        """Apply a change. The result comes once it is on disk, and answers include it."""
+        self._require_writable()
+        return self._writer.submit(change)
+
+    def undo(self) -> dict[str, Any]:
+        self._require_writable()
+        entry = Model.undo(self._path)
+        self._reload()
+        self._align_after_pause()
+        return entry
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            raise ReadOnlyError("This server is read-only. Start it without --read-only to teach.")
+
+    def _write(self, changes: list[Callable[[Model], Any]]) -> list[Any]:
+        """Changes that arrived together share one save. One that fails spoils no other."""
+        outcomes: list[Any] = []
+        previous = self.model()
+        self._n_changing += 1
+        try:
+            # Once loaded, the encoder is reused, wherever its files are.
+            encoder = None if previous.info()["encoder"] else self._encoder
+            with Model.edit(self._path, encoder=encoder) as model:
+                model._load_encoders(previous)
+                for change in changes:
+                    try:
+                        outcomes.append(change(model))
+                    except Exception as error:
+                        outcomes.append(error)
+            self._reload(model)
+        finally:
+            self._n_changing -= 1
+        self._align_after_pause()
+        return outcomes
+
+    def _reload(self, loaded: Model | None = None) -> None:
+        with self._loading:
+            stamp = self._stamp_on_disk()
+            if stamp != self._stamp:
+                try:
+                    model = Model.load(self._path) if stamp else Model()
+                    model._load_encoders(loaded or self._model)
+                    self._model = model
+                except MemheadError as error:
+                    _log.warning("%s The server goes on with the model that it has.", error)
+                self._stamp = stamp
+
+    def _align_after_pause(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+        self._pause = threading.Timer(_PAUSE_SECONDS, self._align)
+        self._pause.daemon = True
+        self._pause.start()
+
+    def _align(self) -> None:
+        """Align outside the lock, so that no lesson waits. If one has come, this work is dropped."""
+        try:
+            Model.load(self._path)._save_aligned()
+        except (MemheadError, OSError) as error:
+            _log.debug("The alignment was not saved: %s", error)
+
+    def _stamp_on_disk(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size

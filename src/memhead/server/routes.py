@@ -1,0 +1,173 @@
+"""The HTTP routes."""
+
+import asyncio
+import functools
+import itertools
+import shutil
+import tempfile
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Form, Query, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+import memhead
+from memhead.errors import MemheadError, MissingExtraError
+from memhead.model import Model
+from memhead.model.detection import TEXT_NAMES
+from memhead.readers import open_sources
+from memhead.readers.cells import as_text
+from memhead.server import bodies
+from memhead.server.batching import Batcher
+from memhead.server.guard import Guard
+from memhead.server.keeper import Keeper, ReadOnlyError
+
+MOST_REVIEW_ROWS = 5000
+
+_MOST_BATCHED_TEXTS = 8
+_PAGE_FILES = {
+    "/": ("index.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
+}
+_PAGE_HEADERS = {
+    # No other site may frame the page and borrow a visitor's clicks.
+    "Content-Security-Policy": "default-src 'self'; img-src blob: data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
+    """Return the ASGI application."""
+    # FastAPI's own documentation pages fetch scripts from other sites.
+    app = FastAPI(title="memhead", version=str(memhead.__version__), docs_url=None, redoc_url=None)
+    app.add_middleware(Guard, token=token)
+    for kind in (MemheadError, MissingExtraError, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+
+    def answer(data: list[Any], top: int) -> list[dict[str, Any]]:
+        return bodies.listed(keeper.model().predict(data, top=top, opens_files=False))
+
+    def answer_together(questions: list[bodies.Question]) -> list[Any]:
+        texts = [text for question in questions for text in question.data()]
+        answers = iter(answer(texts, max(question.top for question in questions)))
+        return [
+            [
+                it | {"runners_up": it["runners_up"][: question.top - 1]}
+                for it in itertools.islice(answers, len(question.data()))
+            ]
+            for question in questions
+        ]
+
+    short_questions = Batcher(answer_together)
+
+    async def teach(data: list[Any], labels: list[Any] | None) -> bodies.Learned:
+        change = keeper.change(lambda it: it.learn(data, labels, align=False, opens_files=False))
+        lesson = await asyncio.wrap_future(change)
+        return bodies.Learned(rows=lesson.rows, labels=lesson.labels, new_labels=lesson.new_labels)
+
+    @app.post("/predict", response_model=bodies.Answers)
+    async def predict(question: bodies.Question) -> Response:
+        """Label texts, rows or vectors."""
+        data = question.data()
+        if question.texts and len(data) <= _MOST_BATCHED_TEXTS:
+            answers = await asyncio.wrap_future(short_questions.submit(question))
+        else:
+            answers = await asyncio.to_thread(answer, data, question.top)
+        return JSONResponse({"predictions": answers})
+
+    @app.post("/predict/images", response_model=bodies.Answers)
+    def predict_images(images: list[UploadFile], top: Annotated[int, Query(ge=1)] = 1) -> Any:
+        """Label uploaded images."""
+        return {"predictions": answer([image.file.read() for image in images], top)}
+
+    @app.post("/learn")
+    async def learn(teaching: bodies.Teaching) -> bodies.Learned:
+        """Learn texts, rows or vectors. The answer comes once the lesson is on disk."""
+        return await teach(teaching.data(), teaching.labels)
+
+    @app.post("/learn/images")
+    async def learn_images(
+        images: list[UploadFile], labels: Annotated[list[str], Form()]
+    ) -> bodies.Learned:
+        """Learn uploaded images, with a label for each."""
+        return await teach([await image.read() for image in images], labels)
+
+    @app.post("/review")
+    def review(table: UploadFile, top: Annotated[int, Query(ge=1)] = 3) -> dict[str, Any]:
+        """Read an uploaded table, and return its rows with their answers, the least sure first."""
+        model = keeper.model()
+        rows, is_cut = _read_rows(table, model)
+        if not model.labels:
+            return {"rows": [{"row": row, "prediction": None} for row in rows], "cut": is_cut}
+        pairs = zip(rows, answer(rows, top), strict=True)
+        ranked = sorted(pairs, key=lambda pair: (not pair[1]["unknown"], pair[1]["confidence"]))
+        return {"rows": [{"row": row, "prediction": it} for row, it in ranked], "cut": is_cut}
+
+    @app.post("/forget")
+    async def forget(forgetting: bodies.Forgetting) -> dict[str, list[str]]:
+        """Remove labels for good."""
+        change = keeper.change(lambda model: model.forget(*forgetting.labels, align=False))
+        await asyncio.wrap_future(change)
+        return {"forgotten": forgetting.labels}
+
+    @app.post("/undo")
+    def undo() -> dict[str, Any]:
+        """Take back the last save, and return its entry in the history."""
+        return keeper.undo()
+
+    @app.get("/info")
+    def info() -> dict[str, Any]:
+        """Describe the model, as `memhead info --json` does."""
+        return keeper.model().info() | {"read_only": keeper.read_only}
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """Answer while the server is up."""
+        return {"status": "ok"}
+
+    for path, (name, media_type) in _PAGE_FILES.items():
+        content = (resources.files("memhead.server") / "page" / name).read_bytes()
+        app.router.add_route(
+            path, functools.partial(_page_file, content, media_type), include_in_schema=False
+        )
+    return app
+
+
+async def _page_file(content: bytes, media_type: str, _: Request) -> Response:
+    return Response(content, media_type=media_type, headers=_PAGE_HEADERS)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        detail = f"{'.'.join(map(str, first['loc']))}: {first['msg']}. See /openapi.json."
+        return JSONResponse({"detail": as_text(detail)}, 422)
+    status = 403 if isinstance(error, ReadOnlyError) else 400
+    return JSONResponse({"detail": as_text(str(error))}, status)
+
+
+def _read_rows(table: UploadFile, model: Model) -> tuple[list[dict[str, str]], bool]:
+    """Return the first rows of an uploaded table, and whether it has more."""
+    rows: list[dict[str, str]] = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table")  # The client's name for the file is never used as a path.
+        with path.open("wb") as file:
+            shutil.copyfileobj(table.file, file)
+        try:
+            with open_sources(path, [*model.info()["columns"], *TEXT_NAMES]) as (source,):
+                if source.kind != "table":
+                    raise MemheadError(
+                        f"{path} is not a table. Upload CSV, JSONL, Parquet or XLSX."
+                    )
+                for chunk in source.chunks(MOST_REVIEW_ROWS + 1):
+                    cells = zip(*(map(as_text, it) for it in chunk.columns.values()), strict=True)
+                    rows += [dict(zip(chunk.columns, row, strict=True)) for row in cells]
+                    if len(rows) > MOST_REVIEW_ROWS:
+                        break
+        except MemheadError as error:
+            raise MemheadError(str(error).replace(str(path), "The file")) from error
+    return rows[:MOST_REVIEW_ROWS], len(rows) > MOST_REVIEW_ROWS

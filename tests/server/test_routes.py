@@ -1,0 +1,172 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from numpy.testing import assert_allclose
+
+from memhead import MemheadError, Model
+from memhead.server.guard import MOST_BODY_BYTES
+from memhead.server.keeper import Keeper
+from tests import tiny
+
+
+@pytest.fixture
+def path(tmp_path, text_encoder):
+    with Model.edit(tmp_path / "m", encoder=text_encoder) as model:
+        model.learn(*zip(*tiny.texts("cards", "refunds"), strict=True))
+    return tmp_path / "m"
+
+
+def post(client, route, status=200, **body):
+    response = client.post(route, json=body)
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def test_predict_learn_undo_forget(serve, path):
+    client = serve()
+    texts = ["lost card pin", "income tax form"]
+    expected = Model.load(path).predict(texts, top=2)
+    for form in ({"texts": texts}, {"rows": [{"Text": text} for text in texts]}):
+        answers = post(client, "/predict", top=2, **form)["predictions"]
+        assert [it["label"] for it in answers] == expected.labels
+        assert [it["unknown"] for it in answers] == [False, True]
+        assert_allclose([it["confidence"] for it in answers], expected.confidence)
+        assert answers[0]["runners_up"][0]["label"] == "refunds"
+    vectors = Model.load(path).embed(texts).tolist()
+    assert post(client, "/predict", vectors=vectors)["predictions"][0]["label"] == "cards"
+
+    before = path.read_bytes()
+    assert post(client, "/learn", texts=texts[1:], labels=["taxes"])["new_labels"] == ["taxes"]
+    assert "taxes" in Model.load(path).labels
+    assert post(client, "/predict", texts=texts)["predictions"][1]["label"] == "taxes"
+    for _ in range(300):
+        if client.get("/info").json()["aligned"]:
+            break
+        time.sleep(0.1)
+    assert Model.load(path).info()["aligned"]
+    assert post(client, "/undo")["action"] == "learn"  # The alignment was no step of its own.
+    assert path.read_bytes() == before
+
+    post(client, "/forget", labels=["cards"])
+    assert client.get("/info").json()["labels"] == {"refunds": 12}
+    assert client.get("/health").json() == {"status": "ok"}
+    assert "/learn/images" in client.get("/openapi.json").json()["paths"]
+
+
+def test_bad_requests_are_named_and_change_nothing(serve, path):
+    client, before = serve(), path.read_bytes()
+    for route, status, body, message in [
+        ("/predict", 400, {}, "just one of"),
+        ("/predict", 422, {"text": "hi"}, "body.text"),
+        ("/predict", 422, {"texts": ["hi"], "top": 0}, "body.top"),
+        ("/predict", 400, {"vectors": [[1, 2]]}, "16 features"),
+        ("/learn", 400, {"texts": ["hi", "ho"], "labels": ["a"]}, "more rows than"),
+        ("/learn", 400, {"texts": ["hi"], "labels": [" "]}, "label is blank"),
+        ("/forget", 400, {"labels": ["card"]}, "Did you mean 'cards'"),
+        ("/undo", 400, {}, "nothing to undo"),
+    ]:
+        assert message in post(client, route, status, **body)["detail"]
+    upload = client.post("/predict/images", files={"images": b"not text"})
+    assert "reads text" in upload.json()["detail"]
+    too_large = b" " * (MOST_BODY_BYTES + 1)
+    for content in (too_large, iter([too_large])):
+        headers = {"Content-Type": "application/json"}
+        assert client.post("/predict", content=content, headers=headers).status_code == 413
+    assert path.read_bytes() == before
+
+
+def test_clients_predict_while_two_teach_and_a_kill_loses_no_acknowledged_lesson(serve, path):
+    client, acknowledged, killed = serve(), [], threading.Event()
+
+    def until_killed(action):
+        number = 0
+        while number < 5000:
+            try:
+                action(number := number + 1)
+            except httpx.TransportError:
+                assert killed.is_set()
+                return number
+        pytest.fail("The teachers never finished.")
+
+    def predict(number):
+        (answer,) = post(client, "/predict", texts=["lost card pin"], top=1 + number % 2)[
+            "predictions"
+        ]
+        assert (answer["label"], len(answer["runners_up"])) == ("cards", number % 2)
+
+    def teach(_):
+        label = f"{threading.get_ident()} {len(acknowledged)}"
+        post(client, "/learn", texts=["hello hi"], labels=[label])
+        acknowledged.append(label)
+        if len(acknowledged) >= 20:
+            killed.set()
+            client.process.kill()
+
+    with ThreadPoolExecutor(10) as pool:
+        n_calls = list(pool.map(until_killed, [predict] * 8 + [teach] * 2))
+    assert min(n_calls) > 1
+    assert set(acknowledged) <= set(Model.load(path).labels)
+
+
+def test_a_change_by_the_command_is_picked_up_and_kept(serve, path, memhead):
+    client = serve()
+    memhead("learn", path, tiny.write_csv("t.csv", tiny.texts("taxes")))
+    assert post(client, "/predict", texts=["tax form"])["predictions"][0]["label"] == "taxes"
+    memhead("rename", path, "cards", "plastic")
+    post(client, "/learn", texts=["hello"], labels=["greetings"])
+    assert Model.load(path).labels == ["greetings", "plastic", "refunds", "taxes"]
+
+
+def test_lessons_that_arrive_together_share_a_save_and_fail_alone(path):
+    keeper, started, go = Keeper(path), threading.Event(), threading.Event()
+    first = keeper.change(lambda _: (started.set(), go.wait()))
+    started.wait()
+    lessons = [keeper.change(lambda it, n=name: it.learn(["hi"], [n])) for name in ("a", "", "b")]
+    go.set()
+    first.result()
+    assert [type(lesson.exception()) for lesson in lessons] == [
+        type(None),
+        MemheadError,
+        type(None),
+    ]
+    assert [change["rows_added"] for change in Model.history(path)] == [24, 2]
+
+
+def test_images_are_uploaded_and_never_named(serve, tmp_path, image_encoder):
+    client = serve("--encoder", image_encoder)
+    photos = [tiny.write_photos(tmp_path / c, c, 1) / "0.png" for c in ("red", "blue")]
+    named = {"rows": [{"path": str(photos[0])}]}
+    assert "by name" in post(client, "/learn", 400, labels=["a"], **named)["detail"]
+    files = [("images", ("../photo.png", photo.read_bytes())) for photo in photos]
+    assert client.post("/learn/images", files=files, data={"labels": ["red", "blue"]}).is_success
+    answers = client.post("/predict/images", files=files).json()["predictions"]
+    assert [it["label"] for it in answers] == ["red", "blue"]
+    for body in (named, {"texts": [str(photos[0])]}):
+        assert "by name" in post(client, "/predict", 400, **body)["detail"]
+    review = client.post("/review", files={"table": f"path\n{photos[0]}\n".encode()})
+    assert "by name" in review.json()["detail"]
+
+
+def test_other_sites_are_refused(serve, path):
+    client, lesson = serve(), {"texts": ["hi"], "labels": ["a"]}
+    for headers in ({"Origin": "http://other.test"}, {"Origin": "null"}, {"Host": "other.test"}):
+        assert client.post("/learn", json=lesson, headers=headers).status_code == 403
+    assert "frame-ancestors 'none'" in client.get("/").headers["Content-Security-Policy"]
+    own = {"Origin": str(client.base_url).rstrip("/")}
+    assert client.post("/learn", json=lesson, headers=own).status_code == 200
+
+
+def test_a_token_and_read_only(serve, path, memhead):
+    assert "needs a token" in memhead("serve", path, "--host", "0.0.0.0", code=2).err
+    client = serve("--token", "secret", "--read-only")
+    assert client.get("/health").status_code == client.get("/").status_code == 200
+    for header in ("", "Bearer wrong", "secret"):
+        assert client.get("/info", headers={"Authorization": header}).status_code == 401
+    client.headers["Authorization"] = "Bearer secret"
+    post(client, "/predict", texts=["hi"])
+    post(client, "/learn", 403, texts=["hi"], labels=["a"])
+    post(client, "/forget", 403, labels=["cards"])
+    post(client, "/undo", 403)
