@@ -42,7 +42,7 @@ class Alignment(NamedTuple):
     score_weight: float
     """A class's energy is lowered by this times its score."""
     usual_score: float
-    """The score of a known row that lies at the edge of its class."""
+    """The score of a known row that lies at the edge of its class, or 0 if none was seen."""
     log_sharpness: float
     """For the curve that turns those energies into probabilities."""
 

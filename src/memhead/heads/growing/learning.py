@@ -108,7 +108,7 @@ class Learner:
         rows = units.rows + len(offsets)
         budgets = self.budgets(np.arange(min(units.rows + 1, rows), rows + 1))
         held = len(units.counts)
-        slots = max(held, min(held + len(offsets), int(budgets[-1]) + 1))
+        slots = min(held + len(offsets), max(held, int(budgets[-1])) + 1)
         keys = np.zeros((slots, self.width), np.float32)
         counts = np.zeros(slots, np.int64)
         stamps = np.full(slots, -1, np.int64)

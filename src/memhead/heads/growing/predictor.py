@@ -119,13 +119,13 @@ class Predictor:
         constants = self.readout.constants
         energies, votes = self.readout.measure(points)
         levels = levels_of(energies, self.readout)
+        strangeness = energies.min(axis=1) - self.unknown_energy
         if self._scoring is None:
-            return Evidence(energies, votes, levels, energies.min(axis=1) - self.unknown_energy)
+            return Evidence(energies, votes, levels, strangeness)
         scores = aligned_scores(points, *self._centres, constants.kernel_width)
-        # A row that no class claims is stranger than its distance alone says.
-        strangeness = (
-            (energies - scores).min(axis=1) + self._scoring.usual_score - self.unknown_energy
-        )
+        if usual_score := self._scoring.usual_score:
+            # A row that no class claims is stranger than its distance alone says.
+            strangeness = (energies - scores).min(axis=1) + usual_score - self.unknown_energy
         return Evidence(energies - self._scoring.score_weight * scores, votes, levels, strangeness)
 
     @property

@@ -1,0 +1,149 @@
+"""Bad input, empty heads, and what a saved state must hold."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from memhead.errors import MemheadError
+from memhead.heads.growing import GrowingHead, GrowingSettings
+from tests.heads.growing.making import SMALL, bits, blobs, guesses, reloaded, taught
+
+VECTORS, LABELS = blobs(30, width=3)
+
+
+def with_constants(head, **constants):
+    arrays, meta = head.to_state()
+    return GrowingHead.from_state(arrays, meta | {"constants": meta["constants"] | constants})
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda head: head.learn(np.zeros((2, 4)), [0, 1]), "3 features, but these have 4"),
+        (lambda head: head.learn([[0, 0, 0], [0, np.nan, 0]], [0, 1]), "Row 2 holds NaN"),
+        (lambda head: head.learn(VECTORS, [0]), "30 rows but 1 labels"),
+        (lambda head: head.learn(VECTORS[:2], [0, "a"]), "of one kind"),
+        (lambda head: head.learn(VECTORS[:2], [0, np.nan]), "missing"),
+        (lambda head: head.learn(VECTORS, LABELS[:, None]), "shape"),
+        (lambda head: head.forget([0, 9]), "no label 9"),
+        (lambda head: head.forget("abc"), "list of labels"),
+        (lambda head: head.merge(taught(*blobs(9, width=4))), "3 features and the other 4"),
+        (lambda head: head.merge(taught(VECTORS, LABELS, SMALL)), "different settings"),
+        (lambda head: head.merge(with_constants(head, reach=1.0)), "different constants"),
+        (lambda head: head.merge(taught(VECTORS[:1], ["a"])), "of one kind"),
+        (lambda head: head.calibrate(VECTORS + 1, LABELS + 1), "no label 3"),
+        (lambda head: head.calibrate(VECTORS + 1, LABELS, keep=95), "keep must be"),
+        (lambda head: head.calibrate(VECTORS, LABELS), "held out"),
+        (lambda head: head.calibrate(VECTORS[:0], []), "no rows"),
+        (lambda head: setattr(head, "threads", 0), "threads must be"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(action, message):
+    head = taught(VECTORS, LABELS, align=True)
+    before = bits(head)
+    with pytest.raises(MemheadError, match=message):
+        action(head)
+    assert bits(head) == before
+
+
+@pytest.mark.parametrize("fields", [{"max_units": 0}, {"max_units": 2.5}, {"growth": 0}])
+def test_bad_settings(fields):
+    with pytest.raises(MemheadError, match=next(iter(fields))):
+        GrowingSettings(**fields)
+
+
+def test_an_empty_head_does_all_but_answer():
+    head = reloaded(GrowingHead())
+    head.learn(np.empty((0, 5)), [])
+    head.align()
+    head.merge(GrowingHead())
+    assert (head.labels, head.n_features, head.n_units) == ([], None, 0)
+    with pytest.raises(MemheadError, match="learned nothing"):
+        head.predict(VECTORS)
+    head.merge(taught(VECTORS, LABELS))
+    assert bits(head) == bits(taught(VECTORS, LABELS))
+
+
+def test_no_rows_get_no_answers():
+    answer = taught(VECTORS, LABELS, align=True).predict(VECTORS[:0])
+    assert (answer.probabilities.shape, answer.unknown.shape) == ((0, 3), (0,))
+
+
+def test_a_late_label_takes_its_sorted_place():
+    head = taught([[0.0], [10.0]], ["b", "c"])
+    head.learn([[20.0], [21.0]], np.array(["a", "a"]))
+    assert list(head.label_rows.items()) == [("a", 2), ("b", 1), ("c", 1)]
+    assert guesses(head, [[0.5], [9.5], [20.5]]).tolist() == ["b", "c", "a"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda head: head.learn(VECTORS[:1], [0]),
+        lambda head: head.forget([0]),
+        lambda head: head.merge(taught(VECTORS[:1], [7])),
+    ],
+)
+def test_any_change_drops_the_alignment(change):
+    head = taught(VECTORS, LABELS, align=True)
+    head.calibrate(VECTORS + 1, LABELS)
+    assert head.aligned
+    change(head)
+    assert (head.aligned, head.calibration) == (False, "stale")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "vectors",
+    [
+        np.zeros((400, 3)),
+        np.full((400, 3), 1e15),
+        np.tile(np.eye(2), (200, 1)),
+        blobs(400)[0] * 1e14 / 2,
+        blobs(400)[0] * 1e-30,
+        np.vstack([blobs(399)[0] * 1e-18, np.full((1, 6), 1e15)]),
+    ],
+)
+@pytest.mark.parametrize("classes", [1, 2, 20, 400])
+def test_degenerate_rows_give_finite_answers(vectors, classes):
+    head = taught(vectors, np.arange(400) % classes, SMALL)
+    for _ in ("plain", "aligned"):
+        for dtype in (np.float32, np.float64):
+            rows = np.vstack([vectors[-3:], vectors[:3]]) * 0.9 + 1
+            probabilities = head.predict(rows.astype(dtype)).probabilities
+            assert np.isfinite(probabilities).all()
+            assert probabilities.min() > 0
+        head.align()
+
+
+def test_a_saved_head_keeps_its_own_constants():
+    head = taught(*blobs(900, apart=1))
+    old = reloaded(with_constants(head, unknown_energy=-9.0, free_values=0))
+    vectors, labels = blobs(30, seed=1, apart=1)
+    assert old.predict(vectors).unknown.all()
+    old.learn(vectors, labels)
+    assert old.n_units == 3 * int(7 * 310**0.5) < head.n_units
+
+
+@pytest.mark.parametrize(("most", "centres"), [(30, 30), (2, 0)])
+def test_alignment_takes_an_equal_quota_when_units_are_many(most, centres):
+    head = with_constants(taught(*blobs(300)), most_centres=most)
+    head.align()
+    assert head.aligned
+    assert len(head.to_state()[0]["alignment_centres"]) == centres
+    vectors, labels = blobs(60, seed=1)
+    assert_array_equal(guesses(reloaded(head), vectors), labels)
+
+
+def test_past_a_thousand_classes_aligning_is_not_worth_it():
+    head = taught(np.arange(1000.0)[:, None], range(1000))
+    assert head.worth_aligning
+    head.learn([[0.5]], [1000])
+    assert not head.worth_aligning
+
+
+@pytest.mark.parametrize("name", taught(VECTORS, LABELS, align=True).to_state()[0])
+def test_an_array_of_the_wrong_shape_is_refused(name):
+    arrays, meta = taught(VECTORS, LABELS, align=True).to_state()
+    with pytest.raises(MemheadError, match="damaged"):
+        GrowingHead.from_state(arrays | {name: arrays[name][:-1]}, meta)
