@@ -79,9 +79,9 @@ class Bench:
         self, folder: Path, preset: Preset, names: Sequence[str] = (), seed: int = 0
     ) -> dict[str, Any]:
         import_extra("torch", "bench")
-        from memhead.bench.backbone.methods import backbone_methods, method_names
+        from memhead.bench.backbone.methods import backbone_methods
 
-        names, n_draws = check_names(names, method_names()), self.draws or preset.draws
+        n_draws = self.draws or preset.draws
         stream = picture_tasks(
             folder, preset.part, preset.tasks, preset.image_size, seed, validate=n_draws > 1
         )

@@ -17,7 +17,10 @@ class Preset:
     tasks: int | None = 10
     epochs: int = 50
     batch_size: int = 128
+    backbone_clip: float | None = None
+    """The largest norm of the backbone's gradient, for every method that trains it."""
     buffer: int = 1000
+    gdumb_epochs: int = 50
     fisher_images: int = 1024
     """EWC estimates its Fisher information from this many images of a task, one at a time."""
     augment: bool = True
@@ -33,14 +36,23 @@ _SMALL = Preset(
     tasks=None,
     epochs=2,
     batch_size=10,
+    backbone_clip=10.0,  # Without one, DINOv2's features collapse within a few steps.
     buffer=40,
+    gdumb_epochs=4,
     fisher_images=10,
     augment=False,
     draws=2,
     part=Part(per_class=20, test_per_class=20),
 )
 _QUICK = replace(
-    _SMALL, image_size=28, epochs=1, buffer=8, fisher_images=2, draws=1, part=Part(10, 8, classes=4)
+    _SMALL,
+    image_size=28,
+    epochs=1,
+    buffer=8,
+    gdumb_epochs=2,
+    fisher_images=2,
+    draws=1,
+    part=Part(per_class=10, test_per_class=8, classes=4),
 )
 PRESETS = {
     "small": _SMALL,

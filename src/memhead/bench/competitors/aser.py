@@ -6,6 +6,7 @@ import numpy as np
 
 from memhead.bench.competitors.experience_replay import ExperienceReplay
 from memhead.bench.streams.stream import Array
+from memhead.heads.jit import kernel
 
 _NEIGHBOURS = 3
 _LEAST_CANDIDATES = 50
@@ -62,10 +63,16 @@ def shapley_values(distances: Array, agrees: Array, k: int) -> Array:
     With the N candidates sorted by distance, s_N = agrees_N / max(N, k), and
     s_i = s_(i+1) + (agrees_i − agrees_(i+1)) / max(i, k) (Jia et al., VLDB 2019).
     """
-    judges, order = np.arange(len(distances))[:, None], distances.argsort(axis=1)
-    steps = agrees[judges, order].astype(np.float32)
-    steps[:, :-1] -= steps[:, 1:]
-    steps /= np.maximum(np.arange(1, order.shape[1] + 1, dtype=np.float32), k)
-    values = np.empty_like(steps)
-    values[judges, order] = steps[:, ::-1].cumsum(axis=1)[:, ::-1]
+    return _sum_from_farthest(distances.argsort(axis=1), agrees, k)
+
+
+@kernel
+def _sum_from_farthest(order: Array, agrees: Array, k: int) -> Array:
+    values = np.empty(order.shape, np.float32)
+    for judge in range(len(order)):
+        value = farther_agrees = 0.0
+        for i in range(order.shape[1], 0, -1):
+            candidate = order[judge, i - 1]
+            value += (agrees[judge, candidate] - farther_agrees) / max(i, k)
+            values[judge, candidate], farther_agrees = value, 1.0 * agrees[judge, candidate]
     return values

@@ -34,11 +34,11 @@ class Buffer:
         """Distinct slots at random: all of them, if there are no more than `count`."""
         if self.size <= count:
             return np.arange(self.size)
-        return self.rng.choice(self.size, count, replace=False)
+        return self.rng.random(self.size).argpartition(count)[:count]
 
     def beside(self, x: Array, y: Array, slots: Array) -> tuple[Array, Array]:
         """One batch of the new rows followed by those in `slots`."""
-        return np.concatenate([x, self.X[slots]]), np.concatenate([y, self.y[slots]])
+        return np.concatenate([x, self.X.take(slots, axis=0)]), np.concatenate([y, self.y[slots]])
 
     def _victim(self, label: int) -> int | None:
         slot = int(self.rng.integers(self.seen))

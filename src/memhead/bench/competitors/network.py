@@ -1,12 +1,14 @@
 """The network of classic neurons that the online competitors share.
 
-Its gradients are written out, since at one row a step PyTorch spends its time on bookkeeping.
+Its gradients are written out, since at one row a step PyTorch spends its time on bookkeeping. The
+smallest steps are compiled, for the same reason.
 """
 
 from __future__ import annotations
 
 import copy
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -14,9 +16,10 @@ import numpy as np
 from scipy.linalg.blas import sgemm
 
 from memhead.bench.streams.stream import Array
+from memhead.heads.jit import kernel
 
 # Smaller probabilities would end as denormal numbers, which slow every product.
-_LEAST_LOGIT = -30.0
+_LEAST_LOGIT = np.float32(-30)
 
 
 class Forward(NamedTuple):
@@ -93,7 +96,7 @@ class Network:
             self.weights[layer] = sgemm(
                 -rate, inputs.T, errors.T, kept, self.weights[layer], trans_b=1, overwrite_c=1
             )
-            self.biases[layer] = kept * self.biases[layer] - rate * errors.sum(axis=0)
+            _descend_biases(self.biases[layer], errors, kept, rate)
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -106,10 +109,30 @@ class Network:
         return Network(widths or self.widths, self.learning_rate, self.weight_decay, rng)
 
 
+@kernel
 def softmax(logits: Array) -> Array:
-    powers = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), _LEAST_LOGIT))
-    shares: Array = powers / powers.sum(axis=1, keepdims=True)
+    shares = np.empty(logits.shape, logits.dtype)
+    for row in range(len(logits)):
+        largest, total = logits[row].max(), 0.0
+        for column in range(logits.shape[1]):
+            shares[row, column] = math.exp(max(logits[row, column] - largest, _LEAST_LOGIT))
+            total += shares[row, column]
+        if not (math.isfinite(total) and math.isfinite(largest)):
+            raise FloatingPointError("the network diverged")
+        for column in range(logits.shape[1]):
+            shares[row, column] *= 1 / total
     return shares
+
+
+@kernel
+def cross_entropy_errors(logits: Array, y: Array) -> Array:
+    """∂/∂logits of the mean loss: (softmax − target) / rows."""
+    errors = softmax(logits)
+    for row in range(len(y)):
+        errors[row, y[row]] -= 1
+        for column in range(errors.shape[1]):
+            errors[row, column] *= 1 / len(y)
+    return errors
 
 
 def cross_entropies(logits: Array, y: Array) -> Array:
@@ -120,9 +143,7 @@ def cross_entropies(logits: Array, y: Array) -> Array:
     return losses
 
 
-def cross_entropy_errors(logits: Array, y: Array) -> Array:
-    """∂/∂logits of the mean loss: (softmax − target) / rows."""
-    errors = softmax(logits)
-    errors[np.arange(len(y)), y] -= 1
-    errors /= max(len(y), 1)
-    return errors
+@kernel
+def _descend_biases(biases: Array, errors: Array, kept: float, rate: float) -> None:
+    for column in range(len(biases)):
+        biases[column] = kept * biases[column] - rate * errors[:, column].sum()

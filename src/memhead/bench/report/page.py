@@ -19,7 +19,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
        max-width: 68rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 h2 { margin: 2.2rem 0 .3rem } p { margin: .3rem 0 .8rem; color: #444 } img { max-width: 100% }
 div { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top }
+th, td { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: left }
 .numbers :is(th, td) { white-space: nowrap } .numbers :is(th, td) + * { text-align: right }
 summary { cursor: pointer; font-weight: 600; margin: .8rem 0 }
 """

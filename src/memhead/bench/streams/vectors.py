@@ -1,4 +1,4 @@
-"""A user's labelled data as vectors: one file or folder, or train, val and test beside each other."""
+"""A user's labelled data as vectors: one file or folder, or train, val and test side by side."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ SCALES = ("none", "unit", "standard")
 def read_vectors(
     data: Path, cache: Path, encoder: str | None, label: str | None
 ) -> dict[str, Labelled]:
-    """Return the splits that `data` has. Texts, images and tables are encoded once, into `cache`."""
+    """Return the splits that `data` has. All but vectors are encoded once, into `cache`."""
     paths = _split_paths(data)
     if all(path.suffix == ".npz" for path in paths.values()):
         splits = {name: _read_npz(path, str(path)) for name, path in paths.items()}

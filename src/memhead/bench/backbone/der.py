@@ -1,0 +1,62 @@
+"""DER++ (Buzzega et al., NeurIPS 2020)."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from memhead.bench.backbone.fine_tuner import FineTuner, Pictures
+from memhead.bench.backbone.presets import Preset
+from memhead.bench.competitors.buffers import Buffer
+from memhead.bench.streams.stream import Array
+
+ALPHA = BETA = 0.5
+
+
+class DERPlusPlus(FineTuner):
+    """Each step replays half a batch against its stored logits, and half against its labels.
+
+    An image is offered to the buffer once, when its task ends, and not in every epoch.
+    """
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        n_classes: int,
+        preset: Preset,
+        learning_rate: float,
+        buffer: Buffer,
+    ) -> None:
+        super().__init__(backbone, n_classes, preset, learning_rate)
+        self.buffer = buffer
+        # NaN marks a class that had not arrived, whose logit meant nothing yet.
+        self.stored_logits = torch.full((buffer.capacity, n_classes), torch.nan, device=self.device)
+
+    def learn_task(self, X: Array, y: Array) -> None:
+        super().learn_task(X, y)
+        row_in = {self.buffer.offer(X[row], y[row]): row for row in range(len(y))}
+        if slots := [slot for slot in row_in if slot is not None]:
+            logits = self.scores(X[[row_in[slot] for slot in slots]])
+            self.stored_logits[slots, : self.n_seen] = torch.from_numpy(logits).to(self.device)
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        if not self.buffer.size:
+            return functional.cross_entropy(self.logits(images), labels)
+        half = -(-self.preset.batch_size // 2)
+        by_logits, by_labels = self.buffer.sample(half), self.buffer.sample(half)
+        pictures = Pictures(self.buffer.X, self.buffer.y, augment=self.preset.augment)
+        replayed = torch.stack([pictures[slot][0] for slot in (*by_logits, *by_labels)])
+        logits = self.logits(torch.cat([images, replayed.to(self.device)]))
+        own, drifted, relearned = logits.tensor_split([len(images), len(images) + len(by_logits)])
+        stored = self.stored_logits[by_logits.tolist(), : self.n_seen]
+        old_labels = torch.from_numpy(self.buffer.y[by_labels]).to(self.device)
+        return (
+            functional.cross_entropy(own, labels)
+            + ALPHA * (drifted - stored)[~stored.isnan()].square().mean()
+            + BETA * functional.cross_entropy(relearned, old_labels)
+        )
+
+    @property
+    def n_bytes(self) -> int:
+        return super().n_bytes + self.buffer.n_bytes + self.stored_logits[: self.buffer.size].nbytes

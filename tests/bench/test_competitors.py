@@ -1,0 +1,127 @@
+"""What each online competitor keeps and replays. Their losses are in test_gradients.py."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from memhead.bench.competitors.affine_ranpac import AffineRanPAC
+from memhead.bench.competitors.aser import ASER, shapley_values
+from memhead.bench.competitors.bic import BiC, fit_correction
+from memhead.bench.competitors.buffers import BalancedBuffer, Buffer, RandomBuffer
+from memhead.bench.competitors.ensemble import Ensemble
+from memhead.bench.competitors.gdumb import GDumb
+from memhead.bench.competitors.mir import MIR
+from memhead.bench.competitors.network import Network
+from memhead.bench.competitors.vanilla import Vanilla
+
+
+def rng(seed=0):
+    return np.random.default_rng(seed)
+
+
+def points(*rows):
+    return np.array(rows, np.float32)
+
+
+def filled(buffer, X, y):
+    for x, label in zip(X, y, strict=True):
+        buffer.offer(x, label)
+    return buffer
+
+
+def held_times(buffer):
+    return filled(buffer, np.arange(4000)[:, None], np.zeros(4000, int)).X.ravel()
+
+
+def test_a_reservoir_spans_the_stream_and_a_random_buffer_only_its_end():
+    quarters = np.bincount(held_times(Buffer(400, (1,), rng())) // 1000)
+    assert_allclose(quarters, 100, atol=25)
+    assert held_times(RandomBuffer(40, (1,), rng(), chance=1)).min() > 3500
+    assert held_times(RandomBuffer(40, (1,), rng(), chance=0)).max() == 39
+
+
+def test_a_sample_is_distinct_and_reaches_every_slot():
+    buffer = filled(Buffer(9, (1,), rng()), np.zeros((6, 1)), [0] * 6)
+    samples = [set(buffer.sample(3).tolist()) for _ in range(30)]
+    assert {len(sample) for sample in samples} == {3}
+    assert set.union(*samples) == set(range(6))
+    assert buffer.n_bytes == 6 * (8 + 8)
+
+
+def test_gdumb_learns_only_from_a_balanced_buffer():
+    labels = np.repeat([0, 1, 2], [500, 3, 40])
+    X = (np.eye(3)[labels] + rng().normal(0, 0.05, (543, 3))).astype(np.float32)
+    ruined = Network((3, 3), 0.5, 0, rng())
+    ruined.weights[0][:] = np.nan
+    method = GDumb(ruined, BalancedBuffer(9, (3,), rng())).partial_fit(X, labels)
+    assert np.bincount(method.buffer.y).tolist() == [3, 3, 3]
+    assert_array_equal(method.predict(X), labels)
+
+
+def test_mir_replays_the_row_that_the_new_one_would_hurt():
+    buffer = filled(Buffer(3, (2,), rng()), points([0, 3], [3, 0], [3, 0]), [0, 0, 1])
+    method = MIR(Network((2, 2), 0.5, 0, rng()), buffer, 1)
+    before = method.logits(buffer.X)
+    assert method.retrieve(points([3, 0]), np.array([1])).tolist() == [1]
+    assert method.retrieve(points([3, 0]), np.array([0])).tolist() == [2]
+    assert_array_equal(method.logits(buffer.X), before)
+
+
+@pytest.mark.parametrize("n_candidates", [2, 6])
+def test_shapley_values_equal_their_definition(n_candidates):
+    distances, agrees = rng().random((4, n_candidates)), rng(1).random((4, n_candidates)) < 0.5
+    expected = np.zeros(distances.shape)
+    orders = list(itertools.permutations(range(n_candidates)))
+    for judge, order in itertools.product(range(4), orders):
+        nearest = (sorted(order[:n], key=distances[judge].item)[:3] for n in range(len(order) + 1))
+        worth = [agrees[judge, some].sum() / 3 for some in nearest]
+        expected[judge, list(order)] += np.diff(worth) / len(orders)
+    assert_allclose(shapley_values(distances, agrees, 3), expected, atol=1e-6)
+
+
+def test_aser_replays_the_new_rows_rivals_and_drops_a_misleading_row():
+    X = points([0], [0.1], [0.2], [0.3], [5], [5.1], [5.2], [0.15])
+    buffer = filled(Buffer(8, (1,), rng()), X, [0, 0, 0, 0, 1, 1, 1, 1])
+    method = ASER(Network((1, 2), 0.1, 0, rng()), buffer, 3)
+    assert sorted(method.retrieve(points([5.05]), np.array([0]))) == [4, 5, 6]
+    method.remember(points([5.3]), np.array([1]))
+    assert_array_equal(buffer.X, [*X[:7], points(5.3)])
+
+
+def test_the_correction_undoes_a_bias_to_new_classes():
+    labels = np.repeat([0, 1, 2], [10, 10, 200])
+    logits = 2 * np.eye(3)[labels] + rng().normal(0, 0.2, (220, 3)) + [0, 0, 4]
+    assert (logits.argmax(axis=1) == 2).all()
+    corrected = fit_correction(logits, labels, np.array([2])).apply(logits)
+    assert_array_equal(corrected.argmax(axis=1), labels)
+    assert_array_equal(corrected[:, :2], logits[:, :2])
+
+
+def test_bic_answers_through_its_correction():
+    X = points([1, 0], [0, 1])
+    method = BiC(Network((2, 2), 0.01, 0, rng()), BalancedBuffer(4, (2,), rng()), 0, 0.0)
+    for label, count in enumerate((20, 600)):
+        method.partial_fit(X[[label] * count], np.full(count, label))
+    assert method.network.forward(X).logits.argmax(axis=1).tolist() == [1, 1]
+    assert method.predict(X).tolist() == [0, 1]
+
+
+def test_an_ensemble_averages_probabilities_of_members_that_learn_apart():
+    def members():
+        networks = [Network((1, 2), 0.01, 0, rng(seed)) for seed in range(3)]
+        for network, lead in zip(networks, (50, -4, -4), strict=True):
+            network.biases[0][:] = lead, 0
+        return networks
+
+    x, label = points([0.5]), np.array([0])
+    ensemble = Ensemble(members()).partial_fit(x, label)
+    assert ensemble.predict(x).tolist() == [1]  # The mean of the logits would say 0.
+    alone = Vanilla(members()[2]).partial_fit(x, label)
+    assert_array_equal(ensemble.members[2].logits(x), alone.logits(x))
+
+
+def test_ranpac_with_a_bias_separates_rows_in_one_direction():
+    X, y = points([0.2, 0.2], [0.5, 0.5], [0.9, 0.9]), np.array([0, 1, 0])
+    assert_array_equal(AffineRanPAC(100, 1e-3).partial_fit(X, y).predict(X), y)
