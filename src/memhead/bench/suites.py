@@ -137,7 +137,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def _versions() -> dict[str, str]:
-    found = {"memhead": memhead.__version__, "python": platform.python_version()}
+    found = {"memhead": str(memhead.__version__), "python": platform.python_version()}
     for name in _LIBRARIES:
         for distribution in importlib.metadata.distributions(name=name):
             found.setdefault(name, distribution.version)

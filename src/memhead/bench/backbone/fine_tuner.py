@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -77,8 +77,11 @@ class FineTuner:
         return functional.cross_entropy(logits[:, self.n_old : self.n_seen], labels - self.n_old)
 
     def optimizer(self) -> torch.optim.Optimizer:
-        slow = {"params": self.backbone.parameters(), "lr": self.learning_rate * BACKBONE_FACTOR}
-        return torch.optim.SGD([{"params": self.head.parameters()}, slow], self.learning_rate)
+        groups: list[dict[str, Any]] = [
+            {"params": self.head.parameters()},
+            {"params": self.backbone.parameters(), "lr": self.learning_rate * BACKBONE_FACTOR},
+        ]
+        return torch.optim.SGD(groups, self.learning_rate)
 
     def adjust_gradients(self) -> None:
         if self.preset.backbone_clip is not None:

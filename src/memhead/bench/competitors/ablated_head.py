@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -35,8 +36,7 @@ class AblatedHead:
         self.all_memories = all_memories
         width, n_classes = shape
         # With no rates and no match loose enough to scramble, a lesson only draws the state.
-        still = {"key_rate": 0, "learning_rate": 0, "match_threshold": -1e30}
-        donor = MemoryHead(MemorySettings(**vars(settings) | still))
+        donor = MemoryHead(replace(settings, key_rate=0, learning_rate=0, match_threshold=-1e30))
         donor.learn(np.zeros((n_classes, width), np.float32), range(n_classes))
         state = donor.to_state()[0]
         self.keys, self.weights, self.biases = state["keys"], state["weights"], state["biases"]

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 
 from memhead.bench.streams.stream import Array
-from memhead.heads.base import Head
 from memhead.heads.growing import GrowingHead
+from memhead.heads.memory import MemoryHead
 
 
 class HeadLearner:
     """Both heads take a call's rows one at a time, inside a compiled loop."""
 
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: MemoryHead | GrowingHead) -> None:
         self.head = head
 
     def partial_fit(self, X: Array, y: Array) -> Self:

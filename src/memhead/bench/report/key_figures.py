@@ -62,7 +62,7 @@ def key_movement(stream: Stream, learner: HeadLearner) -> Figure:
     ends = stream.domain_ends()
     stage = "domain" if len(ends) > 1 else "interval"
     moments = _spread(ends if len(ends) > 1 else list(range(stream.n_intervals)), _MOST_DOMAINS)
-    is_cosine = learner.head.settings.similarity == "cosine"
+    is_cosine = getattr(learner.head.settings, "similarity", None) == "cosine"
     rows = stream.train.take(np.array(_spread(list(range(len(stream.train.y))), _MOST_POINTS)))
     points = unit_length(rows.X) if is_cosine else rows.X
     centre, directions = (np.zeros(2), np.eye(2)) if stream.on_plane else _principal_plane(points)

@@ -64,7 +64,7 @@ def _introduction(results: Mapping[str, Any]) -> str:
         f"Figures are the mean ± deviation over the seeds {', '.join(map(str, results['seeds']))}; "
         "a method with no randomness runs once. Seconds cover learning and testing."
         + " This is a quick run, which shows that all works: do not cite it."
-        * results["options"]["quick"]
+        * bool(results["options"]["quick"])
     )
 
 

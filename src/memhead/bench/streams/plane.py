@@ -58,4 +58,4 @@ def _moon(mode: int, label: int, count: int, rng: np.random.Generator) -> Array:
     angles = np.linspace(0, np.pi, count)
     arch = np.column_stack([np.cos(angles), np.sin(angles)])
     curve = (1, 0.5) - arch if label % 2 else arch
-    return rng.normal(curve + _MOON_PAIRS[mode][label // 2], _MOON_NOISE)
+    return rng.normal(curve + _MOON_PAIRS[mode][label // 2], _MOON_NOISE, (count, 2))
