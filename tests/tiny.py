@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 TOPICS = {
@@ -16,6 +17,7 @@ TOPICS = {
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *(w for words in TOPICS.values() for w in words)]
 MAX_TOKENS = 12
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
+_TRANSFORMER = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
 
 
 def embeddings(seed=0):
@@ -96,6 +98,37 @@ def image_encoder(path):
         helper.make_tensor_value_info("features", TensorProto.FLOAT, ["n", 48]),
     )
     return path
+
+
+def dense_text_model(folder):
+    """A sentence-transformers model with a layer after its pooling, so it needs PyTorch."""
+    library = pytest.importorskip("sentence_transformers")
+    transformers = pytest.importorskip("transformers")
+    transformers.set_seed(0)
+    config = transformers.BertConfig(vocab_size=24, initializer_range=0.5, **_TRANSFORMER)
+    bert = folder.with_name("bert")
+    transformers.BertModel(config).save_pretrained(bert)
+    (bert / "vocab.txt").write_text("\n".join(VOCABULARY))
+    model = library.SentenceTransformer(str(bert), local_files_only=True)
+    model.max_seq_length = 6
+    model.append(library.sentence_transformer.modules.Dense(8, 5))
+    model.save(str(folder), create_model_card=False)
+    return model
+
+
+def image_classifier(folder, family):
+    """A "vit" or a "resnet" of transformers, with random weights."""
+    transformers = pytest.importorskip("transformers")
+    transformers.set_seed(0)
+    if family == "vit":
+        config = transformers.ViTConfig(image_size=32, initializer_range=0.2, **_TRANSFORMER)
+    else:
+        config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
+    network = transformers.AutoModelForImageClassification.from_config(config).eval()
+    network.save_pretrained(folder)
+    preparation = {"size": 32, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(preparation))
+    return network
 
 
 def texts(*topics, n_rows=12, seed=0):

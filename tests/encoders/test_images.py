@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from memhead import MemheadError, Model
+from tests import tiny
 
 RAMP = np.tile(np.linspace(0, 1, 64), (40, 1))
 GREY = Image.fromarray((RAMP * 255).round().astype(np.uint8))
@@ -81,17 +82,7 @@ def test_a_function_gets_upright_rgb_pictures(tmp_path):
 @pytest.mark.parametrize("family", ["vit", "resnet"])
 def test_a_transformers_classifier_gives_its_features(family, tmp_path):
     torch = pytest.importorskip("torch")
-    transformers = pytest.importorskip("transformers")
-    if family == "vit":
-        sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-        config = transformers.ViTConfig(image_size=32, **sizes)
-    else:
-        config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
-    network = transformers.AutoModelForImageClassification.from_config(config).eval()
-    network.save_pretrained(tmp_path)
-    (tmp_path / "preprocessor_config.json").write_text(
-        '{"size": 32, "image_mean": [0.5, 0.5, 0.5], "image_std": [0.5, 0.5, 0.5]}'
-    )
+    network = tiny.image_classifier(tmp_path, family)
     pixels = np.asarray(PHOTO.resize((32, 32)), np.float32).transpose(2, 0, 1) / 127.5 - 1
     network.classifier = torch.nn.Flatten()
     expected = network(torch.from_numpy(pixels[None])).logits.detach().numpy()

@@ -95,17 +95,7 @@ def test_a_broken_encoder_is_named(file, tmp_path):
 
 
 def test_a_model_with_more_layers_goes_through_pytorch(tmp_path):
-    library = pytest.importorskip("sentence_transformers")
-    transformers = pytest.importorskip("transformers")
-    config = transformers.BertConfig(
-        vocab_size=24, hidden_size=8, num_hidden_layers=1, num_attention_heads=1
-    )
-    transformers.BertModel(config).save_pretrained(tmp_path / "bert")
-    (tmp_path / "bert/vocab.txt").write_text("\n".join(tiny.VOCABULARY))
-    theirs = library.SentenceTransformer(str(tmp_path / "bert"), local_files_only=True)
-    theirs.max_seq_length = 6
-    theirs.append(library.sentence_transformer.modules.Dense(8, 5))
-    theirs.save(str(tmp_path / "dense"), create_model_card=False)
+    theirs = tiny.dense_text_model(tmp_path / "dense")
     texts = ["hello", "lost card " * 9]
     encoded = Encoder.create("text", tmp_path / "dense", {}).encode(texts)
     assert_allclose(encoded.vectors, theirs.encode(texts, normalize_embeddings=True), atol=1e-5)

@@ -56,6 +56,7 @@ for _command in (
     mending.merge,
     mending.undo,
     mending.history,
+    deploying.export,
     deploying.serve,
     teaching.demo,
 ):

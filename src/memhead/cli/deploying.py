@@ -1,10 +1,12 @@
 """The commands that put a model to work."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from memhead.cli import options as o
+from memhead.errors import MemheadError
 
 
 def serve(
@@ -24,3 +26,21 @@ def serve(
     from memhead import server
 
     server.serve(model, host, port, token, read_only, encoder)
+
+
+def export(
+    model: o.ModelFile,
+    out: Annotated[Path, Argument(metavar="OUT", help="The .onnx file to write.")],
+    encoder: o.Encoder = None,
+) -> None:
+    """Write MODEL, with its encoder, as one ONNX file."""
+    from memhead.cli import terminal
+    from memhead.export import export_onnx
+    from memhead.model import Model
+
+    if out.exists() and out.suffix != ".onnx":
+        raise MemheadError(f"{out} exists, and would be lost. Name an .onnx file.")
+    inputs = export_onnx(Model.load(model, encoder), out)
+    print(
+        terminal.plain(f"Wrote {out}, {terminal.file_size(out)}. It takes {' and '.join(inputs)}.")
+    )

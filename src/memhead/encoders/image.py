@@ -79,16 +79,16 @@ class OnnxImage(_ImageBackend):
 
     def __init__(self, place: Place, files: list[str], options: dict[str, Any]) -> None:
         super().__init__(options)
-        graph = next(file for file in files if not file.endswith("data"))
-        self._session = open_session(place.folder / graph, usable_cores())
+        self.graph = place.folder / next(file for file in files if not file.endswith("data"))
+        self._session = open_session(self.graph, usable_cores())
         self._input = self._session.get_inputs()[0]
         if self._input.shape[0] == 1:
             self._batch_images = 1
         outputs = [output.name for output in self._session.get_outputs()]
-        self._output = next((n for n in outputs if "embed" in n or "pooler" in n), outputs[0])
+        self.output = next((n for n in outputs if "embed" in n or "pooler" in n), outputs[0])
 
     def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
-        return np.asarray(self._session.run([self._output], {self._input.name: pixels})[0])
+        return np.asarray(self._session.run([self.output], {self._input.name: pixels})[0])
 
 
 class TorchImage(_ImageBackend):
@@ -111,17 +111,21 @@ class TorchImage(_ImageBackend):
             )
         finally:
             transformers.logging.set_verbosity(verbosity)
-        self._model = getattr(model, "vision_model", model).float().eval()
-        if self._model.main_input_name != "pixel_values":
+        self.model = getattr(model, "vision_model", model).float().eval()
+        if self.model.main_input_name != "pixel_values":
             raise MemheadError(f"The encoder {place.name} does not take images. Choose another.")
         # A classifier's checkpoint has no pooler, and transformers then makes a random one.
         self._has_pooler = not any("pooler" in key for key in loading["missing_keys"])
 
     def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
         with self._torch.inference_mode():
-            output = self._model(pixel_values=self._torch.from_numpy(pixels))
+            return np.asarray(self.features(self._torch.from_numpy(pixels)).numpy())
+
+    def features(self, pixels: Any) -> Any:
+        """`forward`, on PyTorch's tensors."""
+        output = self.model(pixel_values=pixels)
         pooled = getattr(output, "pooler_output", None) if self._has_pooler else None
-        return np.asarray((output.last_hidden_state if pooled is None else pooled).numpy())
+        return output.last_hidden_state if pooled is None else pooled
 
 
 def _pooled(features: NDArray[Any]) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -30,12 +31,14 @@ class OnnxText:
         self._options = options
         self._tokenizer = _open_tokenizer(place)
         self._n_closing = _closing_tokens(self._tokenizer)
-        self._session = open_session(place.folder / _graph_of(files), threads=1)
+        self.graph = place.folder / next(file for file in files if file.endswith(".onnx"))
+        self.tokenizer_json = functools.partial(place.settings, "tokenizer.json")
+        self._session = open_session(self.graph, threads=1)
         self._inputs = {
             graph_input.name: graph_input.type for graph_input in self._session.get_inputs()
         }
         outputs = [output.name for output in self._session.get_outputs()]
-        self._output = next((n for n in outputs if "hidden" in n or "token" in n), outputs[0])
+        self.output = next((n for n in outputs if "hidden" in n or "token" in n), outputs[0])
 
     def __call__(self, texts: Sequence[str]) -> Encoded:
         most = self._options["max_tokens"]
@@ -67,7 +70,7 @@ class OnnxText:
             name: given[name].astype(np.int32 if "int32" in kind else np.int64)
             for name, kind in self._inputs.items()
         }
-        hidden: NDArray[Any] = self._session.run([self._output], feed)[0]
+        hidden: NDArray[Any] = self._session.run([self.output], feed)[0]
         if hidden.ndim == 2:  # The graph has pooled already.
             return hidden
         if self._options["pooling"] == "cls":
@@ -86,22 +89,18 @@ class TorchText:
         library = import_extra("sentence_transformers", "torch")
         import_extra("transformers", "torch").logging.disable_progress_bar()
         self._options = options
-        self._model = library.SentenceTransformer(
+        self.model = library.SentenceTransformer(
             str(place.folder), local_files_only=True, model_kwargs={"use_safetensors": True}
         )
-        self._model.max_seq_length = options["max_tokens"]
+        self.model.max_seq_length = options["max_tokens"]
 
     def __call__(self, texts: Sequence[str]) -> Encoded:
         prefix, most = self._options["prefix"], self._options["max_tokens"]
         prepared = _prepared(texts, self._options | {"prefix": ""})
-        vectors = self._model.encode(prepared, prompt=prefix, show_progress_bar=False)
+        vectors = self.model.encode(prepared, prompt=prefix, show_progress_bar=False)
         long = [prefix + text for text in prepared if len(prefix + text) > most // 4]
-        tokens = self._model.tokenizer(long, verbose=False)["input_ids"] if long else []
+        tokens = self.model.tokenizer(long, verbose=False)["input_ids"] if long else []
         return Encoded(to_unit_length(vectors), n_cut=sum(len(ids) > most for ids in tokens))
-
-
-def _graph_of(files: list[str]) -> str:
-    return next(file for file in files if file.endswith(".onnx"))
 
 
 def _prepared(texts: Sequence[str], options: dict[str, Any]) -> list[str]:

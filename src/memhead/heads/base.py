@@ -112,3 +112,8 @@ def check_lesson(vectors: Any, labels: Sequence[Label], n_features: int | None) 
             f"There are {len(matrix)} rows but {len(labels)} labels. Give one label for each row."
         )
     return matrix
+
+
+def widened(array: NDArray[Any], n_features: int) -> NDArray[Any]:
+    """Return `array` with zeros added along its last axis, up to `n_features`."""
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, n_features - array.shape[-1])])

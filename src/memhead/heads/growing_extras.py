@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from memhead.heads import growing
-from memhead.heads.base import Floats, Label
+from memhead.heads.base import Floats, Label, widened
 from memhead.heads.growing.imputation import impute
+from memhead.heads.growing.predictor import Correction, Predictor
 
 
 class GrowingHead(growing.GrowingHead):
@@ -42,3 +45,18 @@ class GrowingHead(growing.GrowingHead):
         """Return the vectors with a guess in place of each NaN."""
         readout = self._predictor(vectors.dtype).readout
         return impute(vectors, readout.classes, readout.scaling)
+
+    def widen(self, n_features: int) -> None:
+        """Add features, which were zero in all past rows."""
+        parts = ("origin", "moments", "metric", "keys")
+        classes = {
+            label: units._replace(**{p: widened(getattr(units, p), n_features) for p in parts})
+            for label, units in self._classes.items()
+        }
+        self._n_features = n_features
+        self._change(classes, self.labels)
+
+    def answering(self) -> tuple[Predictor, Correction]:
+        """Return what `predict` works with on float32 vectors, for a read-out written elsewhere."""
+        correction = self._calibration.correction(self.aligned) if self._calibration else None
+        return self._predictor(np.dtype(np.float32)), correction or Correction()

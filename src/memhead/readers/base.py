@@ -77,7 +77,7 @@ def column_key(name: object) -> str:
 
 
 def column_names(header: Sequence[Any], source: str) -> list[str]:
-    """Return a header's names in lower case, without spaces. A column with no name is called by its number."""
+    """Return a header's names in lower case, without spaces. A nameless column gets its number."""
     if len(header) > MOST_COLUMNS:
         raise MemheadError(
             f"{source} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}. "

@@ -99,7 +99,7 @@ class Keeper:
         self._pause.start()
 
     def _align(self) -> None:
-        """Align outside the lock, so that no lesson waits. If one has come, this work is dropped."""
+        """Align outside the lock, so that no lesson waits. If one has come, the work is dropped."""
         try:
             Model.load(self._path)._save_aligned()
         except (MemheadError, OSError) as error:

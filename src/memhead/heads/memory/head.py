@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
-from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
+from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors, widened
 from memhead.heads.memory import readout
 from memhead.heads.memory.settings import SIMILARITIES, MemorySettings
 
@@ -112,11 +112,16 @@ class MemoryHead:
             probabilities[part] = readout.softmax(outputs[:, sorted_slots])
             # Keys that never won are still random, and say nothing about the data.
             best_match = matches.max(axis=1, where=state["uses"] > 0, initial=-np.inf)
-            unknown[part] = best_match < self._least_known_match()
+            unknown[part] = best_match < self.least_known_match()
         return Answer(probabilities, unknown)
 
     def rename(self, old: Label, new: Label) -> None:
         self._slots = {new if label == old else label: slot for label, slot in self._slots.items()}
+
+    def widen(self, n_features: int) -> None:
+        """Add features, which were zero in all past rows."""
+        for name in ("keys", "weights") if self._arrays else ():
+            self._arrays[name] = _aligned_copy(widened(self._arrays[name], n_features))
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -143,7 +148,7 @@ class MemoryHead:
                 head._arrays[name] = _aligned_copy(arrays[name])
         return head
 
-    def _least_known_match(self) -> float:
+    def least_known_match(self) -> float:
         """A row is unknown if its match is both loose (under τα) and unusually low for the data.
 
         The paper has no such rule. τα alone would flag many known rows once the units run out.

@@ -1,0 +1,133 @@
+"""Both heads as River classifiers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from memhead.errors import MemheadError, import_extra
+from memhead.heads.base import LARGEST_VALUE, Floats
+from memhead.heads.growing import GrowingSettings
+from memhead.heads.growing.streaming import StreamingHead
+from memhead.heads.growing_extras import GrowingHead
+from memhead.heads.memory import MemoryHead, MemorySettings
+
+if TYPE_CHECKING:
+    from river import base
+else:
+    base = import_extra("river.base", "river")
+
+__all__ = ["GrowingHeadClassifier", "MemoryHeadClassifier"]
+
+_GROWING, _MEMORY = GrowingSettings(), MemorySettings()
+
+
+class _HeadClassifier(base.Classifier):
+    """Turns dicts into vectors and labels into numbers. An absent feature counts as zero."""
+
+    def __init__(self, head: Any) -> None:
+        self._head = head
+        self._features: dict[Hashable, None] = {}
+        self._numbers: dict[Any, int] = {}
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        features = self._features
+        if not x.keys() <= features.keys():
+            # Sorted, so that the order of a dict's keys changes nothing.
+            features = features | dict.fromkeys(sorted(x.keys() - features.keys(), key=repr))
+        if not features:
+            raise MemheadError("The first row has no features. Give it one or more.")
+        row = _vector(x, features)
+        if features is not self._features:
+            self._head.widen(len(features))
+            self._features = features
+        self._learn(row, self._numbers.setdefault(y, len(self._numbers)))
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        if not self._numbers:
+            return {}
+        shares = self._probabilities(_vector(x, self._features))
+        return dict(zip(self._numbers, shares.tolist(), strict=True))
+
+    def _learn(self, row: Floats, number: int) -> None:
+        raise NotImplementedError
+
+    def _probabilities(self, row: Floats) -> Floats:
+        raise NotImplementedError
+
+
+def _vector(x: Mapping[Any, Any], features: Mapping[Hashable, None]) -> Floats:
+    values = [x.get(name, 0) for name in features]
+    for name, value in zip(features, values, strict=True):
+        try:
+            if abs(value) <= LARGEST_VALUE:
+                continue
+        except TypeError:
+            pass
+        raise MemheadError(
+            f"The feature {name!r} is {value!r}, not a finite number. Put River's OneHotEncoder "
+            "or StatImputer before the classifier."
+        )
+    return np.array(values, np.float64)
+
+
+class GrowingHeadClassifier(_HeadClassifier):
+    """The growing head. Its parameters are those of `memhead.GrowingHeadClassifier`.
+
+    Examples
+    --------
+    >>> model = GrowingHeadClassifier()
+    >>> model.learn_one({"legs": 4}, "cat")
+    >>> model.learn_one({"legs": 2, "wings": 2}, "bird")
+    >>> model.predict_one({"wings": 2, "legs": 1})
+    'bird'
+    """
+
+    def __init__(self, max_units: int = _GROWING.max_units, growth: float = _GROWING.growth):
+        self.max_units = max_units
+        self.growth = growth
+        super().__init__(StreamingHead(GrowingHead(GrowingSettings(max_units, growth), threads=1)))
+
+    def _learn(self, row: Floats, number: int) -> None:
+        self._head.learn(row, number)
+
+    def _probabilities(self, row: Floats) -> Floats:
+        shares: Floats = self._head.probabilities(row)
+        return shares
+
+
+class MemoryHeadClassifier(_HeadClassifier):
+    """The paper's Memory Head. Its parameters are those of `memhead.MemoryHeadClassifier`."""
+
+    def __init__(
+        self,
+        n_units: int = _MEMORY.n_units,
+        top_k: int = _MEMORY.top_k,
+        sharpness: float = _MEMORY.sharpness,
+        key_rate: float = _MEMORY.key_rate,
+        learning_rate: float = _MEMORY.learning_rate,
+        match_threshold: float = _MEMORY.match_threshold,
+        min_uses: int = _MEMORY.min_uses,
+        max_age: int = _MEMORY.max_age,
+        weight_decay: float = _MEMORY.weight_decay,
+        similarity: str = _MEMORY.similarity,
+        rbf_width: float = _MEMORY.rbf_width,
+        seed: int = _MEMORY.seed,
+    ):
+        # River reads each parameter back from the attribute of its name.
+        settings = {name: value for name, value in locals().items() if name in vars(_MEMORY)}
+        vars(self).update(settings)
+        super().__init__(MemoryHead(MemorySettings(**settings)))
+
+    def _learn(self, row: Floats, number: int) -> None:
+        self._head.learn(row[None], [number])
+
+    def _probabilities(self, row: Floats) -> Floats:
+        shares: Floats = self._head.predict(row[None]).probabilities[0]
+        return shares

@@ -1,0 +1,85 @@
+import copy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from river import checks, datasets, evaluate, metrics, preprocessing
+
+from memhead import MemheadError
+from memhead.heads.growing.local_kriging import measure_row
+from memhead.river import GrowingHeadClassifier, MemoryHeadClassifier
+
+MODELS = [GrowingHeadClassifier(), MemoryHeadClassifier(n_units=16)]
+each_model = pytest.mark.parametrize("model", MODELS, ids=str)
+
+
+@pytest.mark.parametrize(
+    ("model", "check"),
+    [
+        pytest.param(model, check, id=f"{model}-{check.__name__}")
+        for model in MODELS
+        for check in checks.yield_checks(model)
+    ],
+)
+def test_rivers_own_checks(model, check):
+    check(model.clone())
+
+
+@pytest.mark.parametrize(("model", "least"), list(zip(MODELS, (0.9, 0.7), strict=True)), ids=str)
+def test_progressive_validation_of_a_pipeline(model, least):
+    pipeline = preprocessing.StandardScaler() | model.clone()
+    score = evaluate.progressive_val_score(datasets.ImageSegments(), pipeline, metrics.Accuracy())
+    assert score.get() > least
+
+
+@each_model
+def test_a_new_feature_was_zero_in_the_past(model):
+    model = model.clone()
+    for x, y in [({"a": 1.0}, "old"), ({"b": 1.0, "a": 0.0}, ("a", "tuple")), ({"c": 1.0}, 3)]:
+        for _ in range(20):
+            model.learn_one(x, y)
+    guesses = [model.predict_one({name: 1.0, "never learned": 9.0}) for name in "abc"]
+    assert guesses == ["old", ("a", "tuple"), 3]
+
+
+@each_model
+@pytest.mark.parametrize("value", ["red", None, float("nan")])
+def test_a_bad_value_is_named_and_changes_nothing(model, value):
+    model = model.clone()
+    model.learn_one({"a": 1}, "x")
+    before = copy.deepcopy(model)
+    with pytest.raises(MemheadError, match="The feature 'b'"):
+        model.learn_one({"a": 1, "b": value}, "y")
+    assert model.predict_proba_one({"b": value}) == before.predict_proba_one({})
+
+
+def twin(point, keys, owners, doubts, allowances, attended, neighbours, reach):
+    """D = bᵀA⁻¹b of ordinary kriging, on each near class's nearest keys."""
+
+    def g(a, b):
+        return np.log1p(((a[:, None] - b) ** 2).sum(axis=2) / reach) / (2 * np.log1p(1 / reach))
+
+    distances = ((keys - point) ** 2).sum(axis=1)
+    nearest = np.array([distances[owners == owner].min() for owner in range(len(allowances))])
+    near, energies = np.argsort(nearest)[:attended], np.full(len(nearest), np.nan)
+    for owner in near:
+        own = np.flatnonzero(owners == owner)
+        own = own[np.argsort(distances[own])[:neighbours]]
+        system = np.pad(g(keys[own], keys[own]) - np.diag(doubts[own]), (0, 1), constant_values=1)
+        system[-1, -1] = 0
+        terms = np.append(g(point[None], keys[own]), 1)
+        energies[owner] = np.log(terms @ np.linalg.solve(system, terms)) - allowances[owner]
+    beyond = np.nanmax(energies) + np.log((nearest + 1) / (nearest[near].max() + 1))
+    return np.where(np.isnan(energies), beyond, energies)
+
+
+@pytest.mark.parametrize(("n_classes", "n_keys"), [(1, 1), (2, 5), (7, 90)])
+def test_the_kernel_agrees_with_its_twin(n_classes, n_keys):
+    rng = np.random.default_rng(0)
+    keys = rng.normal(size=(n_keys + 3, 5)).astype(np.float32)
+    owners = (np.arange(n_keys + 3) % n_classes).astype(np.uint32)
+    doubts, allowances = rng.uniform(0.1, 0.6, n_keys + 3), rng.uniform(size=n_classes)
+    for point in rng.normal(size=(10, 5)).astype(np.float32):
+        found = measure_row(point, keys.T.copy(), owners, doubts, n_keys, allowances, 3, 6, 2.5)
+        used = (keys[:n_keys].astype(float), owners[:n_keys], doubts[:n_keys])
+        assert_allclose(found, twin(point, *used, allowances, 3, 6, 2.5), atol=1e-5)
