@@ -122,15 +122,15 @@ def test_a_saved_head_keeps_its_own_constants():
     vectors, labels = blobs(30, seed=1, apart=1)
     assert old.predict(vectors).unknown.all()
     old.learn(vectors, labels)
-    assert old.n_units == 3 * int(7 * 310**0.5) < head.n_units
+    assert old.n_units == 3 * int(7 * 310 / 13) < head.n_units
 
 
-@pytest.mark.parametrize(("most", "centres"), [(30, 30), (2, 0)])
+@pytest.mark.parametrize(("most", "centres"), [(36, 36), (2, 0)])
 def test_alignment_takes_an_equal_quota_when_units_are_many(most, centres):
     head = with_constants(taught(*blobs(300)), most_centres=most)
     head.align()
     assert head.aligned
-    assert len(head.to_state()[0]["alignment_centres"]) == centres
+    assert len(head.to_state()[0]["alignment_weights"]) == centres
     vectors, labels = blobs(60, seed=1)
     assert_array_equal(guesses(reloaded(head), vectors), labels)
 

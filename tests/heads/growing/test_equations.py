@@ -1,11 +1,14 @@
 """The compiled kernels and the read-out, each beside its plain twin."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from memhead.heads.growing import GrowingSettings, ward
 from memhead.heads.growing.alignment import _regress, aligned_scores
+from memhead.heads.growing.centres import centres_of, choose_homes
 from memhead.heads.growing.distances import as_targets
 from memhead.heads.growing.learning import Learner
 from memhead.heads.growing.readout import Readout
@@ -15,7 +18,7 @@ from memhead.heads.growing.settings import Constants
 from tests.heads.growing import twins
 from tests.heads.growing.making import SMALL, blobs
 
-CONSTANTS = Constants(free_values=0, least_protected=2, metric_period=16)
+CONSTANTS = Constants(free_values=0, least_protected=2, metric_period=16, rows_for_growth=4)
 
 
 def learned(vectors, labels, settings=SMALL):
@@ -52,7 +55,10 @@ def test_learning(width, seed):
     rows = blobs(150, width, seed=seed)[0] * np.geomspace(0.01, 100, width) + 1000
     (units,) = learned(rows, np.zeros(150), GrowingSettings(max_units=20, growth=2.0))
     keys, counts, local_variance = twins.learn_class(
-        rows, lambda seen: min(max(int(2 * seen**0.5), 3), 20), protected=2, period=16
+        rows,
+        lambda seen: min(max(int(2 * max(seen**0.5, seen / 4)), 3), 20),
+        protected=2,
+        period=16,
     )
     assert_array_equal(units.counts, counts)
     assert_allclose((units.origin + units.keys - keys) / rows.std(axis=0), 0, atol=1e-5)
@@ -118,7 +124,8 @@ def test_a_rehearsed_key_is_measured_as_if_it_were_absent():
         usual = (errors.sum() + CONSTANTS.prior_keys) / (10 + CONSTANTS.prior_keys)
         allowed = (1 + CONSTANTS.small_class_rows / 9) * usual**CONSTANTS.looseness
         assert_allclose(
-            rehearsal.energies[rehearsal.truth == index, index], np.log(errors / allowed)
+            rehearsal.energies[rehearsal.truth == index, index],
+            (1 + CONSTANTS.stretch_rows / 9) * np.log(errors) - np.log(allowed),
         )
 
 
@@ -127,13 +134,30 @@ def test_the_regression_and_its_left_out_scores():
     keys, owners = np.concatenate(by_class), np.repeat(np.arange(3), 12)
     counts = np.concatenate([units.counts for units in readout.classes])
     rehearsal, width = rehearse(readout, 100), CONSTANTS.kernel_width
-    weights, left_out = _regress(readout, np.arange(36), 0.1, rehearsal)
+    homes = choose_homes(readout, rehearsal.units)
+    weights, left_out = _regress(readout, homes, 0.1, len(rehearsal.units))
 
     points = readout.scaling.rows(blobs(10, seed=1, apart=1)[0], readout.dtype)
     wanted = twins.regression_scores(points, keys, counts, owners, 3, 0.1, width)
-    assert_allclose(aligned_scores(points, as_targets(keys), weights, width), wanted, atol=1e-3)
+    assert_allclose(
+        aligned_scores(points, as_targets(keys), weights[homes], width), wanted, atol=1e-3
+    )
     assert len(rehearsal.units) >= 6
     for unit, found in zip(rehearsal.units, left_out, strict=True):
         rest = (np.delete(array, unit, 0) for array in (keys, counts, owners))
         wanted = twins.regression_scores(keys[[unit]], *rest, 3, 0.1, width)
         assert_allclose(found, wanted[0], atol=1e-3)
+
+
+def test_too_many_keys_merge_into_centres_but_those_that_must_stay_alone():
+    readout, by_class = readout_of(*blobs(120))
+    readout.constants = replace(CONSTANTS, most_centres=18)
+    homes = choose_homes(readout, alone=np.array([11, 23, 35]))
+    centres, rows = centres_of(readout, homes)
+    for index, units in enumerate(readout.classes):
+        keys, counts = list(by_class[index]), list(units.counts)
+        while len(keys) > 6:
+            twins.merge_cheapest(keys, counts, metric=1, protected=1)
+        own = np.unique(homes[12 * index : 12 * index + 12])
+        found = sorted(map(tuple, np.column_stack([centres[own], rows[own]])))
+        assert_allclose(found, sorted(map(tuple, np.column_stack([keys, counts]))), atol=1e-9)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
+from memhead.heads.growing.centres import centres_of, choose_homes
 from memhead.heads.growing.confidence import (
     default_curve,
     levels_of,
@@ -26,7 +27,6 @@ from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout
 from memhead.heads.growing.rehearsal import Rehearsal, rehearse
 from memhead.heads.growing.settings import Constants
 
-_REHEARSED_KEYS = 1024
 _MOST_TRUSTED_ROWS = 16
 """A key of more rows is trusted no further, which keeps the weights small enough for float16."""
 _LARGEST_BOOST = 3.0
@@ -35,8 +35,8 @@ _LARGEST_BOOST = 3.0
 class Alignment(NamedTuple):
     """A row's scores are Σⱼ weightsⱼ / (1 + ‖x − centreⱼ‖² / kernel_width)."""
 
-    centres: NDArray[np.int64]
-    """Which units are centres, counting through all classes in order. There may be none."""
+    homes: NDArray[np.int32]
+    """The centre that each unit is part of. Empty where there was nothing to align."""
     weights: NDArray[np.float16]
     """Shape (centres, classes)."""
     score_weight: float
@@ -50,14 +50,18 @@ class Alignment(NamedTuple):
 def fit_alignment(readout: Readout) -> Alignment:
     """Fit the regression. A rehearsal sets its ridge, its say, and the confidence."""
     constants, classes = readout.constants, readout.classes
-    centres = _choose_centres(readout)
-    if len(classes) == 1 or not len(centres):
-        return Alignment(centres[:0], np.zeros((0, len(classes)), np.float16), 0.0, 0.0, 0.0)
-    rehearsal = rehearse(readout, _REHEARSED_KEYS)
+    no_weights = np.empty((0, len(classes)), np.float16)
+    nothing = Alignment(np.empty(0, np.int32), no_weights, 0.0, 0.0, 0.0)
+    if not 1 < len(classes) <= constants.most_centres:
+        return nothing
+    rehearsal = rehearse(readout, constants.most_centres // 6)
+    homes = choose_homes(readout, alone=rehearsal.units)
+    if not len(homes):
+        return nothing
     # Where classes overlap or labels are wrong, the regression must be smoother.
     missed = np.count_nonzero(rehearsal.energies.argmin(axis=1) != rehearsal.truth)
     ridge = constants.ridge[0] + constants.ridge[1] * (missed + 1) / (len(rehearsal.truth) + 5)
-    weights, scores = _regress(readout, centres, ridge, rehearsal)
+    weights, scores = _regress(readout, homes, ridge, len(rehearsal.units))
 
     # The regression shrinks the scores of a class that has few keys. This makes up for it.
     factors = np.array([small_class_factor(units.rows, constants) for units in classes])
@@ -74,23 +78,11 @@ def fit_alignment(readout: Readout) -> Alignment:
     levels = levels_of(rehearsal.energies, readout)
     outcomes = outcomes_of(rehearsal.energies - score_weight * scores, levels, rehearsal.truth)
     return Alignment(
-        centres,
+        homes,
         np.ascontiguousarray(weights * boosts, np.float16),
         score_weight,
         usual_score,
         refit_sharpness(curve, outcomes, trust=2).log_sharpness,
-    )
-
-
-def centre_keys(readout: Readout, centres: NDArray[np.int64]) -> Floats:
-    """Return the scaled keys of these units."""
-    starts = np.cumsum([0, *(len(units.counts) for units in readout.classes)])
-    by_class = np.split(centres, np.searchsorted(centres, starts[1:-1]))
-    return np.concatenate(
-        [
-            readout.scaling.keys(units, readout.dtype)[chosen - start]
-            for units, start, chosen in zip(readout.classes, starts, by_class, strict=False)
-        ]
     )
 
 
@@ -111,56 +103,39 @@ def _kernel(queries: Floats, targets: Floats, width: float) -> Floats:
     return values
 
 
-def _choose_centres(readout: Readout) -> NDArray[np.int64]:
-    """Take all units, or else an equal quota from each class: its heaviest, then its newest."""
-    sizes = np.array([len(units.counts) for units in readout.classes])
-    quota = int(sizes.max())
-    while np.minimum(sizes, quota).sum() > readout.constants.most_centres:
-        quota -= 1
-    chosen = [
-        start + np.sort(np.argsort(units.counts, kind="stable")[::-1][:quota])
-        for start, units in zip(np.cumsum(sizes) - sizes, readout.classes, strict=True)
-    ]
-    return np.concatenate(chosen).astype(np.int64)
-
-
 def _regress(
-    readout: Readout, centres: NDArray[np.int64], ridge: float, rehearsal: Rehearsal
+    readout: Readout, homes: NDArray[np.int32], ridge: float, rehearsed: int
 ) -> tuple[Floats, Floats]:
     """Solve G·weights = labels less their mean, where G = kernel + diag(ridge/√rows).
 
-    Also return the scores of the rehearsed keys, each as if it were no centre.
+    Also return the scores of the last `rehearsed` centres, each as if it were absent.
     """
     from scipy import linalg  # Slow to import, and not needed to predict.
 
     classes, width = readout.classes, readout.constants.kernel_width
-    points = centre_keys(readout, centres)
-    queries, targets = as_queries(points), as_targets(points)
+    centres, counts = centres_of(readout, homes)
+    queries, targets = as_queries(centres), as_targets(centres)
     system = np.zeros((len(centres), len(centres)), np.float32)
     for start in range(0, len(centres), KEYS_AT_ONCE):
         end = start + KEYS_AT_ONCE
         # The factorisation reads one triangle only.
         system[start:end, start:] = _kernel(queries[start:end], targets[start:], width)
-    counts = np.concatenate([units.counts for units in classes])[centres]
     np.fill_diagonal(system, 1 + ridge / np.sqrt(np.minimum(counts, _MOST_TRUSTED_ROWS)))
     lower, _ = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
 
-    owners = np.repeat(np.arange(len(classes)), [len(units.counts) for units in classes])[centres]
+    owners = np.empty(len(centres), np.intp)
+    owners[homes] = np.repeat(np.arange(len(classes)), [len(units.counts) for units in classes])
     labels = (owners[:, None] == np.arange(len(classes))) - np.float32(1 / len(classes))
     weights = linalg.cho_solve((lower, True), labels, check_finite=False)
 
-    # Left out, centre j scores labelsⱼ − weightsⱼ / G⁻¹ⱼⱼ.
-    scores = aligned_scores(rehearsal.points, targets, weights, width)
-    _, rehearsed, places = np.intersect1d(rehearsal.units, centres, return_indices=True)
-    if len(places):
-        picks = np.zeros((len(centres), len(places)), np.float32, order="F")
-        picks[places, np.arange(len(places))] = 1
-        picks = linalg.solve_triangular(
-            lower, picks, lower=True, overwrite_b=True, check_finite=False
-        )
-        diagonal = np.einsum("ij,ij->j", picks, picks)
-        scores[rehearsed] = labels[places] - weights[places] / diagonal[:, None]
-    return weights, scores
+    # Left out, centre j scores labelsⱼ − weightsⱼ / G⁻¹ⱼⱼ. For the last centres, G⁻¹ⱼⱼ needs only
+    # the last block of the factor.
+    last = slice(len(centres) - rehearsed, None)
+    block = linalg.solve_triangular(
+        lower[last, last], np.eye(rehearsed, dtype=np.float32), lower=True
+    )
+    diagonal = np.einsum("ij,ij->j", block, block)
+    return weights, labels[last] - weights[last] / diagonal[:, None]
 
 
 def _fit_score_weight(

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
+from memhead.heads.growing.kriging import small_class_stretch
 from memhead.heads.growing.readout import Readout
 
 _LEAST_LOG_ODDS = -60.0
@@ -68,6 +69,8 @@ def default_curve(readout: Readout) -> Curve:
     units = sum(len(units.counts) for units in classes) / len(classes)
     sizes = np.log([scaling.dimensions, scaling.spread, units, len(classes)])
     log_sharpness = math.log(constants.sharpness) + float(sizes @ constants.sharpness_powers)
+    rows = sum(units.rows for units in classes) / len(classes)
+    log_sharpness -= math.log(small_class_stretch(rows, constants))
     return Curve(log_sharpness, constants.gap_power, constants.tilt * scaling.wideness)
 
 

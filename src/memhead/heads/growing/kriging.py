@@ -32,6 +32,8 @@ class ClassShape(NamedTuple):
     """The scaled keys, from `as_targets`."""
     inverse: Floats
     """A⁻¹."""
+    stretch: float
+    """What the log of its error is multiplied by."""
     allowance: float
     """The log of the error that is normal for this class, beside others."""
     votes: Floats
@@ -56,16 +58,19 @@ def shape_class(units: ClassUnits, keys: Floats, constants: Constants) -> ClassS
     prior = constants.prior_keys
     looseness = constants.looseness * math.log((errors.sum() + prior) / (size + prior))
     allowance = looseness + math.log(small_class_factor(units.rows, constants))
-    allowance_without = looseness + math.log(small_class_factor(max(units.rows - 1, 1), constants))
+    fewer = max(units.rows - 1, 1)
+    left_out = small_class_stretch(fewer, constants) * np.log(errors) - looseness
+    left_out -= math.log(small_class_factor(fewer, constants))
 
     # The newest keys count most, so that teaching a row again under another label corrects it.
     votes = units.counts + 2 / np.arange(size, 0, -1)
     return ClassShape(
         targets,
         inverse.astype(keys.dtype),
+        small_class_stretch(units.rows, constants),
         allowance,
         votes.astype(keys.dtype),
-        np.log(errors) - allowance_without,
+        left_out,
     )
 
 
@@ -74,18 +79,27 @@ def small_class_factor(rows: int, constants: Constants) -> float:
     return 1 + constants.small_class_rows / rows
 
 
+def small_class_stretch(rows: float, constants: Constants) -> float:
+    """Return how much less the log errors of a class of so many rows differ, near it and far."""
+    return 1 + constants.stretch_rows / rows
+
+
 def krige(shape: ClassShape, queries: Floats, constants: Constants) -> tuple[Floats, Floats]:
-    """Return each query's energy, log D − allowance, and the votes of the keys that it repeats."""
+    """Return each query's energy, stretch·log D − allowance, and the votes of keys it repeats."""
     distances = squared_distances(queries, shape.targets)
-    votes = (distances <= constants.match_radius).astype(distances.dtype) @ shape.votes
+    repeats = distances <= constants.match_radius
+    votes = repeats @ shape.votes if repeats.any() else np.zeros(len(queries), queries.dtype)
     terms = _variogram(distances, constants)
     errors = np.einsum("ij,ij->i", terms @ shape.inverse, terms)
-    return np.log(np.maximum(errors, _LEAST_ERROR)) - shape.allowance, votes
+    return shape.stretch * np.log(np.maximum(errors, _LEAST_ERROR)) - shape.allowance, votes
 
 
 def _variogram(distances: Floats, constants: Constants) -> Floats:
     """Return [g(distances), 1]."""
-    values = np.log(1 + distances / constants.reach)
-    terms = np.ones((len(distances), distances.shape[1] + 1), distances.dtype)
+    values = distances * (1 / constants.reach)
+    values += 1
+    np.log(values, out=values)  # Several times as fast as log1p.
+    terms = np.empty((len(distances), distances.shape[1] + 1), distances.dtype)
+    terms[:, -1] = 1
     np.multiply(values, 0.5 / math.log1p(1 / constants.reach), out=terms[:, :-1])
     return terms

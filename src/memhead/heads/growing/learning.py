@@ -33,7 +33,8 @@ class Learner:
 
     def budgets(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the most units that a class may hold after each of these numbers of rows."""
-        grown = np.maximum(self.settings.growth * np.sqrt(rows), self._free_units)
+        steps = np.maximum(np.sqrt(rows), rows / self.constants.rows_for_growth)
+        grown = np.maximum(self.settings.growth * steps, self._free_units)
         return np.clip(grown, self.protected + 1, self.settings.max_units).astype(np.int64)
 
     @property

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from memhead.heads.base import Answer, Floats
-from memhead.heads.growing.alignment import Alignment, aligned_scores, centre_keys
+from memhead.heads.growing.alignment import Alignment, aligned_scores
+from memhead.heads.growing.centres import centres_of
 from memhead.heads.growing.confidence import (
     Curve,
     default_curve,
@@ -18,6 +19,7 @@ from memhead.heads.growing.confidence import (
     refit_sharpness,
 )
 from memhead.heads.growing.distances import as_targets
+from memhead.heads.growing.kriging import small_class_stretch
 from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout
 from memhead.heads.growing.rehearsal import rehearse
 
@@ -99,7 +101,7 @@ class Predictor:
             return curve._replace(log_sharpness=self._scoring.log_sharpness)
         # With few classes a rehearsal is cheap, since any input needs most of them prepared.
         if 1 < len(readout.classes) <= readout.constants.most_rehearsed_classes:
-            _, truth, _, energies = rehearse(readout, _REHEARSED_KEYS)
+            _, truth, energies = rehearse(readout, _REHEARSED_KEYS)
             outcomes = outcomes_of(energies, levels_of(energies, readout), truth)
             # The default is seldom far off for wide vectors, and may be for a table.
             return refit_sharpness(curve, outcomes, trust=2 + 16 * readout.scaling.wideness)
@@ -113,7 +115,8 @@ class Predictor:
         # From few rows, the spacing is an uncertain guess.
         for_a_class, for_the_head = constants.unknown_margins
         margin = max(for_a_class * (len(classes) / rows) ** 2, for_the_head / (rows + 2))
-        return constants.unknown_energy + margin - self.readout.usual_allowance
+        stretch = small_class_stretch(rows / len(classes), constants)
+        return stretch * (constants.unknown_energy + margin) - self.readout.usual_allowance
 
     def _weigh(self, points: Floats) -> Evidence:
         constants = self.readout.constants
@@ -131,10 +134,10 @@ class Predictor:
     @property
     def _scoring(self) -> Alignment | None:
         """The alignment, unless there was nothing to align."""
-        return self.alignment if self.alignment and len(self.alignment.centres) else None
+        return self.alignment if self.alignment and len(self.alignment.homes) else None
 
     @cached_property
     def _centres(self) -> tuple[Floats, Floats]:
         assert self.alignment is not None
-        targets = as_targets(centre_keys(self.readout, self.alignment.centres))
-        return targets, self.alignment.weights.astype(self.readout.dtype)
+        centres, _ = centres_of(self.readout, self.alignment.homes)
+        return as_targets(centres), self.alignment.weights.astype(self.readout.dtype)

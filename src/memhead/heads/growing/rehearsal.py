@@ -17,7 +17,6 @@ class Rehearsal(NamedTuple):
     units: NDArray[np.intp]
     """Which units they are, counting through all classes in order."""
     truth: NDArray[np.intp]
-    points: Floats
     energies: Floats
 
 
@@ -38,7 +37,7 @@ def rehearse(readout: Readout, most: int) -> Rehearsal:
         left_out[own] = readout.shape(index).left_out[places[own]]
     energies, _ = readout.measure(points)
     energies[np.arange(len(truth)), truth] = left_out
-    return Rehearsal(starts[truth] + places, truth, points, energies)
+    return Rehearsal(starts[truth] + places, truth, energies)
 
 
 def _fair_keys(counts: NDArray[np.int64]) -> NDArray[np.intp]:

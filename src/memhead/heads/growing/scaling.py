@@ -39,9 +39,13 @@ class Scaling(NamedTuple):
         return wanted if self.spread < _WIDEST_SPREAD_FOR_FLOAT32 else np.dtype(np.float64)
 
     def rows(self, vectors: Floats, dtype: np.dtype[Any]) -> Floats:
-        scaled = vectors - self.centre
-        scaled *= self.factors
-        return np.clip(scaled, -FARTHEST, FARTHEST, out=scaled).astype(dtype, copy=False)
+        # The centre is taken off in two parts, as float32 may not hold all of its digits.
+        most = self.centre.astype(dtype)
+        scaled: Floats = np.subtract(vectors, most, dtype=dtype)
+        scaled -= (self.centre - most).astype(dtype)
+        scaled *= self.factors.astype(dtype)
+        np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
+        return scaled
 
     def keys(self, units: ClassUnits, dtype: np.dtype[Any]) -> Floats:
         scaled: Floats = units.keys * self.factors.astype(dtype)

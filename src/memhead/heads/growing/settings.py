@@ -16,7 +16,7 @@ class GrowingSettings:
     max_units: int = 256
     """The most units that a class holds, however many rows it sees."""
     growth: float = 7.0
-    """A class of N rows may hold growth·√N units, up to `max_units`."""
+    """A class of N rows may hold growth·max(√N, N/13) units, up to `max_units`."""
 
     def __post_init__(self) -> None:
         settle_number(self, "max_units", int, 1)
@@ -34,6 +34,8 @@ class Constants:
     # Learning
     free_values: int = 4096
     """A class need not merge until its keys hold this many numbers: narrow keys are cheap."""
+    rows_for_growth: float = 13.0
+    """A large class may hold `growth` units for each so many rows, up to the ceiling."""
     least_protected: int = 12
     """A class's newest rows stay units of their own: this many, or more if keys are narrow."""
     metric_period: int = 128
@@ -64,8 +66,10 @@ class Constants:
     """How far a key of one row is doubted."""
     noise_decay: float = 0.75
     """The doubt of a key of n rows is noise / n^noise_decay."""
-    small_class_rows: float = 4.0
+    small_class_rows: float = 5.0
     """A class of N rows is allowed 1 + small_class_rows / N times the error."""
+    stretch_rows: float = 1.0
+    """Its log errors differ less, so they are multiplied by 1 + stretch_rows / N."""
     looseness: float = 0.05
     """A class is allowed its own leave-one-out error, to this power, times the error."""
     prior_keys: float = 30.0

@@ -27,7 +27,7 @@ def pack(classes: Sequence[ClassUnits], alignment: Alignment | None) -> Arrays:
         "counts": np.concatenate([units.counts for units in classes]),
     }
     if alignment is not None:
-        arrays["alignment_centres"] = alignment.centres.copy()
+        arrays["alignment_homes"] = alignment.homes.copy()
         arrays["alignment_weights"] = alignment.weights.copy()
         arrays["alignment_blend"] = np.array(
             [alignment.score_weight, alignment.usual_score, alignment.log_sharpness]
@@ -57,15 +57,17 @@ def unpack(
         ClassUnits(rows[i], origins[i], moments[i], metrics[i], keys[start:end], counts[start:end])
         for i, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True))
     ]
-    if "alignment_centres" not in arrays:
+    if "alignment_homes" not in arrays:
         return unpacked, None
-    size = arrays["alignment_centres"].size
-    centres = _checked(arrays, "alignment_centres", np.int64, (size,))
-    if (np.diff(centres, prepend=-1, append=total) <= 0).any():
-        raise _damaged("alignment_centres")
+    homes = _checked(
+        arrays, "alignment_homes", np.int32, (arrays["alignment_homes"].size and total,)
+    )
+    size = len(np.unique(homes))
+    if size and (homes.min(), homes.max()) != (0, size - 1):
+        raise _damaged("alignment_homes")
     weights = _checked(arrays, "alignment_weights", np.float16, (size, classes))
     blend = _checked(arrays, "alignment_blend", np.float64, (3,))
-    return unpacked, Alignment(centres, weights, *blend.tolist())
+    return unpacked, Alignment(homes, weights, *blend.tolist())
 
 
 def _checked(

@@ -1,0 +1,68 @@
+"""The centres of alignment: all keys, or means of neighbouring keys where they are too many."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.heads.base import Floats
+from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
+from memhead.heads.growing.readout import Readout
+
+
+def choose_homes(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int32]:
+    """Return the number of each unit's centre, or no numbers if there are too many classes.
+
+    Each of the units in `alone` is a centre of its own, and these come last. Every class gets the
+    same quota for the rest. Units are numbered through all classes in order.
+    """
+    sizes = np.array([len(units.counts) for units in readout.classes])
+    free = np.ones(sizes.sum(), np.bool_)
+    free[alone] = False
+    free_by_class = np.split(free, np.cumsum(sizes)[:-1])
+    wanted = np.array([np.count_nonzero(places) for places in free_by_class])
+    quota = int(sizes.max())
+    while quota and len(alone) + np.minimum(wanted, quota).sum() > readout.constants.most_centres:
+        quota -= 1
+    if not quota:
+        return np.empty(0, np.int32)
+
+    leaders = np.arange(len(free))
+    leaders[alone] += len(free)
+    for index in np.flatnonzero(wanted > quota).tolist():
+        units, places = readout.classes[index], np.flatnonzero(free_by_class[index])
+        keys = readout.scaling.keys(units, readout.dtype)[places]
+        numbers = sizes[:index].sum() + places
+        leaders[numbers] = numbers[_ward_leaders(keys, units.counts[places], quota)]
+    return np.unique(leaders, return_inverse=True)[1].astype(np.int32)
+
+
+def centres_of(readout: Readout, homes: NDArray[np.int32]) -> tuple[Floats, Floats]:
+    """Return the scaled mean of each centre's rows, and how many they are."""
+    rows = np.bincount(homes, np.concatenate([units.counts for units in readout.classes]))
+    centres = np.zeros((len(rows), len(readout.scaling.factors)), readout.dtype)
+    start = 0
+    for units in readout.classes:
+        own = homes[start : start + len(units.counts)]
+        members = np.unique(own)
+        shares = (members[:, None] == own) * units.counts / rows[members, None]
+        centres[members] = shares.astype(readout.dtype) @ readout.scaling.keys(units, readout.dtype)
+        start += len(own)
+    return centres, rows.astype(np.float64)
+
+
+def _ward_leaders(keys: Floats, counts: NDArray[np.int64], groups: int) -> NDArray[np.intp]:
+    """Merge the cheapest pair until `groups` are left. Return the first key of each key's group."""
+    rows = counts.astype(np.float64)
+    costs = squared_distances(as_queries(keys), as_targets(keys)) / (1 / rows + 1 / rows[:, None])
+    np.fill_diagonal(costs, np.inf)
+    leaders = np.arange(len(keys))
+    for _ in range(len(keys) - groups):
+        a, b = sorted(divmod(int(costs.argmin()), len(keys)))
+        # The update of Lance and Williams, which needs no new distances.
+        joined = (rows[a] + rows) * costs[a] + (rows[b] + rows) * costs[b] - rows * costs[a, b]
+        rows[a] += rows[b]
+        costs[a] = costs[:, a] = joined / (rows[a] + rows)
+        costs[b] = costs[:, b] = np.inf
+        leaders[leaders == b] = a
+    return leaders
