@@ -3,16 +3,9 @@ import importlib.util
 import pytest
 
 
-class _Skipped(pytest.File):
-    def collect(self):
-        pytest.skip("needs the torch extra")
-
-
-def pytest_pycollect_makemodule(module_path, parent):
-    """Skip each module, without importing it, where PyTorch is not installed."""
-    if importlib.util.find_spec("torch") is None:
-        return _Skipped.from_parent(parent, path=module_path)
-    return None
+def pytest_ignore_collect():
+    """Every module here imports PyTorch, which is an extra."""
+    return True if importlib.util.find_spec("torch") is None else None
 
 
 @pytest.fixture(autouse=True)
