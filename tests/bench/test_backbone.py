@@ -118,7 +118,7 @@ def test_der_replays_stored_logits_and_labels(preset):
     entropy = torch.nn.functional.cross_entropy
     own = entropy(learner.logits(images), labels)
     replayed = entropy(learner.logits(images_of(held)), torch.tensor(held.y))
-    expected = own + 0.5 * 3**2 + 0.5 * replayed
+    expected = own + 0.1 * 3**2 / 2 + 0.5 * replayed  # Half the outputs were stored.
     assert learner.loss(images, labels).item() == pytest.approx(expected.item(), rel=1e-4)
 
 

@@ -11,7 +11,7 @@ from memhead.bench.backbone.presets import Preset
 from memhead.bench.competitors.buffers import Buffer
 from memhead.bench.streams.stream import Array
 
-ALPHA = BETA = 0.5
+ALPHA, BETA = 0.1, 0.5
 
 
 class DERPlusPlus(FineTuner):
@@ -51,9 +51,12 @@ class DERPlusPlus(FineTuner):
         own, drifted, relearned = logits.tensor_split([len(images), len(images) + len(by_logits)])
         stored = self.stored_logits[by_logits.tolist(), : self.n_seen]
         old_labels = torch.from_numpy(self.buffer.y[by_labels]).to(self.device)
+        # The mean is over all the head's outputs, as in the paper. Over the few that an early task
+        # has, it would be so steep that SGD oscillates.
+        drift = (drifted - stored)[~stored.isnan()].square().sum()
         return (
             functional.cross_entropy(own, labels)
-            + ALPHA * (drifted - stored)[~stored.isnan()].square().mean()
+            + ALPHA * drift / (len(drifted) * self.head.out_features)
             + BETA * functional.cross_entropy(relearned, old_labels)
         )
 

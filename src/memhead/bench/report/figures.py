@@ -100,7 +100,8 @@ def accuracy_against_bytes(methods: Mapping[str, Any]) -> Figure:
                 verticalalignment="center",
                 arrowprops={"arrowstyle": "-", "color": "#cccccc", "relpos": (0, 0.5), "lw": 0.6},
             )
-        axes.set(xscale="log", xlabel="bytes", ylabel="final accuracy, %")
+        scale = "log" if max(sizes) > 30 * min(sizes) else "linear"
+        axes.set(xscale=scale, xlabel="bytes", ylabel="final accuracy, %")
         axes.xaxis.set_major_formatter(lambda value, _: size(value))
         axes.xaxis.set_minor_formatter("")
 
