@@ -11,6 +11,7 @@ import sys
 import typer
 
 from memhead.cli import asking, bench, deploying, mending, teaching
+from memhead.cli.options import with_ray_address
 from memhead.errors import MemheadError, MissingExtraError
 
 app = typer.Typer(
@@ -67,7 +68,7 @@ app.add_typer(bench.app, name="bench")
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input exits with 2 and one message."""
     try:
-        app(arguments, prog_name="memhead")
+        app(with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="memhead")
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

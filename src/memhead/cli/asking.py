@@ -28,6 +28,8 @@ def predict(
     text: o.Text = None,
     decimal: o.Decimal = None,
     encoder: o.Encoder = None,
+    ray: o.Ray = None,
+    gpu: o.Gpu = False,
 ) -> None:
     """Label each row, as CSV: id,label,confidence,unknown."""
     import csv
@@ -46,7 +48,7 @@ def predict(
     for place in range(2, min(top, len(loaded.labels)) + 1):
         header += [f"label_{place}", f"confidence_{place}"]
     out, n_copied = csv.writer(sys.stdout, lineterminator="\n"), 0
-    with terminal.progress(bar=not sys.stdout.isatty()) as progress:
+    with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(loaded, ray, gpu):
         for chunk in loaded.predict_chunks(
             data, top=top, progress=progress, id=id, text=text or (), decimal=decimal
         ):
@@ -153,6 +155,8 @@ def embed(
     ignore: o.Ignore = None,
     decimal: o.Decimal = None,
     settings: o.Settings = None,
+    ray: o.Ray = None,
+    gpu: o.Gpu = False,
 ) -> None:
     """Write the vectors of DATA, with any labels, to an .npz file."""
     from memhead.cli import terminal
@@ -162,7 +166,7 @@ def embed(
         raise MemheadError(f"{out} exists, and would be lost. Give --out a new .npz file.")
     columns = o.column_kinds(image=image, number=number, category=category, ignore=ignore)
     model = Model(encoder=encoder, columns=columns, **o.parse_settings(settings))
-    with terminal.progress() as progress:
+    with terminal.progress() as progress, o.workers(model, ray, gpu):
         rows, width = model.embed_to(
             out, data, progress=progress, label=label, text=text or (), id=id, decimal=decimal
         )

@@ -47,6 +47,10 @@ Settings = Annotated[
     Option("--set", metavar="KEY=VALUE", help="A setting of the head or the encoder. Repeatable."),
 ]
 NoAlign = Annotated[bool, Option("--no-align", help="Leave the model unaligned, which is quicker.")]
+Ray = Annotated[
+    str | None, Option(metavar="[ADDRESS]", help="Work on the Ray there, or start one here.")
+]
+Gpu = Annotated[bool, Option("--gpu", help="With --ray, encode on its GPUs.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -80,3 +84,24 @@ def existing(model: Path) -> Path:
     if not model.exists():
         raise MemheadError(f"There is no model at {model}. Check the path, or make one with learn.")
     return model
+
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """Give a bare --ray its address, since Typer has no option whose value may be left out."""
+    completed = list(arguments)
+    for place, (argument, value) in enumerate(zip(arguments, [*arguments[1:], ""], strict=False)):
+        is_address = value in ("auto", "local") or (":" in value and not Path(value).exists())
+        if argument == "--ray" and not is_address:
+            completed[place] = "--ray=local"
+    return completed
+
+
+def workers(model: Any, ray: str | None, gpu: bool) -> contextlib.AbstractContextManager[None]:
+    """Return a context in which the model works where the options ask."""
+    if ray is None:
+        if gpu:
+            raise MemheadError("--gpu works through Ray. Add --ray.")
+        return contextlib.nullcontext()
+    from memhead.cluster import on_ray
+
+    return on_ray(model, ray, gpu=gpu)

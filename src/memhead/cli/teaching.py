@@ -42,6 +42,8 @@ def learn(
         float, Option(metavar="SHARE", help="The fall that --check allows; 0.01 is one point.")
     ] = 0.01,
     dry_run: Annotated[bool, Option("--dry-run", help="Report, and save nothing.")] = False,
+    ray: o.Ray = None,
+    gpu: o.Gpu = False,
 ) -> None:
     """Make MODEL from labelled data, or add to it."""
     from memhead.cli import terminal
@@ -52,6 +54,7 @@ def learn(
     with (
         terminal.progress() as progress,
         Model.edit(model, head, encoder, columns=columns, **o.parse_settings(settings)) as taught,
+        o.workers(taught, ray, gpu),
     ):
         lesson = taught.learn(
             data,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from memhead.encoders.base import Encoded, to_unit_length
 from memhead.encoders.hub import Place
-from memhead.encoders.onnx_session import open_session, usable_cores
+from memhead.encoders.onnx_session import move_to_gpu, open_session, usable_cores
 from memhead.errors import MemheadError, import_extra
 
 _BATCH_IMAGES = 16
@@ -90,6 +90,9 @@ class OnnxImage(_ImageBackend):
     def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
         return np.asarray(self._session.run([self.output], {self._input.name: pixels})[0])
 
+    def use_gpu(self) -> None:
+        move_to_gpu(self._session)
+
 
 class TorchImage(_ImageBackend):
     """Any vision model of transformers, without its classifier."""
@@ -119,7 +122,11 @@ class TorchImage(_ImageBackend):
 
     def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
         with self._torch.inference_mode():
-            return np.asarray(self.features(self._torch.from_numpy(pixels)).numpy())
+            given = self._torch.from_numpy(pixels).to(next(self.model.parameters()).device)
+            return np.asarray(self.features(given).cpu().numpy())
+
+    def use_gpu(self) -> None:
+        self.model.to("cuda")
 
     def features(self, pixels: Any) -> Any:
         """`forward`, on PyTorch's tensors."""

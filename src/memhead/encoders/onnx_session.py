@@ -10,7 +10,9 @@ from memhead.errors import MemheadError
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on."""
+    """The cores that this process may use. Job runners such as Ray set OMP_NUM_THREADS."""
+    if (allowed := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(allowed):
+        return int(allowed)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -29,3 +31,12 @@ def open_session(graph: Path, threads: int) -> Any:
         raise MemheadError(
             f"{graph} is not an ONNX model that onnxruntime can run ({error}). Fetch it again."
         ) from error
+
+
+def move_to_gpu(session: Any) -> None:
+    """Run a session on CUDA from now on."""
+    import onnxruntime
+
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        raise MemheadError("This onnxruntime has no CUDA. Install onnxruntime-gpu in its place.")
+    session.set_providers(["CUDAExecutionProvider", "CPUExecutionProvider"])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from memhead.encoders.base import Encoded, to_unit_length
 from memhead.encoders.hub import Place
-from memhead.encoders.onnx_session import open_session, usable_cores
+from memhead.encoders.onnx_session import move_to_gpu, open_session, usable_cores
 from memhead.encoders.text_recipe import POOLINGS, check_modules
 from memhead.errors import MemheadError, choices_hint, import_extra
 
@@ -60,6 +60,9 @@ class OnnxText:
         vectors = to_unit_length(np.concatenate(parts))[np.argsort(order)]
         return Encoded(vectors, n_cut=sum(len(ids) > most for ids in whole))
 
+    def use_gpu(self) -> None:
+        move_to_gpu(self._session)
+
     def _run(self, batch: list[list[int]]) -> NDArray[Any]:
         lengths = np.array([len(ids) for ids in batch])
         mask = np.arange(max(1, lengths.max())) < lengths[:, None]
@@ -90,7 +93,10 @@ class TorchText:
         import_extra("transformers", "torch").logging.disable_progress_bar()
         self._options = options
         self.model = library.SentenceTransformer(
-            str(place.folder), local_files_only=True, model_kwargs={"use_safetensors": True}
+            str(place.folder),
+            device="cpu",
+            local_files_only=True,
+            model_kwargs={"use_safetensors": True},
         )
         self.model.max_seq_length = options["max_tokens"]
 
@@ -101,6 +107,9 @@ class TorchText:
         long = [prefix + text for text in prepared if len(prefix + text) > most // 4]
         tokens = self.model.tokenizer(long, verbose=False)["input_ids"] if long else []
         return Encoded(to_unit_length(vectors), n_cut=sum(len(ids) > most for ids in tokens))
+
+    def use_gpu(self) -> None:
+        self.model.to("cuda")
 
 
 def _prepared(texts: Sequence[str], options: dict[str, Any]) -> list[str]:

@@ -53,7 +53,7 @@ class Graph:
 
     @contextlib.contextmanager
     def before(self) -> Iterator[dict[str, int]]:
-        """Add nodes ahead of those there are. Gives the old inputs, to `supply`, and their types."""
+        """Add nodes ahead of those there are. Gives the old inputs to `supply`, with types."""
         graph = self._model.graph
         later, weights = list(graph.node), {it.name for it in graph.initializer}
         needed = {it.name: it.type.tensor_type.elem_type for it in graph.input}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -60,3 +61,15 @@ class GrowingHead(growing.GrowingHead):
         """Return what `predict` works with on float32 vectors, for a read-out written elsewhere."""
         correction = self._calibration.correction(self.aligned) if self._calibration else None
         return self._predictor(np.dtype(np.float32)), correction or Correction()
+
+    def only(self, labels: Collection[Label]) -> Self:
+        """Return a head with those of these classes that it has, to learn apart from the rest."""
+        part = self.copy()
+        part._change(self._classes, [label for label in self._classes if label in labels])
+        return part
+
+    def adopt(self, parts: Sequence[Self]) -> None:
+        """Take the classes of heads that `only` gave, in place of its own."""
+        for part in parts:
+            classes, self._n_features = self._classes | part._classes, part._n_features
+            self._change(classes, sorted(classes))

@@ -19,6 +19,7 @@ from memhead.model.features import Batch, Features
 from memhead.model.lesson import Labeller, Progress, label_problems
 from memhead.model.predictions import Predictions, from_answer
 from memhead.model.state import State
+from memhead.model.workers import Job, Workers
 from memhead.readers.base import Source
 
 _MOST_WARNINGS = 10
@@ -35,6 +36,7 @@ class Pass:
     sources: Sequence[Source]
     reading: Reading
     progress: Progress | None
+    workers: Workers
 
     def encoded(self, *, needs_labels: bool = False) -> Iterator[tuple[Batch, Encoded]]:
         """Encode every row, sound or not. Vectors come from programs, so a bad one is an error."""
@@ -42,8 +44,8 @@ class Pass:
             self.features.batches(source, self.reading, needs_labels=needs_labels)
             for source in self.sources
         ]
-        for batch in (batch for stream in streams for batch in stream):
-            encoded = self.features.encode(batch, range(len(batch)))
+        jobs = (Job(batch, range(len(batch))) for stream in streams for batch in stream)
+        for (batch, *_), encoded in self.workers.encode(self.features, jobs):
             encoded.problems |= batch.chunk.problems
             if batch.source.kind == "vectors":
                 _refuse(batch, encoded.problems)

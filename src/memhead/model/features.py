@@ -53,7 +53,7 @@ class Batch:
         """An image cell as a path, or as the bytes or the picture that it is."""
         cell = self.cells(name)[row]
         if isinstance(cell, os.PathLike):
-            return Path(cell)
+            return (self.source.folder or Path()) / cell
         if isinstance(cell, bytes) or hasattr(cell, "getbands"):
             return cell
         if not self.binding.opens_files:

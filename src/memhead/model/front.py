@@ -26,6 +26,7 @@ from memhead.model.lesson import Labeller, Lesson, Progress, Teacher
 from memhead.model.options import Wishes, check_unchanged
 from memhead.model.predictions import Predictions, joined
 from memhead.model.state import State, new_head
+from memhead.model.workers import Workers
 from memhead.readers import open_sources
 from memhead.readers.base import Source
 from memhead.readers.cells import as_text
@@ -64,6 +65,7 @@ class Model:
         self._state = State(made_head)
         self._wishes = Wishes(encoder, encoder_options, dict(columns or {}))
         self._writing = threading.RLock()
+        self._workers = Workers()
         self._changes = Changes()
         self._origin: saving.Origin | None = None
         self._journal: Journal | None = None
@@ -182,7 +184,15 @@ class Model:
             if read.id and state.features.layout.id is None:
                 state.features = state.features.with_id(read.id)
             teacher = Teacher(
-                state, state.features, labeller, read, self._journal, skip_bad, again, progress
+                state,
+                state.features,
+                labeller,
+                read,
+                self._journal,
+                skip_bad,
+                again,
+                progress,
+                self._workers,
             )
             lesson = teacher.teach(sources)
             state.alignment_due = align
@@ -346,7 +356,7 @@ class Model:
     ) -> Iterator[Pass]:
         features = state.learned_features()
         with self._opened(data, reading, state) as sources:
-            yield Pass(features, sources, reading, progress)
+            yield Pass(features, sources, reading, progress, self._workers)
 
     @contextlib.contextmanager
     def _embedding(self, data: Any, reading: Reading, progress: Progress | None) -> Iterator[Pass]:
@@ -354,7 +364,7 @@ class Model:
             features = self._state.features or self._wishes.features_for(
                 sources[0], reading, has_labels=True
             )
-            yield Pass(features, sources, reading, progress)
+            yield Pass(features, sources, reading, progress, self._workers)
 
     def _evaluate(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,21 @@ Totals: TypeAlias = dict[str, NDArray[np.float64]]
 """For each label, the count and the sum of the values seen in each column: shape (2, columns)."""
 
 
+class Restatement(NamedTuple):
+    """The values that all earlier rows of a label are to have in some features."""
+
+    label: str
+    features: list[int]
+    values: NDArray[np.float64]
+
+
 def fill_lesson(
-    head: Head, totals: Totals, vectors: NDArray[Any], labels: Sequence[str], numbers: slice
-) -> None:
+    totals: Totals, vectors: NDArray[Any], labels: Sequence[str], numbers: slice
+) -> list[Restatement]:
     """Put its class's mean so far in each gap. `totals` and `vectors` are changed in place."""
+    restatements: list[Restatement] = []
+    if numbers.start == numbers.stop:
+        return restatements
     rows_of = defaultdict(list)
     for row, label in enumerate(labels):
         rows_of[label].append(row)
@@ -36,11 +47,12 @@ def fill_lesson(
         # Until a class has a value in a column, its rows hold 0 there, which may be far from any
         # real value. So its first value also stands for all its earlier rows.
         late = np.flatnonzero((before[0] == 0) & (counts[-1] > 0))
-        if is_known and len(late) and isinstance(head, GrowingHead):
-            head.restate(label, (numbers.start + late).tolist(), first[late])
+        if is_known and len(late):
+            restatements.append(Restatement(label, (numbers.start + late).tolist(), first[late]))
         if not present.all():
             means = np.where(counts[:-1] > 0, sums[:-1] / np.maximum(counts[:-1], 1), first)
             vectors[rows, numbers] = np.where(present, values, means)
+    return restatements
 
 
 def fill_queries(head: Head, totals: Totals, vectors: NDArray[Any], numbers: slice) -> NDArray[Any]:

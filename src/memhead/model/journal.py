@@ -157,6 +157,11 @@ class Journal:
         rows = (pair + tail for pair in learned)
         self._database.executemany("INSERT INTO learned VALUES (?, ?, ?, ?)", rows)
 
+    def retract(self, bad: Iterable[tuple[str, str]]) -> None:
+        """Take back the last `record` of rows that could not be learned after all."""
+        last = "SELECT max(rowid) FROM learned WHERE key = ? AND label = ?"
+        self._database.executemany(f"DELETE FROM learned WHERE rowid = ({last})", bad)
+
     @contextlib.contextmanager
     def attempt(self) -> Iterator[Callable[[], object]]:
         """Drop what is recorded inside this block if it raises, or calls the function given."""

@@ -20,6 +20,7 @@ from memhead.model.gaps import fill_lesson
 from memhead.model.journal import Journal
 from memhead.model.labels import warn_of_case
 from memhead.model.state import State
+from memhead.model.workers import Job, Part, Workers
 from memhead.readers.base import Source
 
 Progress: TypeAlias = Callable[[str, int, float | None], None]
@@ -116,6 +117,7 @@ class Teacher:
     skip_bad: bool
     again: bool
     progress: Progress | None
+    workers: Workers
     lesson: Lesson = field(default_factory=Lesson)
     _n_relabelled: int = 0
 
@@ -124,13 +126,8 @@ class Teacher:
         known = set(head.labels)
         # All sources are checked first, so that a missing column does not wait for a long file.
         streams = [self._batches(source) for source in sources]
-        parts = (part for pair in zip(sources, streams, strict=True) for part in self._rows(*pair))
-        for vectors, labels in _whole_batches(parts, getattr(head.settings, "batch_size", 1)):
-            if self.features.layout.named("number"):
-                numbers = self.features.number_features(vectors.shape[1])
-                fill_lesson(head, self.state.totals, vectors, labels, numbers)
-            head.learn(vectors, labels)
-            counts.update(labels)
+        jobs = (job for pair in zip(sources, streams, strict=True) for job in self._jobs(*pair))
+        self.workers.teach(head, self._parts(jobs, counts))
         self.labeller.finish()
         if self.lesson.n_bad and not counts and not self.lesson.n_known:
             raise MemheadError(f"Every row is bad. The first is {self.lesson.bad_rows[0]}.")
@@ -151,10 +148,8 @@ class Teacher:
             )
         return self.features.batches(source, self.reading, needs_labels=self.labeller.needs_column)
 
-    def _rows(
-        self, source: Source, batches: Iterator[Batch]
-    ) -> Iterator[tuple[NDArray[Any], list[str]]]:
-        """Give the vectors and labels of the rows that are sound and new."""
+    def _jobs(self, source: Source, batches: Iterator[Batch]) -> Iterator[Job]:
+        """Give the rows that are new and seem sound, and record them in the log."""
         file_key = self._file_key(source)
         had = self.journal.labels_of(file_key) if self.journal and file_key else set()
         if not self.again and _WHOLE_FILE in had and None not in had:
@@ -171,20 +166,35 @@ class Teacher:
                 rows = [row for row in rows if labels[row] not in had]
                 rows = self._unlearned(batch, rows, keys, labels) if keys else rows
                 self.lesson.n_known += n_sound - len(rows)
+            if self.journal and keys:
+                self.journal.record((keys[row], labels[row]) for row in rows if keys[row])
             if rows:
-                encoded = self.features.encode(batch, rows)
-                self.lesson.n_cut += encoded.n_cut
-                problems = {rows[i]: why for i, why in encoded.problems.items()}
-                rows = self._sound(batch, rows, problems)
-                if self.journal and keys:
-                    self.journal.record((keys[row], labels[row]) for row in rows if keys[row])
-                bad = list(encoded.problems)
-                vectors = np.delete(encoded.vectors, bad, axis=0) if bad else encoded.vectors
-                yield vectors, [labels[row] for row in rows]
-            if self.progress:
+                yield Job(batch, rows, labels, keys)
+            elif self.progress:
                 self.progress(source.name, len(batch), batch.chunk.done)
         if self.journal and file_key:
             self.journal.record((file_key, label) for label in sorted(seen))
+
+    def _encoded(self, jobs: Iterator[Job]) -> Iterator[tuple[NDArray[Any], list[str]]]:
+        """Give the vectors and labels of the rows that prove sound."""
+        for (batch, rows, labels, keys), encoded in self.workers.encode(self.features, jobs):
+            self.lesson.n_cut += encoded.n_cut
+            problems = {rows[i]: why for i, why in encoded.problems.items()}
+            sound = self._sound(batch, rows, problems)
+            if self.journal and keys:
+                self.journal.retract((keys[row], labels[row]) for row in problems)
+            bad = list(encoded.problems)
+            vectors = np.delete(encoded.vectors, bad, axis=0) if bad else encoded.vectors
+            yield vectors, [labels[row] for row in sound]
+            if self.progress:
+                self.progress(batch.source.name, len(batch), batch.chunk.done)
+
+    def _parts(self, jobs: Iterator[Job], counts: Counter[str]) -> Iterator[Part]:
+        batch_size = getattr(self.state.head.settings, "batch_size", 1)
+        for vectors, labels in _whole_batches(self._encoded(jobs), batch_size):
+            counts.update(labels)
+            numbers = self.features.number_features(vectors.shape[1])
+            yield Part(vectors, labels, fill_lesson(self.state.totals, vectors, labels, numbers))
 
     def _sound(self, batch: Batch, rows: Sequence[int], problems: dict[int, str]) -> Sequence[int]:
         for row in sorted(problems):
