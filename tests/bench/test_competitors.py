@@ -90,6 +90,15 @@ def test_aser_replays_the_new_rows_rivals_and_drops_a_misleading_row():
     assert_array_equal(buffer.X, [*X[:7], points(5.3)])
 
 
+def test_aser_does_not_crowd_out_small_classes():
+    labels = np.repeat(np.arange(31), [2] * 30 + [600])
+    X = rng().normal(size=(len(labels), 4)).astype(np.float32)
+    method = ASER(Network((4, 31), 0.1, 0, rng()), Buffer(300, (4,), rng()), 1).partial_fit(
+        X, labels
+    )
+    assert len(np.unique(method.buffer.y)) > 25
+
+
 def test_the_correction_undoes_a_bias_to_new_classes():
     labels = np.repeat([0, 1, 2], [10, 10, 200])
     logits = 2 * np.eye(3)[labels] + rng().normal(0, 0.2, (220, 3)) + [0, 0, 4]

@@ -18,7 +18,7 @@ class ASER(ExperienceReplay):
     def retrieve(self, x: Array, y: Array) -> Array:
         if self.buffer.size <= self.replayed:
             return super().retrieve(x, y)
-        candidates, judges = self._candidates_and_judges()
+        candidates, judges = self._two_samples(both_balanced=True)
         values = self._values(
             (self.buffer.X[candidates], self.buffer.y[candidates]), self.buffer.beside(x, y, judges)
         )
@@ -30,7 +30,8 @@ class ASER(ExperienceReplay):
         if buffer.size < buffer.capacity:
             super().remember(x, y)
             return
-        candidates, judges = self._candidates_and_judges()
+        # Were the candidates balanced too, a small class would lose rows as fast as a large one.
+        judges, candidates = self._two_samples(both_balanced=False)
         # A class with few rows in the buffer has few judges to vouch for it, so its row is one.
         even_share = buffer.capacity / self.network.widths[-1]
         n_new = int((buffer.y == y[0]).sum() < buffer.rng.uniform(0, even_share))
@@ -41,14 +42,15 @@ class ASER(ExperienceReplay):
             slot = candidates[least - 1]
             buffer.X[slot], buffer.y[slot] = x[0], y[0]
 
-    def _candidates_and_judges(self) -> tuple[Array, Array]:
-        """Two samples with about as many rows of each class. They share none, if there is room."""
-        labels = self.buffer.y
+    def _two_samples(self, *, both_balanced: bool) -> tuple[Array, Array]:
+        """The first has about as many rows of each class. They share none, if there is room."""
+        labels, rng = self.buffer.y, self.buffer.rng
         count = max(_LEAST_CANDIDATES, self.network.widths[-1], self.replayed)
         if len(labels) < 2 * count:
             return self.buffer.sample(count), self.buffer.sample(count)
-        order = np.argsort(self.buffer.rng.random(len(labels)) * np.bincount(labels)[labels])
-        return order[: 2 * count : 2], order[1 : 2 * count : 2]
+        order = np.argsort(rng.random(len(labels)) * np.bincount(labels)[labels])
+        rest = order[count:] if both_balanced else rng.permutation(order[count:])
+        return order[:count], rest[:count]
 
     def _values(self, candidates: tuple[Array, Array], judges: tuple[Array, Array]) -> Array:
         """Neighbours are found among the inputs of the last layer."""

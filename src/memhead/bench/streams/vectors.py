@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -65,11 +63,9 @@ def _split_paths(data: Path) -> dict[str, Path]:
             raise MemheadError(
                 f"Both {paths[0]} and {paths[1]} could be the {name} rows. Move one."
             )
-    return (
-        {name: paths[0] for name, paths in found.items() if paths}
-        if found["train"]
-        else {"train": data}
-    )
+    if not found["train"]:
+        return {"train": data}
+    return {name: paths[0] for name, paths in found.items() if paths}
 
 
 def _read_npz(path: Path, name: str) -> Labelled:
@@ -101,7 +97,7 @@ def _embed(
     rows = _read_npz(cached, str(files[0]))
     with open_sources(files, [label or "label"]) as sources:
         counts = [sum(map(len, source.chunks(4096))) for source in sources]
-    places: list[Any] = np.split(np.arange(len(rows.X)), list(itertools.accumulate(counts))[:-1])
+    places = np.split(np.arange(len(rows.X)), np.cumsum(counts)[:-1])
     return {name: rows.take(which) for name, which in zip(paths, places, strict=True)}
 
 
