@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from memhead.heads.growing import GrowingSettings, ward
 from memhead.heads.growing.alignment import _regress, aligned_scores
 from memhead.heads.growing.centres import centres_of, choose_homes
-from memhead.heads.growing.distances import as_targets
 from memhead.heads.growing.learning import Learner
 from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.rehearsal import rehearse
@@ -130,21 +129,28 @@ def test_a_rehearsed_key_is_measured_as_if_it_were_absent():
 
 
 def test_the_regression_and_its_left_out_scores():
-    readout, by_class = readout_of(*blobs(120, apart=1))
+    vectors, labels = blobs(120, apart=1)
+    readout, by_class = readout_of(vectors, labels)
     keys, owners = np.concatenate(by_class), np.repeat(np.arange(3), 12)
     counts = np.concatenate([units.counts for units in readout.classes])
+    # A class's rows have their keys' sum of squares, and what lies within the units.
+    squares = np.bincount(labels, (readout.scaling.rows(vectors, readout.dtype) ** 2).sum(axis=1))
+    within = squares - np.bincount(owners, counts * (keys**2).sum(axis=1))
+    spreads = (1 - 1 / counts) * within[owners] / (40 - 12)
     rehearsal, width = rehearse(readout, 100), CONSTANTS.kernel_width
     homes = choose_homes(readout, rehearsal.units)
     weights, left_out = _regress(readout, homes, 0.1, len(rehearsal.units))
 
     points = readout.scaling.rows(blobs(10, seed=1, apart=1)[0], readout.dtype)
-    wanted = twins.regression_scores(points, keys, counts, owners, 3, 0.1, width)
+    wanted = twins.regression_scores(points, keys, counts, spreads, owners, 3, 0.1, width)
     assert_allclose(
-        aligned_scores(points, as_targets(keys), weights[homes], width), wanted, atol=1e-3
+        aligned_scores(points, centres_of(readout, homes).targets(), weights, width),
+        wanted,
+        atol=1e-3,
     )
     assert len(rehearsal.units) >= 6
     for unit, found in zip(rehearsal.units, left_out, strict=True):
-        rest = (np.delete(array, unit, 0) for array in (keys, counts, owners))
+        rest = (np.delete(array, unit, 0) for array in (keys, counts, spreads, owners))
         wanted = twins.regression_scores(keys[[unit]], *rest, 3, 0.1, width)
         assert_allclose(found, wanted[0], atol=1e-3)
 
@@ -153,7 +159,7 @@ def test_too_many_keys_merge_into_centres_but_those_that_must_stay_alone():
     readout, by_class = readout_of(*blobs(120))
     readout.constants = replace(CONSTANTS, most_centres=18)
     homes = choose_homes(readout, alone=np.array([11, 23, 35]))
-    centres, rows = centres_of(readout, homes)
+    centres, rows, _ = centres_of(readout, homes)
     for index, units in enumerate(readout.classes):
         keys, counts = list(by_class[index]), list(units.counts)
         while len(keys) > 6:

@@ -80,9 +80,9 @@ def energies(points, keys, counts, constants):
     return (1 + constants.stretch_rows / counts.sum()) * np.log(errors) - np.log(allowed)
 
 
-def regression_scores(points, keys, counts, owners, classes, ridge, width):
+def regression_scores(points, keys, counts, spreads, owners, classes, ridge, width):
     """Return the scores of a kernel ridge regression from the keys to their classes."""
-    system = 1 / (1 + squared_distances(keys, keys) / width)
+    system = 1 / (1 + (squared_distances(keys, keys) + spreads + spreads[:, None]) / width)
     system += np.diag(ridge / np.sqrt(np.minimum(counts, 16)))
     weights = np.linalg.solve(system, np.eye(classes)[owners] - 1 / classes)
-    return 1 / (1 + squared_distances(points, keys) / width) @ weights
+    return 1 / (1 + (squared_distances(points, keys) + spreads) / width) @ weights

@@ -21,7 +21,7 @@ from memhead.heads.growing.confidence import (
     posterior_mean,
     refit_sharpness,
 )
-from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
+from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.kriging import small_class_factor
 from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout
 from memhead.heads.growing.rehearsal import Rehearsal, rehearse
@@ -29,11 +29,11 @@ from memhead.heads.growing.settings import Constants
 
 _MOST_TRUSTED_ROWS = 16
 """A key of more rows is trusted no further, which keeps the weights small enough for float16."""
-_LARGEST_BOOST = 3.0
+_LARGEST_BOOST = 5.0
 
 
 class Alignment(NamedTuple):
-    """A row's scores are Σⱼ weightsⱼ / (1 + ‖x − centreⱼ‖² / kernel_width)."""
+    """A row's scores are Σⱼ weightsⱼ / (1 + (‖x − centreⱼ‖² + spreadⱼ) / kernel_width)."""
 
     homes: NDArray[np.int32]
     """The centre that each unit is part of. Empty where there was nothing to align."""
@@ -73,7 +73,7 @@ def fit_alignment(readout: Readout) -> Alignment:
     usual_score = _usual_score(rehearsal.energies, scores)
     # Scores widen the gaps between energies, by about this much.
     curve = curve._replace(
-        log_sharpness=curve.log_sharpness - math.log1p(2 * score_weight * usual_score)
+        log_sharpness=curve.log_sharpness - math.log1p(score_weight * max(2 * usual_score, 0.5))
     )
     levels = levels_of(rehearsal.energies, readout)
     outcomes = outcomes_of(rehearsal.energies - score_weight * scores, levels, rehearsal.truth)
@@ -113,24 +113,24 @@ def _regress(
     from scipy import linalg  # Slow to import, and not needed to predict.
 
     classes, width = readout.classes, readout.constants.kernel_width
-    centres, counts = centres_of(readout, homes)
-    queries, targets = as_queries(centres), as_targets(centres)
-    system = np.zeros((len(centres), len(centres)), np.float32)
-    for start in range(0, len(centres), KEYS_AT_ONCE):
+    centres = centres_of(readout, homes)
+    queries, targets, size = centres.queries(), centres.targets(), len(centres.rows)
+    system = np.zeros((size, size), np.float32)
+    for start in range(0, size, KEYS_AT_ONCE):
         end = start + KEYS_AT_ONCE
         # The factorisation reads one triangle only.
         system[start:end, start:] = _kernel(queries[start:end], targets[start:], width)
-    np.fill_diagonal(system, 1 + ridge / np.sqrt(np.minimum(counts, _MOST_TRUSTED_ROWS)))
+    system[np.diag_indices(size)] += ridge / np.sqrt(np.minimum(centres.rows, _MOST_TRUSTED_ROWS))
     lower, _ = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
 
-    owners = np.empty(len(centres), np.intp)
+    owners = np.empty(size, np.intp)
     owners[homes] = np.repeat(np.arange(len(classes)), [len(units.counts) for units in classes])
     labels = (owners[:, None] == np.arange(len(classes))) - np.float32(1 / len(classes))
     weights = linalg.cho_solve((lower, True), labels, check_finite=False)
 
     # Left out, centre j scores labelsⱼ − weightsⱼ / G⁻¹ⱼⱼ. For the last centres, G⁻¹ⱼⱼ needs only
     # the last block of the factor.
-    last = slice(len(centres) - rehearsed, None)
+    last = slice(size - rehearsed, None)
     block = linalg.solve_triangular(
         lower[last, last], np.eye(rehearsed, dtype=np.float32), lower=True
     )
@@ -161,8 +161,8 @@ def _fit_score_weight(
 
 
 def _usual_score(energies: Floats, scores: Floats) -> float:
-    """Return how far the scores lower the energy that a tenth of the rehearsed keys exceed."""
+    """Return how far the scores lower the energy that one in twenty of the rehearsed keys exceeds."""
     if not len(scores):
         return 0.0
-    plain, aligned = np.quantile([energies.min(axis=1), (energies - scores).min(axis=1)], 0.9, 1)
+    plain, aligned = np.quantile([energies.min(axis=1), (energies - scores).min(axis=1)], 0.95, 1)
     return max(float(plain - aligned), 0.0)

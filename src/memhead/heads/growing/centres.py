@@ -2,12 +2,38 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
 from memhead.heads.growing.readout import Readout
+
+
+class Centres(NamedTuple):
+    """Groups of rows, in scaled space."""
+
+    points: Floats
+    """The mean of each group."""
+    rows: Floats
+    spreads: Floats
+    """The mean squared distance of a group's rows from their mean.
+
+    It is added to every squared distance to the centre. Otherwise a mean of many wide rows is
+    nearer to everything than any real row is, and the regression learns that in place of classes.
+    """
+
+    def targets(self) -> Floats:
+        targets = as_targets(self.points)
+        targets[:, -1] += self.spreads
+        return targets
+
+    def queries(self) -> Floats:
+        queries = as_queries(self.points)
+        queries[:, -2] += self.spreads
+        return queries
 
 
 def choose_homes(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int32]:
@@ -37,18 +63,24 @@ def choose_homes(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int32]
     return np.unique(leaders, return_inverse=True)[1].astype(np.int32)
 
 
-def centres_of(readout: Readout, homes: NDArray[np.int32]) -> tuple[Floats, Floats]:
-    """Return the scaled mean of each centre's rows, and how many they are."""
+def centres_of(readout: Readout, homes: NDArray[np.int32]) -> Centres:
+    """Gather the units into their centres."""
     rows = np.bincount(homes, np.concatenate([units.counts for units in readout.classes]))
-    centres = np.zeros((len(rows), len(readout.scaling.factors)), readout.dtype)
+    points = np.zeros((len(rows), len(readout.scaling.factors)), readout.dtype)
+    spreads = np.zeros(len(rows), readout.dtype)
     start = 0
     for units in readout.classes:
         own = homes[start : start + len(units.counts)]
+        start += len(own)
         members = np.unique(own)
         shares = (members[:, None] == own) * units.counts / rows[members, None]
-        centres[members] = shares.astype(readout.dtype) @ readout.scaling.keys(units, readout.dtype)
-        start += len(own)
-    return centres, rows.astype(np.float64)
+        points[members] = shares.astype(readout.dtype) @ readout.scaling.keys(units, readout.dtype)
+        # The part of the class's scatter that is not between its centres lies within them.
+        mean = readout.scaling.rows(units.mean, readout.dtype)
+        between = rows[members] @ np.square(points[members] - mean).sum(axis=1)
+        within = max(units.scatter @ readout.scaling.factors**2 - between, 0)
+        spreads[members] = (1 - 1 / rows[members]) * within / max(units.rows - len(members), 1)
+    return Centres(points, rows.astype(np.float64), spreads)
 
 
 def _ward_leaders(keys: Floats, counts: NDArray[np.int64], groups: int) -> NDArray[np.intp]:

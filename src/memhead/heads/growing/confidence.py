@@ -70,8 +70,10 @@ def default_curve(readout: Readout) -> Curve:
     sizes = np.log([scaling.dimensions, scaling.spread, units, len(classes)])
     log_sharpness = math.log(constants.sharpness) + float(sizes @ constants.sharpness_powers)
     rows = sum(units.rows for units in classes) / len(classes)
-    log_sharpness -= math.log(small_class_stretch(rows, constants))
-    return Curve(log_sharpness, constants.gap_power, constants.tilt * scaling.wideness)
+    # Where all classes are small, the stretch of their energies is no sign of certainty.
+    stretch = small_class_stretch(rows, constants)
+    log_sharpness -= math.log(stretch) / 2
+    return Curve(log_sharpness, constants.gap_power, constants.tilt * scaling.wideness / stretch)
 
 
 def refit_sharpness(guess: Curve, outcomes: Outcomes, trust: float) -> Curve:

@@ -18,7 +18,6 @@ from memhead.heads.growing.confidence import (
     outcomes_of,
     refit_sharpness,
 )
-from memhead.heads.growing.distances import as_targets
 from memhead.heads.growing.kriging import small_class_stretch
 from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout
 from memhead.heads.growing.rehearsal import rehearse
@@ -139,5 +138,5 @@ class Predictor:
     @cached_property
     def _centres(self) -> tuple[Floats, Floats]:
         assert self.alignment is not None
-        centres, _ = centres_of(self.readout, self.alignment.homes)
-        return as_targets(centres), self.alignment.weights.astype(self.readout.dtype)
+        centres = centres_of(self.readout, self.alignment.homes)
+        return centres.targets(), self.alignment.weights.astype(self.readout.dtype)

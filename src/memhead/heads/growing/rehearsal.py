@@ -45,7 +45,7 @@ def _fair_keys(counts: NDArray[np.int64]) -> NDArray[np.intp]:
 
     An older key of one row is no fair sample: it has stayed whole because it is unusual.
     """
-    if len(counts) == 1:
+    if len(counts) < 3:  # Too little of the class would be left.
         return np.empty(0, np.intp)
     merged = np.flatnonzero(counts > 1)
     return np.arange(merged[-1] + 1 if len(merged) else 0, len(counts))
