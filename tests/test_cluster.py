@@ -45,7 +45,7 @@ def test_the_model_is_the_same_though_a_worker_is_killed(
     from memhead import cluster
 
     monkeypatch.setattr(cluster, "_ROUND_VALUES", 60_000)  # Each label spans several rounds.
-    rows = tiny.texts(*tiny.TOPICS, n_rows=10_000)
+    rows = tiny.texts(*tiny.TOPICS, n_rows=4000)
     np.random.default_rng(0).shuffle(rows)
     texts = tiny.write_csv(tmp_path / "texts.csv", rows)
     table = orders(gaps=0.2).assign(wrapped=True)

@@ -95,6 +95,8 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
         head = self._new_head() if afresh else self.head_
+        if afresh:  # The checks reset the width, which an old head would then not fit.
+            vars(self).pop("head_", None)
         X, y = self._checked_lesson(X, y, afresh)
         labels = y.tolist()
         groups = [] if declared is None else [np.asarray(declared)]
@@ -165,6 +167,7 @@ class GrowingHeadClassifier(_HeadClassifier):
     def forget(self, *labels: Any) -> Self:
         """Become the classifier that never saw these classes."""
         check_is_fitted(self)
+        labels = tuple(np.ravel(labels).tolist())
         self.head_.forget(labels)
         self.classes_ = self.classes_[~np.isin(self.classes_, labels)]
         return self

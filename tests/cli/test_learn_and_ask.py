@@ -128,6 +128,9 @@ def test_embedded_vectors_stand_for_their_texts(memhead, learn_texts, text_encod
     other = tiny.text_encoder(tmp_path / "other", seed=1)
     memhead("embed", "lesson.csv", "--out", "v.npz", "--encoder", other)
     assert "another encoder" in memhead("predict", "m", "v.npz", code=2).err
+    memhead("learn", "vectors", "v.npz")
+    memhead("embed", "lesson.csv", "--out", "w.npz", "--encoder", text_encoder)
+    assert "another encoder" in memhead("learn", "vectors", "w.npz", code=2).err
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,10 @@ def test_forget_asks_first(memhead, learn, monkeypatch, typed, labels):
 
 def test_forget_is_for_good_and_frees_the_rows_and_old_names(memhead, learn):
     learn(table("ab.csv", "ab"), "--id", "key")
-    memhead("rename", "m", "b", "z")
-    memhead("forget", "m", "z", "--yes")
+    memhead("rename", "m", "b", "Jane Doe")
+    memhead("rename", "m", "Jane Doe", "Jane Roe")
+    memhead("forget", "m", "Jane Roe", "--yes")
+    assert b"Jane" not in content("m.log/log.sqlite") + content()
     assert "nothing to undo" in memhead("undo", "m", code=2).err
     assert not list(Path("m.log").glob("*.memhead"))
     assert b"id:b0" not in content("m.log/log.sqlite")
@@ -76,7 +78,7 @@ def test_after_a_forget_a_known_file_gives_only_the_forgotten_rows(memhead, lear
 
 def test_merge_gives_the_file_that_learned_it_all(memhead, learn):
     for labels in ("abc", "b", "ca"):
-        learn(table("t.csv", labels), into=labels)
+        learn(table("t.csv", labels), "--set", "max_units=8", into=labels)
     memhead("merge", "ca", "b", "--out", "m")
     assert content() == content("abc")
     assert "would be lost" in memhead("merge", "ca", "b", "--out", "m", code=2).err
@@ -203,6 +205,13 @@ def test_a_known_id_with_a_new_label_is_learned_with_a_warning(learn):
     result = learn(table("b.csv", "b", ids=["a0"] * 10))
     assert "line 2 was learned as 'a', and is now learned as 'b' too" in result.err
     assert facts()["labels"] == {"a": 10, "b": 1}
+    learn(table("back.csv", "a", seed=1))
+    assert facts()["labels"] == {"a": 11, "b": 1}
+
+
+def test_ids_written_as_floats_are_the_same_ids(learn):
+    learn(table("a.csv", "a", ids=range(10)), "--id", "key")
+    assert "Skipped 10 rows" in learn(table("b.csv", "a", ids=np.arange(10.0).tolist())).out
 
 
 def test_check_shows_the_harm_and_saves_nothing(memhead):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memhead import Model
-from memhead.model.sorting import UNKNOWN_FOLDER, folder_name
+from memhead.readers.folders import UNKNOWN_FOLDER, folder_name
 from tests import tiny
 
 

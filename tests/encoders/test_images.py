@@ -64,6 +64,7 @@ def test_paths_bytes_and_pictures_agree(image_encoder, tmp_path):
     model = Model(encoder=image_encoder)
     model.learn([PHOTO, GREY], ["photo", "grey"])
     forms = [tmp_path / "a.png", str(tmp_path / "a.png"), (tmp_path / "a.png").read_bytes(), PHOTO]
+    assert Model(encoder=image_encoder).embed(forms[1:2]).tolist() == model.embed([PHOTO]).tolist()
     assert len({row.tobytes() for row in model.embed(forms)}) == 1
 
 

@@ -107,6 +107,7 @@ def test_a_save_does_not_overwrite_a_change_made_since_the_load(tmp_path):
     first, second = Model.load(path), Model.load(path)
     first.learn(*tiny.blobs("a"))
     first.save(path)
+    second.save(tmp_path / "backup")
     second.learn(*tiny.blobs("b"))
     with pytest.raises(MemheadError, match="has changed since"):
         second.save(path)

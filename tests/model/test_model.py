@@ -109,6 +109,23 @@ def test_labels_of_any_type_become_strings():
     assert model.info()["labels"] == {"7": 2, "8": 1, "a": 1}
 
 
+def test_a_column_of_labels_is_flattened_and_lookalikes_are_pointed_out(caplog):
+    model = Model()
+    model.learn(np.eye(2), np.array([[1], [2]]))
+    assert model.labels == ["1", "2"]
+    model.evaluate(np.eye(2), ["1.0", "2.0"])
+    assert "lacks 2 of these labels" in caplog.text
+    model.learn(np.eye(2), ["1.0", "2.0"])
+    assert "'1' and '1.0' differ only" in caplog.text
+
+
+def test_a_model_with_one_label_is_saved_aligned(tmp_path):
+    model = Model()
+    model.learn(*tiny.blobs("a"))
+    model.save(tmp_path / "m")
+    assert Model.load(tmp_path / "m").info()["aligned"]
+
+
 def test_evaluation_agrees_with_scikit_learn():
     rng = np.random.default_rng(0)
     y = rng.choice(list("abc"), 400)

@@ -121,6 +121,18 @@ def test_a_row_with_a_gap_is_answered_by_its_other_cells():
         ("code", [f"x{n * 977:x}" for n in range(30)], "looks like an id"),
         ("created", ["2024-01-05 10:00", "2024-02-01 11:30"], "holds dates"),
         ("created", ["5 Jan 2024", "March 15, 2024", "05-Feb-24"], "holds dates"),
+        ("ticket_#", ["904", "17", "355"], "looks like an id"),
+        ("orderno", [str(n * 37 % 101) for n in range(30)], "looks like an id"),
+        ("ref", [str(500_000 + n * 37 % 101) for n in range(30)], "looks like an id"),
+        ("__index_level_0__", [904, 17, 355], "looks like an id"),
+        ("opened", ["1704067200", "1709251200"], "holds dates"),
+        ("opened", ["3/Jan/24 10:15 AM", "Mon, 3 Jan 2024 10:15"], "holds dates"),
+        ("attachment", ["shot.png"] + [""] * 9, "names images in only some rows"),
+        ("tags", [["a"], []], "holds lists or objects"),
+        ("amount_paid", [str(n * 37 % 101) for n in range(30)], "number"),
+        ("price", [str(n * n) for n in range(60)], "number"),
+        ("weight", ["1.5", "05", "2.25"], "number"),
+        ("version", ["1.2.10", "1.3.11"], "category"),
         ("spare", ["", "NA"], "is empty in the first rows"),
         ("store_id", ["1", "2", "1", "2"], "category"),
         ("zip", ["02134", "90210", "02134"], "category"),
@@ -135,7 +147,7 @@ def test_a_row_with_a_gap_is_answered_by_its_other_cells():
     ],
 )
 def test_what_a_column_is_taken_for(name, cells, expected):
-    kinds, left_out = detect_kinds({name: cells}, needs_one=False)
+    kinds, left_out = detect_kinds({name: cells}, stated=["number"])
     assert (kinds | left_out)[name] == expected
 
 
@@ -153,3 +165,25 @@ def test_a_missing_column_is_named():
         model.predict(orders().rename(columns={"Price": "prices"}))
     with pytest.raises(MemheadError, match="matches columns by name"):
         model.predict(np.ones((1, 18)))
+
+
+def test_beside_named_texts_other_texts_and_constant_columns_are_left_out(text_encoder):
+    texts = tiny.texts("cards", "refunds")
+    rows = [{"body": t, "reply": t, "status": "closed", "label": label} for t, label in texts]
+    model = Model(encoder=text_encoder)
+    model.learn(rows, text="body")
+    assert model.info()["columns"] == {"body": "text"}
+
+
+def test_the_labels_never_become_an_input():
+    frame = orders().rename(columns={"label": "kind"})
+    model = Model()
+    model.learn(frame, frame["kind"].astype("category").array)
+    assert "kind" not in model.info()["columns"]
+    lazy = pl.LazyFrame({"size": [1.5, 2.5], "category": ["a", "b"]})
+    assert Model().embed(lazy).shape == (2, 1)
+
+
+def test_a_label_with_no_value_in_a_column_is_pointed_out(caplog):
+    Model().learn(orders().assign(Price=lambda it: it.Price.where(it.label != "gift")))
+    assert "'gift' has no value yet in the column 'price'" in caplog.text

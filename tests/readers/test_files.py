@@ -41,6 +41,7 @@ VARIANTS = {
     "empty rows": ("\n" + CLEAN.replace("\n", "\n\n,,\n")).encode(),
     "title": ("Orders, March\n\n" + CLEAN).encode(),
     "padded title": ("Orders,,\n,,\n" + CLEAN).encode(),
+    "two-cell title": ("Report,Q3,\n" + CLEAN).encode(),
     "header case": CLEAN.replace("unit_price,town,label", " Unit Price ,TOWN,Label").encode(),
     "spaces after commas": CLEAN.replace(",", ", ").encode(),
     "trailing commas": CLEAN.replace("\n", ",\n").encode(),
@@ -96,7 +97,7 @@ def test_an_ambiguous_comma_is_not_guessed(tmp_path):
         ("1 234,5", ",", 1234.5),
         ("$1,200", ".", 1200),
         ("-€3", ".", -3),
-        ("12 %", ".", 12),
+        ("12 %", ".", 0.12),
         ("−1e3", ".", -1000),
         ("TRUE", ".", 1),
         ("1,5", ".", None),
@@ -123,6 +124,33 @@ def test_a_column_of_texts_with_commas_in_them_is_not_split_silently(tmp_path):
     assert cells(path)[0] == {"text": ["hello, world", "yes, please"]}
 
 
+def test_a_stated_decimal_mark_is_remembered(tmp_path):
+    model = learned(tmp_path / "t.csv", b"km;label\n950;a\n1.350;b\n", decimal=",")
+    assert model.embed([{"km": "1.200"}]).tolist() == [[1200]]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            "note,channel\nlost,email\ntax,text\n",
+            {"note": ["lost", "tax"], "channel": ["email", "text"]},
+        ),
+        ("Report,Q3,\nx,z,class\n1,2,a\n", {"x": ["1"], "z": ["2"], "class": ["a"]}),
+        ("tag,Tag\na,b\n", {"tag": ["a"], "tag:2": ["b"]}),
+        ('text\tlabel\n"lost\ta\na 15"\tb\n', {"text": ['"lost', 'a 15"'], "label": ["a", "b"]}),
+    ],
+)
+def test_the_header_and_rows_are_told_apart(content, expected, tmp_path):
+    (tmp_path / "t.csv").write_text(content)
+    assert cells(tmp_path / "t.csv")[0] == expected
+
+
+def test_a_row_of_empty_cells_keeps_its_place_among_the_answers(tmp_path):
+    model = learned(tmp_path / "t.csv", b"x,z,label\n1.5,1,a\n,,\n9,2,b\n,,\n")
+    assert model.predict(tmp_path / "t.csv").unknown.tolist() == [False, True, False]
+
+
 def npz_bytes(**arrays):
     content = io.BytesIO()
     np.savez(content, **arrays)
@@ -140,7 +168,10 @@ REFUSED = {
     "t.csv is empty": ("t.csv", b""),
     "it has no rows": ("t.csv", b"size,label\n"),
     "no column 'label'": ("t.csv", b"size,kind\n1,a\n"),
-    "two columns named 'size'": ("t.csv", b"size,Size,label\n1,2,a\n"),
+    "two columns named 'label'": ("t.csv", b"size,Label,label\n1,a,a\n"),
+    "'1.350' could mark": ("t.csv", b"km;label\n950;a\n1.350;b\n"),
+    "line 1: its label is blank, or is a list": ("t.jsonl", b'{"x": 1, "label": ["a", "b"]}'),
+    "Name the column of labels": ("t.csv", b"x,y,cluster\n0.5,0.25,1\n1.5,2.5,2\n"),
     "line 3: it has 3 cells": ("t.csv", b"size,label\n1,a\n2,b,c\n"),
     "line 4: 'big' in the column 'size'": ("t.csv", b"size,label\n1,a\n2,a\nbig,b\n"),
     "line 4: 'inf' in the column": ("t.csv", b"size,label\n1,a\n2,a\ninf,b\n"),
@@ -186,7 +217,7 @@ def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
 
 
 def test_a_folder_is_read_without_its_litter(tmp_path):
-    for folder in ("a", "b/deeper", ".ipynb_checkpoints", "__MACOSX/a"):
+    for folder in ("a", "b/deeper", "c50%acrylic", ".ipynb_checkpoints", "__MACOSX/a"):
         tiny.write_photos(tmp_path / folder, "red", 1)
     (tmp_path / "empty").mkdir()
     (tmp_path / "a/loop").symlink_to(tmp_path)
@@ -194,5 +225,5 @@ def test_a_folder_is_read_without_its_litter(tmp_path):
         (tmp_path / name).touch()
     columns, _ = cells(tmp_path)
     names = [path.relative_to(tmp_path) for path in columns["input"]]
-    assert names == [Path("a/0.png"), Path("a/X.JPG"), Path("b/deeper/0.png")]
-    assert columns["label"] == ["a", "a", "b"]
+    assert names[:3] == [Path("a/0.png"), Path("a/X.JPG"), Path("b/deeper/0.png")]
+    assert columns["label"] == ["a", "a", "b", "c50%acrylic"]

@@ -150,6 +150,18 @@ def test_images_are_uploaded_and_never_named(serve, tmp_path, image_encoder):
     assert "by name" in review.json()["detail"]
 
 
+def test_an_empty_model_takes_its_columns_from_the_whole_file(serve, text_encoder):
+    client = serve("--encoder", text_encoder)
+    review = client.post(
+        "/review", files={"table": b"ticket_id,subject,body\n7,hi,\n9,hey,tax\n"}
+    ).json()
+    post(client, "/learn", rows=[review["rows"][0]["row"]], labels=[7], columns=review["columns"])
+    assert client.get("/info").json()["columns"] == {"subject": "text", "body": "text"}
+    post(client, "/undo")
+    assert client.get("/info").json()["columns"] == {}
+    assert "line 2" in client.post("/review", files={"table": b"id,text\n1,a,b\n2,c\n"}).text
+
+
 def test_other_sites_are_refused(serve, path):
     client, lesson = serve(), {"texts": ["hi"], "labels": ["a"]}
     for headers in ({"Origin": "http://other.test"}, {"Origin": "null"}, {"Host": "other.test"}):

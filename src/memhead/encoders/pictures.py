@@ -56,7 +56,8 @@ def read_picture(given: Any, least_side: int | None = None) -> Image.Image:
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         if "HEIF" not in _FORMATS and str(given).lower().endswith((".heic", ".heif")):
             raise UnreadablePictureError("HEIC needs a plug-in: pip install pillow-heif") from error
-        raise UnreadablePictureError(f"the image cannot be read ({error})") from error
+        why = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise UnreadablePictureError(f"the image cannot be read ({why})") from error
 
 
 def read_square(given: Any, side: int) -> Image.Image:

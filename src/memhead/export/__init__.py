@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def export_onnx(model: Model, path: Path) -> list[str]:
     best = graph.op("ArgMax", probabilities, axis=1, keepdims=0)
     probabilities = probabilities.cast(np.float32)
     labels = state.head.labels
-    outputs = {
+    outputs: dict[str, Any] = {
         "label": (graph.op("Gather", np.array(labels, object), best), object, ["rows"]),
         "confidence": (probabilities.reduce("Max", 1), np.float32, ["rows"]),
         "unknown": (unknown, np.bool_, ["rows"]),

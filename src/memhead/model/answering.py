@@ -76,7 +76,14 @@ class Pass:
         unread.finish()
         if not scores.n_rows:
             raise MemheadError("There are no rows to evaluate. Give one or more.")
-        return scores.report()
+        report = scores.report()
+        if strangers := sorted(report["labels"].keys() - state.head.labels):
+            _log.warning(
+                "The model lacks %d of these labels, such as %r. Their rows count as wrong.",
+                len(strangers),
+                strangers[0],
+            )
+        return report
 
     def held_out(self, state: State, labeller: Labeller) -> tuple[NDArray[Any], list[str]]:
         """The whole rows with a label that the model has, thinned evenly if there are many."""

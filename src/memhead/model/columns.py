@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from memhead.errors import MemheadError, choices_hint
 from memhead.model.detection import TEXT_NAMES, detect_kinds
 from memhead.readers.base import Source, column_key, empty_error
-from memhead.readers.cells import decimal_mark
+from memhead.readers.cells import as_numbers, as_text, decimal_mark
+from memhead.readers.folders import is_image_name
 
 KINDS = ("text", "image", "number", "category")
 """What a table's column can be. Other sources have one `input`, also a "vector" or an "item"."""
 
-_LABEL_NAMES = ("label", "class", "target", "intent", "category", "y")
+_LABEL_NAMES = ("class", "target", "intent", "category", "y")
 _SAMPLE_ROWS = 4096
 _log = logging.getLogger("memhead")
 
@@ -29,6 +33,8 @@ class Reading:
     id: str | None = None
     text: Sequence[str] = ()
     decimal: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Kinds of columns, for a model that has none yet."""
     opens_files: bool = True
     """False for data from strangers: a cell that names an image file is then refused."""
 
@@ -37,6 +43,14 @@ class Reading:
             object.__setattr__(self, "text", [self.text])
         if self.decimal not in (None, ".", ","):
             raise MemheadError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        check_kinds(self.columns)
+
+
+def check_kinds(columns: Mapping[str, str]) -> None:
+    for kind in columns.values():
+        if kind not in (*KINDS, "ignore"):
+            hint = choices_hint(str(kind), (*KINDS, "ignore"))
+            raise MemheadError(f"There is no kind of column {kind!r}. {hint}")
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,8 @@ class Layout:
     columns: tuple[tuple[str, str], ...]
     label: str | None = None
     id: str | None = None
+    decimal: str | None = None
+    """The mark that the user stated, for later files whose numbers leave it in doubt."""
 
     def named(self, *kinds: str) -> list[str]:
         return [name for name, kind in self.columns if kind in kinds]
@@ -90,25 +106,36 @@ def expected_names(layout: Layout | None, reading: Reading, given: Mapping[str, 
 
 
 def new_layout(
-    source: Source, reading: Reading, given: Mapping[str, str], *, has_labels: bool
+    source: Source, reading: Reading, given: Mapping[str, str], labels: Sequence[str] | None
 ) -> Layout:
-    """Choose a new model's columns. `given` names kinds, or "ignore"; the rest are detected."""
+    """Choose a new model's columns. `given` names kinds, or "ignore"; the rest are detected.
+
+    `labels` are those that came beside the source, if any did.
+    """
     if source.kind != "table":
-        return Layout((("input", lone_kind(source)),))
-    label = _label_column(source, reading.label, None, required=not has_labels)
+        return Layout((("input", lone_kind(source, opens_files=reading.opens_files)),))
+    sample = _sample(source)
+    label = _label_column(source, reading.label, None, required=False)
+    if labels is None:
+        label = label or _guessed_label(sample)
+        labels = list(map(as_text, sample[label])) if label else []
+    elif label is None and len(set(labels)) > 1:
+        firsts = list(labels[:_SAMPLE_ROWS])
+        texts = {name: list(map(as_text, cells)) for name, cells in sample.items()}
+        label = next((n for n, cells in texts.items() if cells == firsts[: len(cells)]), None)
     id_column = reading.id and _column(source, reading.id)
-    stated = {_column(source, name): kind for name, kind in given.items()}
+    stated = {_column(source, name): kind for name, kind in {**given, **reading.columns}.items()}
     stated |= {_column(source, name): "text" for name in reading.text}
     if label in stated and stated[label] != "ignore":
         raise MemheadError(f"The column {label!r} holds the labels, so it cannot be an input too.")
     kinds = {name: kind for name, kind in stated.items() if kind != "ignore"}
-    rest = {n: c for n, c in _sample(source).items() if n not in {label, id_column, *stated}}
-    detected, left_out = detect_kinds(rest, needs_one=not kinds)
+    rest = {n: c for n, c in sample.items() if n not in {label, id_column, *stated}}
+    detected, left_out = detect_kinds(rest, set(kinds.values()), len(set(labels)))
     for name, reason in left_out.items():
         if not name.startswith("unnamed:") or "empty" not in reason:
             _log.warning(
                 "The column %r %s, so it is left out. To use it, name it with --number, "
-                "--category or --text.",
+                "--category, --text or --image.",
                 name,
                 reason,
             )
@@ -122,7 +149,7 @@ def new_layout(
     order = sorted(
         kinds, key=lambda n: (KINDS.index(kinds[n]), column_key(n) * (kinds[n] != "text"))
     )
-    return Layout(tuple((name, kinds[name]) for name in order), label, id_column)
+    return Layout(tuple((name, kinds[name]) for name in order), label, id_column, reading.decimal)
 
 
 def bind(layout: Layout, source: Source, reading: Reading, *, needs_labels: bool) -> Binding:
@@ -138,15 +165,17 @@ def bind(layout: Layout, source: Source, reading: Reading, *, needs_labels: bool
         )
     label = _label_column(source, reading.label, layout.label, required=needs_labels)
     id_column = _column(source, reading.id) if reading.id else _find(source, layout.id or "id")
+    if layout.id and not id_column and source.file:
+        _log.warning("%s has no column %r, so its rows have no ids.", source.name, layout.id)
     inputs = _input_columns(layout, source, reading, others={label, id_column})
     mark = reading.decimal or "."
     if not reading.decimal and (numbers := [inputs[name] for name in layout.named("number")]):
         sample = _sample(source)
         cells = (cell for name in numbers for cell in sample[name])
-        mark, doubtful = decimal_mark(cells, source.usual_decimal)
-        if doubtful:
+        mark, doubtful = decimal_mark(cells, layout.decimal or source.usual_decimal)
+        if doubtful and not layout.decimal:
             raise MemheadError(
-                f"In {source.name}, the comma of {doubtful!r} could mark decimals or thousands. "
+                f"In {source.name}, the sign in {doubtful!r} could mark decimals or thousands. "
                 "Say which the decimal mark is, with --decimal , or --decimal ."
             )
     return Binding(inputs, label, id_column, reading.opens_files, mark)
@@ -174,6 +203,8 @@ def _input_columns(
         spare = [name for name in source.columns if name not in others]
         likely = [name for name in spare if name in (*TEXT_NAMES, "path", "image", "file")]
         wanted["input"] = (likely or spare)[0] if len(likely or spare) == 1 else "text"
+        if not likely and len(spare) == 1:
+            _log.warning("The first row of %s, %r, is taken as its header.", source.name, spare[0])
     by_key = {column_key(name): name for name in source.columns}
     return {n: by_key.get(column_key(to)) or _column(source, to) for n, to in wanted.items()}
 
@@ -183,16 +214,22 @@ def _label_column(
 ) -> str | None:
     if stated:
         return _column(source, stated)
-    names = [remembered, "label"] if remembered else _LABEL_NAMES
-    found = list(dict.fromkeys(filter(None, (_find(source, name) for name in names))))
-    if found and (remembered or found[0] == "label" or (required and len(found) == 1)):
-        return found[0]
-    if required:
+    found = _find(source, remembered or "label") or _find(source, "label")
+    if required and not found:
         raise MemheadError(
             f"{source.name} has no column {remembered or 'label'!r}. Name the column of labels "
             f"with --label. {choices_hint(remembered or 'label', source.columns)}"
         )
-    return None
+    return found
+
+
+def _guessed_label(sample: Mapping[str, Sequence[Any]]) -> str | None:
+    """The only column with a name that labels often have, unless it holds fractions."""
+    found = [name for name in _LABEL_NAMES if name in sample]
+    if len(found) != 1 or len(sample) == 1:
+        return None
+    values = as_numbers(sample[found[0]], ".")
+    return None if (values[np.isfinite(values)] % 1).any() else found[0]
 
 
 def _find(source: Source, name: str) -> str | None:
@@ -218,14 +255,15 @@ def _sample(source: Source) -> dict[str, list[Any]]:
     raise empty_error(source.name)
 
 
-def lone_kind(source: Source) -> str:
+def lone_kind(source: Source, *, opens_files: bool = False) -> str:
     """What a source that is not a table holds."""
     if source.kind != "items":
         return {"vectors": "vector", "images": "image"}[source.kind]
     for chunk in source.chunks(_SAMPLE_ROWS):
         first = next((item for item in chunk.columns["input"] if not _is_missing(item)), "")
         if isinstance(first, str):
-            return "text"
+            names_image = opens_files and is_image_name(first) and os.path.isfile(first)  # noqa: PTH113
+            return "image" if names_image else "text"
         return "image" if isinstance(first, bytes) or hasattr(first, "getbands") else "item"
     raise empty_error(source.name)
 

@@ -21,7 +21,7 @@ from memhead.errors import MemheadError
 from memhead.heads.base import LARGEST_VALUE
 from memhead.model.columns import Binding, Layout, Reading, bind, lone_kind
 from memhead.readers.base import Chunk, Source, empty_error
-from memhead.readers.cells import MISSING, as_numbers, as_text
+from memhead.readers.cells import MISSING, as_label, as_numbers, as_text
 
 CATEGORY_WIDTH = 16
 """A category is this many bits of its hash. It is part of the file format."""
@@ -47,7 +47,7 @@ class Batch:
 
     def texts(self, column: str | None) -> list[str] | None:
         """The cells of the source's label or id column, if it has one."""
-        return None if column is None else list(map(as_text, self.chunk.columns[column]))
+        return None if column is None else list(map(as_label, self.chunk.columns[column]))
 
     def image(self, name: str, row: int) -> Any:
         """An image cell as a path, or as the bytes or the picture that it is."""
@@ -71,6 +71,8 @@ class Features:
     layout: Layout
     encoders: Mapping[str, Encoder]
     """By kind: "text", "image" or "any"."""
+    made_by: str | None = None
+    """For a model of vectors, the fingerprint that its first file had, if any."""
 
     @classmethod
     def create(cls, layout: Layout, choice: Choice | None, options: Mapping[str, Any]) -> Self:
@@ -97,14 +99,20 @@ class Features:
             identity["kind"]: Encoder(identity, None if place else choice)
             for place, identity in enumerate(meta["encoders"])
         }
-        return cls(Layout(columns, meta["label"], meta["id"]), encoders)
+        return cls(
+            Layout(columns, meta["label"], meta["id"], meta["decimal"]), encoders, meta["made_by"]
+        )
 
     def to_meta(self) -> dict[str, Any]:
-        return vars(self.layout) | {"encoders": [e.identity for e in self.encoders.values()]}
+        return vars(self.layout) | {
+            "encoders": [e.identity for e in self.encoders.values()],
+            "made_by": self.made_by,
+        }
 
     def describe(self) -> str:
         names = " and ".join(encoder.name for encoder in self.encoders.values())
-        return self.layout.describe() + f", through {names}" * bool(names)
+        labels = f", with labels from {self.layout.label!r}" * bool(self.layout.label)
+        return self.layout.describe() + f", through {names}" * bool(names) + labels
 
     def load_encoders(self, previous: Features | None) -> None:
         for kind, encoder in self.encoders.items():
@@ -118,7 +126,7 @@ class Features:
     @property
     def fingerprint(self) -> str:
         """Marks vectors that were made this way."""
-        return "+".join(encoder.fingerprint for encoder in self.encoders.values())
+        return self.made_by or "+".join(encoder.fingerprint for encoder in self.encoders.values())
 
     @property
     def takes_items(self) -> bool:
@@ -188,17 +196,16 @@ class Features:
 
     def _check_kind(self, source: Source) -> None:
         kinds = [kind for _, kind in self.layout.columns]
-        if source.kind == "vectors" and kinds != ["vector"]:
-            if self.layout.named("number", "category"):
-                raise MemheadError(
-                    f"The model matches columns by name ({self.layout.describe()}), but "
-                    f"{source.name} has no names. Give a table, a frame or dicts."
-                )
-            if source.encoder not in (None, self.fingerprint):
-                raise MemheadError(
-                    f"The vectors of {source.name} are from another encoder than the model's. "
-                    "Give the texts or images themselves."
-                )
+        if source.kind == "vectors" and self.layout.named("number", "category"):
+            raise MemheadError(
+                f"The model matches columns by name ({self.layout.describe()}), but "
+                f"{source.name} has no names. Give a table, a frame or dicts."
+            )
+        if source.encoder and self.fingerprint and source.encoder != self.fingerprint:
+            raise MemheadError(
+                f"The vectors of {source.name} are from another encoder than the model's. "
+                "Make them with the same one, or give the texts or images themselves."
+            )
         if source.kind in ("images", "items"):
             found = lone_kind(source)
             # Strings may be image paths, and any other value may be written as text.

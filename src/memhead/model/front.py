@@ -29,7 +29,7 @@ from memhead.model.state import State, new_head
 from memhead.model.workers import Workers
 from memhead.readers import open_sources
 from memhead.readers.base import Source
-from memhead.readers.cells import as_text
+from memhead.readers.cells import as_label, as_text
 from memhead.readers.npz import write_npz
 from memhead.readers.objects import as_list
 
@@ -68,6 +68,7 @@ class Model:
         self._workers = Workers()
         self._changes = Changes()
         self._origin: saving.Origin | None = None
+        self._copies: dict[Path, saving.Origin] = {}
         self._journal: Journal | None = None
 
     def __repr__(self) -> str:
@@ -91,8 +92,14 @@ class Model:
         with self._writing:
             if self._journal is not None:
                 raise MemheadError("Model.edit saves the model when its block ends. Do not save.")
-            self._origin = saving.save(Path(path), self._ready(), self._origin, self._changes)
-            self._changes = Changes()
+            target = Path(path).resolve()
+            is_copy = self._origin is not None and self._origin.path != target
+            origin = self._copies.get(target) if is_copy else self._origin
+            saved = saving.save(Path(path), self._ready(), origin, self._changes)
+            if is_copy:  # The changes are still news to the model's own file.
+                self._copies[target] = saved
+            else:
+                self._origin, self._changes = saved, Changes()
 
     @classmethod
     @contextlib.contextmanager
@@ -178,8 +185,7 @@ class Model:
             state = self._state.copy()
             labeller = _labeller(state, labels)
             if state.features is None:
-                has_labels = labels is not None
-                state.features = self._wishes.features_for(sources[0], read, has_labels=has_labels)
+                state.features = self._wishes.features_for(sources[0], read, labeller.given)
                 _log.info("Reading %s.", state.features.describe())
             if read.id and state.features.layout.id is None:
                 state.features = state.features.with_id(read.id)
@@ -221,7 +227,7 @@ class Model:
         if top < 1:
             raise MemheadError(f"top must be at least 1, not {top}.")
         state = self._ready()
-        with self._pass(state, data, Reading(**reading), progress) as rows:
+        with self._pass(state, data, Reading(**reading), progress, keep_empty=True) as rows:
             yield from rows.predictions(state, top)
 
     def evaluate(
@@ -271,7 +277,10 @@ class Model:
         with self._changing("calibrate", align=False, settled=True) as state:
             head = state.growing_head("be calibrated")
             with self._pass(state, data, Reading(**reading), progress) as rows:
-                head.calibrate(*rows.held_out(state, _labeller(state, labels)), keep)
+                vectors, truths = rows.held_out(state, _labeller(state, labels))
+            if len(truths) * (1 - keep) < 2:
+                _log.warning("%d rows are too few to keep that share well. Give more.", len(truths))
+            head.calibrate(vectors, truths, keep)
             self._changes.sources += [source.name for source in rows.sources]
 
     def forget(self, *labels: str, align: bool = True) -> None:
@@ -341,29 +350,27 @@ class Model:
         return self._journal.attempt() if self._journal else contextlib.nullcontext(lambda: None)
 
     def _opened(
-        self, data: Any, reading: Reading, state: State | None = None
+        self, data: Any, reading: Reading, state: State | None = None, **options: bool
     ) -> contextlib.AbstractContextManager[list[Source]]:
         features = (state or self._state).features
         expected = expected_names(
             features.layout if features else None, reading, self._wishes.columns
         )
         as_items = features.takes_items if features else callable(self._wishes.encoder)
-        return open_sources(data, expected, as_items=as_items)
+        return open_sources(data, expected, as_items=as_items, **options)
 
     @contextlib.contextmanager
     def _pass(
-        self, state: State, data: Any, reading: Reading, progress: Progress | None
+        self, state: State, data: Any, reading: Reading, progress: Progress | None, **options: bool
     ) -> Iterator[Pass]:
         features = state.learned_features()
-        with self._opened(data, reading, state) as sources:
+        with self._opened(data, reading, state, **options) as sources:
             yield Pass(features, sources, reading, progress, self._workers)
 
     @contextlib.contextmanager
     def _embedding(self, data: Any, reading: Reading, progress: Progress | None) -> Iterator[Pass]:
         with self._opened(data, reading) as sources:
-            features = self._state.features or self._wishes.features_for(
-                sources[0], reading, has_labels=True
-            )
+            features = self._state.features or self._wishes.features_for(sources[0], reading)
             yield Pass(features, sources, reading, progress, self._workers)
 
     def _evaluate(
@@ -379,5 +386,5 @@ class Model:
 
 
 def _labeller(state: State, labels: Iterable[Any] | None) -> Labeller:
-    given = None if labels is None else list(map(as_text, as_list(labels, "the labels")))
+    given = None if labels is None else list(map(as_label, as_list(labels, "the labels")))
     return Labeller(state, given)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +15,8 @@ from memhead.heads.growing_extras import GrowingHead
 
 Totals: TypeAlias = dict[str, NDArray[np.float64]]
 """For each label, the count and the sum of the values seen in each column: shape (2, columns)."""
+
+_log = logging.getLogger("memhead")
 
 
 class Restatement(NamedTuple):
@@ -53,6 +56,20 @@ def fill_lesson(
             means = np.where(counts[:-1] > 0, sums[:-1] / np.maximum(counts[:-1], 1), first)
             vectors[rows, numbers] = np.where(present, values, means)
     return restatements
+
+
+def warn_of_empty_columns(totals: Totals, labels: Iterable[str], columns: Sequence[str]) -> None:
+    """Tell of a label that has had no value at all in a column of numbers."""
+    for label in labels if columns else ():
+        if not totals[label][0].all():
+            column = columns[int(totals[label][0].argmin())]
+            _log.warning(
+                "The label %r has no value yet in the column %r. Until it is taught one, rows "
+                "that have a value there will seldom get that label.",
+                label,
+                column,
+            )
+            return
 
 
 def fill_queries(head: Head, totals: Totals, vectors: NDArray[Any], numbers: slice) -> NDArray[Any]:

@@ -144,12 +144,14 @@ class Journal:
         self._seq: int = self._sql("SELECT coalesce(max(seq), 0) + 1 FROM changes").fetchone()[0]
         self._sql("BEGIN")
 
-    def labels_of(self, key: str) -> set[str | None]:
-        """Today's names of the labels that a row or file was learned under. None is forgotten."""
-        rows = self._sql("SELECT label, epoch FROM learned WHERE key = ?", [key]).fetchall()
-        return {
-            _renamed(label, [*self._relabels, *self._changes.relabels][n:]) for label, n in rows
-        }
+    def labels_of(self, key: str) -> list[str | None]:
+        """Today's names of the labels that a row or file was learned under, oldest first.
+
+        None stands for one that is forgotten.
+        """
+        rows = self._sql("SELECT label, epoch FROM learned WHERE key = ? ORDER BY rowid", [key])
+        relabels = [*self._relabels, *self._changes.relabels]
+        return [_renamed(label, relabels[epoch:]) for label, epoch in rows.fetchall()]
 
     def record(self, learned: Iterable[tuple[str, str]]) -> None:
         """Note the keys and labels of learned rows or files."""
@@ -256,6 +258,13 @@ class Journal:
                 marks = f"DELETE FROM learned WHERE label = '' AND key IN (SELECT key {rows})"
                 self._sql(marks, [label, epoch])
                 self._sql(f"DELETE {rows}", [label, epoch])
+        # Its names go too, from the history and from the relabels, which keep their places.
+        rows_in_order = self._sql("SELECT rowid, seq FROM relabels ORDER BY rowid").fetchall()
+        for place, (rowid, change) in enumerate(rows_in_order):
+            if _renamed(relabels[place][0], relabels[place:]) is None:
+                self._sql("UPDATE relabels SET old = ' ', new = NULL WHERE rowid = ?", [rowid])
+                wipe = "json_set(entry, '$.source', '(forgotten)')"
+                self._sql(f"UPDATE changes SET entry = {wipe} WHERE seq = ?", [change])
 
     def _prune_copies(self) -> None:
         """Keep the newest copies within the bounds, and none from before a forget."""

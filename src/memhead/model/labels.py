@@ -9,14 +9,15 @@ from typing import Any
 
 from memhead.errors import MemheadError, choices_hint
 from memhead.model.state import State
-from memhead.readers.cells import as_text
+from memhead.readers.cells import as_text, is_one_value
 
 _log = logging.getLogger("memhead")
 
 
 def existing(state: State, names: Iterable[Any]) -> list[str]:
     """Return the labels that `names` spell, each once, or say which is not in the model."""
-    labels, known = list(dict.fromkeys(map(as_text, names))), state.head.label_rows
+    flat = (name for it in names for name in ([it] if is_one_value(it) else it))
+    labels, known = list(dict.fromkeys(map(as_text, flat))), state.head.label_rows
     if not labels:
         raise MemheadError("No label was named. Name one or more.")
     for label in labels:
@@ -51,6 +52,8 @@ def relabel(state: State, labels: Sequence[str], new: str) -> None:
 
 
 def merge(state: State, other: State) -> None:
+    if state.features is None and isinstance(other.head, type(state.head)):
+        state.head = type(other.head)(other.head.settings)  # type: ignore[call-arg]
     head, other_head = state.growing_head("be merged"), other.growing_head("be merged")
     mine, theirs = state.features, other.features
     if mine and theirs:
@@ -59,6 +62,8 @@ def merge(state: State, other: State) -> None:
                 f"The models read different columns: {mine.layout.describe()}, and "
                 f"{theirs.layout.describe()}. Only models with the same columns can be merged."
             )
+        if mine.made_by and theirs.made_by and mine.made_by != theirs.made_by:
+            raise MemheadError("The models' vectors are from different encoders. Use one for both.")
         for kind, encoder in mine.encoders.items():
             if not encoder.matches(theirs.encoders[kind]):
                 raise MemheadError(
@@ -70,18 +75,25 @@ def merge(state: State, other: State) -> None:
     for label, sums in other.totals.items():
         state.totals[label] = state.totals.get(label, 0) + sums
     known, old_names = head.label_rows, other.old_names | state.old_names
+    for old in sorted(old_names.keys() & known):
+        _log.warning(
+            "One model renamed %r to %r, and another still has it, so both are kept. If they are "
+            "one, use memhead join.",
+            old,
+            old_names[old],
+        )
     state.old_names = {old: new for old, new in old_names.items() if old not in known}
 
 
-def warn_of_case(labels: Iterable[str], new: Collection[str]) -> None:
-    """Point out new labels that differ from another only by case."""
+def warn_of_lookalikes(labels: Iterable[str], new: Collection[str]) -> None:
+    """Point out new labels that differ from another only by case, or as 7 and 7.0 do."""
     spellings = defaultdict(list)
     for label in labels:
-        spellings[label.casefold()].append(label)
+        spellings[label.casefold().removesuffix(".0")].append(label)
     for group in spellings.values():
         if len(group) > 1 and any(label in new for label in group):
             _log.warning(
-                "The labels %s differ only by case, and are kept apart. If they are one, "
-                "use memhead join.",
+                "The labels %s differ only by case or spelling, and are kept apart. "
+                "If they are one, use memhead join.",
                 " and ".join(map(repr, group)),
             )

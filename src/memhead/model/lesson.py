@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,9 +17,9 @@ from numpy.typing import NDArray
 from memhead.errors import MemheadError
 from memhead.model.columns import Reading
 from memhead.model.features import Batch, Features
-from memhead.model.gaps import fill_lesson
+from memhead.model.gaps import fill_lesson, warn_of_empty_columns
 from memhead.model.journal import Journal
-from memhead.model.labels import warn_of_case
+from memhead.model.labels import warn_of_lookalikes
 from memhead.model.state import State
 from memhead.model.workers import Job, Part, Workers
 from memhead.readers.base import Source
@@ -71,19 +72,19 @@ class Labeller:
     """Gives each row today's name of its label, from the source or from the caller's list."""
 
     def __init__(self, state: State, given: list[str] | None) -> None:
-        self.needs_column = given is None
-        self._old_names, self._given, self._used = state.old_names, given, 0
+        self.needs_column, self.given = given is None, given
+        self._old_names, self._used = state.old_names, 0
         self._redirected: set[str] = set()
 
     def labels(self, batch: Batch) -> list[str]:
-        labels = batch.texts(batch.binding.label) if self._given is None else None
+        labels = batch.texts(batch.binding.label) if self.given is None else None
         if labels is None:
-            assert self._given is not None
-            labels = self._given[self._used : self._used + len(batch)]
+            assert self.given is not None
+            labels = self.given[self._used : self._used + len(batch)]
             self._used += len(batch)
             if len(labels) < len(batch):
                 raise MemheadError(
-                    f"There are more rows than the {len(self._given)} labels. Give one for each."
+                    f"There are more rows than the {len(self.given)} labels. Give one for each."
                 )
         for old in sorted(self._old_names.keys() & set(labels) - self._redirected):
             self._redirected.add(old)
@@ -93,15 +94,19 @@ class Labeller:
         )
 
     def finish(self) -> None:
-        if self._given is not None and self._used != len(self._given):
+        if self.given is not None and self._used != len(self.given):
             raise MemheadError(
-                f"There are {self._used} rows but {len(self._given)} labels. Give one for each row."
+                f"There are {self._used} rows but {len(self.given)} labels. Give one for each row."
             )
 
 
 def label_problems(batch: Batch, labels: list[str]) -> dict[int, str]:
     """The rows that could not be parsed or have no label."""
-    why = "it is in no label's subfolder" if batch.source.kind == "images" else "its label is blank"
+    why = (
+        "it is in no label's subfolder"
+        if batch.source.kind == "images"
+        else "its label is blank, or is a list"
+    )
     return {row: why for row, label in enumerate(labels) if not label} | batch.chunk.problems
 
 
@@ -134,7 +139,8 @@ class Teacher:
         self.lesson.labels = dict(sorted(counts.items()))
         self.lesson.new_labels = sorted(counts.keys() - known)
         if self.lesson.new_labels:
-            warn_of_case(head.labels, counts.keys() - known)
+            warn_of_lookalikes(head.labels, counts.keys() - known)
+        warn_of_empty_columns(self.state.totals, counts, self.features.layout.named("number"))
         if self._n_relabelled > 1:
             _log.warning("In all, %d known rows came with a new label.", self._n_relabelled)
         return self.lesson
@@ -151,7 +157,7 @@ class Teacher:
     def _jobs(self, source: Source, batches: Iterator[Batch]) -> Iterator[Job]:
         """Give the rows that are new and seem sound, and record them in the log."""
         file_key = self._file_key(source)
-        had = self.journal.labels_of(file_key) if self.journal and file_key else set()
+        had = set(self.journal.labels_of(file_key) if self.journal and file_key else ())
         if not self.again and _WHOLE_FILE in had and None not in had:
             _log.warning("%s was learned before, so it is skipped. --again forces it.", source.name)
             return
@@ -214,8 +220,9 @@ class Teacher:
         for row in rows:
             if key := keys[row]:
                 if key not in learned:
-                    learned[key] = self.journal.labels_of(key) - {None}
-                if labels[row] in learned[key]:
+                    learned[key] = [label for label in self.journal.labels_of(key) if label]
+                # A ticket's label may change back. A photo may lie in two folders for good.
+                if labels[row] in (learned[key][-1:] if key.startswith("id:") else learned[key]):
                     continue
                 if learned[key]:
                     self._n_relabelled += 1
@@ -224,10 +231,10 @@ class Teacher:
                             "%s was learned as %r, and is now learned as %r too. The old label "
                             "keeps its trace of it.",
                             batch.where(row),
-                            min(map(str, learned[key])),
+                            learned[key][-1],
                             labels[row],
                         )
-                learned[key].add(labels[row])
+                learned[key].append(labels[row])
             fresh.append(row)
         return fresh
 
@@ -237,7 +244,9 @@ class Teacher:
             return None
         layout = self.features.layout
         if batch.binding.id and (self.reading.id or layout.id):
-            return [cell and f"id:{cell}" for cell in batch.texts(batch.binding.id) or ()]
+            # pandas writes 7.0 for 7 once a column has a gap.
+            ids = (re.sub(r"^(\d+)\.0$", r"\1", it) for it in batch.texts(batch.binding.id) or ())
+            return [row_id and f"id:{row_id}" for row_id in ids]
         if len(layout.columns) == 1 and layout.named("image") and batch.source.kind != "vectors":
             return [_image_key(batch.image(layout.columns[0][0], r)) for r in range(len(batch))]
         return None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memhead.encoders import Choice
-from memhead.errors import MemheadError, choices_hint
-from memhead.model.columns import KINDS, Reading, new_layout
+from memhead.errors import MemheadError
+from memhead.model.columns import Reading, check_kinds, new_layout
 from memhead.model.features import Features
 from memhead.model.state import State, new_head
 from memhead.readers.base import Source, column_key
@@ -24,14 +24,15 @@ class Wishes:
     columns: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for kind in self.columns.values():
-            if kind not in (*KINDS, "ignore"):
-                hint = choices_hint(str(kind), (*KINDS, "ignore"))
-                raise MemheadError(f"There is no kind of column {kind!r}. {hint}")
+        check_kinds(self.columns)
 
-    def features_for(self, source: Source, reading: Reading, *, has_labels: bool) -> Features:
-        layout = new_layout(source, reading, self.columns, has_labels=has_labels)
-        return Features.create(layout, self.encoder, self.encoder_options)
+    def features_for(
+        self, source: Source, reading: Reading, labels: Sequence[str] | None = None
+    ) -> Features:
+        layout = new_layout(source, reading, self.columns, labels)
+        return replace(
+            Features.create(layout, self.encoder, self.encoder_options), made_by=source.encoder
+        )
 
 
 def check_unchanged(

@@ -39,9 +39,12 @@ def commit(path: Path, state: State, origin: Origin | None, journal: Journal) ->
 
 
 def save(path: Path, state: State, origin: Origin | None, changes: Changes) -> Origin:
-    """Save outside `Model.edit`. A log is kept up, but none is started."""
+    """Save outside `Model.edit`, where `origin` is what this file last held.
+
+    A log is kept up, but none is started.
+    """
     with store.lock(path):
-        is_own_file = origin is not None and origin.path == path.resolve() and path.exists()
+        is_own_file = origin is not None and path.exists()
         if origin and is_own_file and store.stated_checksum(path) != origin.checksum:
             raise MemheadError(
                 f"{path} has changed since this model was loaded, and saving would lose that "

@@ -3,30 +3,12 @@
 from __future__ import annotations
 
 import filecmp
-import hashlib
 import itertools
-import re
 import shutil
 from pathlib import Path
 
 from memhead.errors import MemheadError
-from memhead.readers.folders import UNKNOWN_FOLDER
-
-# What some file system forbids or gives a meaning to, and the escape sign itself. A first
-# underscore is escaped so that no label shares the folder of unknown photos.
-_UNSAFE = re.compile(
-    r'[\x00-\x1f\x7f%/\\:*?"<>|]|^[._]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
-)
-_MOST_NAME_BYTES = 200
-
-
-def folder_name(label: str) -> str:
-    """Percent-encode what would make a label more than one plain folder's name."""
-    name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", label)
-    if len(name.encode()) > _MOST_NAME_BYTES:
-        start = name.encode()[: _MOST_NAME_BYTES - 9].decode(errors="ignore")
-        name = f"{start}-{hashlib.sha256(label.encode()).hexdigest()[:8]}"
-    return name
+from memhead.readers.folders import UNKNOWN_FOLDER, folder_name
 
 
 def copy_into(root: Path, label: str | None, image: Path) -> bool:

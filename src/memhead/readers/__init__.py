@@ -29,12 +29,13 @@ from memhead.readers.parquet import open_parquet
 
 @contextlib.contextmanager
 def open_sources(
-    data: Any, expected: Collection[str], *, as_items: bool = False
+    data: Any, expected: Collection[str], *, as_items: bool = False, keep_empty: bool = False
 ) -> Iterator[list[Source]]:
     """Open a path, a list of paths, a frame, an array or a list of rows.
 
     `expected` are column names that help to find a table's header. With `as_items`, Python
-    values are passed on unread, for the user's own encoder.
+    values are passed on unread, for the user's own encoder. With `keep_empty`, a CSV file's rows
+    of empty cells are kept.
     """
     if objects.is_frame(data):
         yield [objects.open_frame(data)]
@@ -52,7 +53,7 @@ def open_sources(
             if are_images:
                 sources.append(open_images(list(paths)))
             else:
-                sources += [_open_path(path, expected, stack) for path in paths]
+                sources += [_open_path(path, expected, keep_empty, stack) for path in paths]
         yield sources
 
 
@@ -60,7 +61,9 @@ def _is_image_file(path: Path) -> bool:
     return is_image_name(path) and path.is_file()
 
 
-def _open_path(path: Path, expected: Collection[str], stack: contextlib.ExitStack) -> Source:
+def _open_path(
+    path: Path, expected: Collection[str], keep_empty: bool, stack: contextlib.ExitStack
+) -> Source:
     is_stdin = str(path) == "-"
     name, folder = "standard input" if is_stdin else str(path), path.parent
     if not is_stdin and not path.exists():
@@ -74,10 +77,12 @@ def _open_path(path: Path, expected: Collection[str], stack: contextlib.ExitStac
         with path.open("wb") as spool:
             shutil.copyfileobj(pipe, spool)
         folder = Path()
-    return dataclasses.replace(_open_file(path, name, expected), file=path, folder=folder)
+    return dataclasses.replace(
+        _open_file(path, name, expected, keep_empty), file=path, folder=folder
+    )
 
 
-def _open_file(path: Path, name: str, expected: Collection[str]) -> Source:
+def _open_file(path: Path, name: str, expected: Collection[str], keep_empty: bool) -> Source:
     """Tell the format from the content, since a suffix may be missing or wrong."""
     with path.open("rb") as file:
         start = file.read(4)
@@ -105,4 +110,4 @@ def _open_file(path: Path, name: str, expected: Collection[str]) -> Source:
         raise empty_error(name)
     if first_line.lstrip().startswith("{") or path.suffix.lower() in (".json", ".jsonl"):
         return open_jsonl(text)
-    return open_delimited(text, expected)
+    return open_delimited(text, expected, keep_empty=keep_empty)

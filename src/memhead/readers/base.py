@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import logging
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".h
 
 _CHUNK_CELLS = 1 << 18
 _CHUNK_CHARACTERS = 1 << 25
+_log = logging.getLogger("memhead")
 
 Record: TypeAlias = tuple[int, Sequence[Any], str | None]
 """A row's place in its file, its cells, and what is wrong with it, if anything."""
@@ -88,7 +90,12 @@ def column_names(header: Sequence[Any], source: str) -> list[str]:
         name = "" if cell is None else "_".join(str(cell).replace("\ufeff", "").split())
         name = name.casefold() or f"unnamed:_{number}"
         if column_key(name) in names:
-            raise MemheadError(f"{source} has two columns named {name!r}. Rename one of them.")
+            if name in ("label", "text"):
+                raise MemheadError(f"{source} has two columns named {name!r}. Rename one of them.")
+            _log.warning(
+                "%s repeats the column %r, so one is called %s:%d.", source, name, name, number
+            )
+            name = f"{name}:{number}"
         names[column_key(name)] = name
     return list(names.values())
 
@@ -110,15 +117,23 @@ def rank_header(rows: Sequence[Sequence[Any]], expected: Collection[str]) -> tup
     """
     keys = {column_key(name) for name in expected}
     filled = [sum(not is_blank([cell]) for cell in row) for row in rows]
-    best: tuple[Any, int] = ((-1,), 0)
+    ends = [
+        max((i for i, cell in enumerate(row) if not is_blank([cell])), default=0) for row in rows
+    ]
+    best: tuple[Any, int] = ((-1, False), 0)
     for index, row in enumerate(rows[:30]):
         if not filled[index]:
             continue
         below = [i for i in range(index + 1, len(rows)) if filled[i]]
-        names = {column_key(cell) for cell in row if isinstance(cell, str) and len(cell) < 200}
+        names = keys & {
+            column_key(cell) for cell in row if isinstance(cell, str) and len(cell) < 200
+        }
+        if names == {"text"} and len(row) > 1 and best[0][1]:
+            names = set()  # Below a likely header, this is a value, such as a ticket's channel.
         fitting = sum(len(rows[i]) == len(row) for i in below) / len(below) if below else 0
         is_full = 2 * filled[index] > max((filled[i] for i in below), default=0)
-        score = (len(keys & names), is_full and fitting >= 0.5, is_full, len(row) > 1)
+        reaches_end = sum(ends[i] > ends[index] for i in below) <= len(below) / 2
+        score = (len(names), is_full and fitting >= 0.5 and reaches_end, is_full, len(row) > 1)
         if score > best[0]:
             best = score, index
     return best

@@ -39,7 +39,16 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         # A column of whole numbers with a gap in it is stored as floats.
         return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
-    return str(cell)
+    return "" if type(cell).__name__ in ("NAType", "NaTType") else str(cell)  # pandas' gaps.
+
+
+def is_one_value(cell: Any) -> bool:
+    return not isinstance(cell, list | tuple | dict | set | np.ndarray)
+
+
+def as_label(cell: Any) -> str:
+    """Return a label as it would be typed, or nothing if the cell cannot be one."""
+    return as_text(cell) if is_one_value(cell) else ""
 
 
 def _bare(text: str) -> str:
@@ -64,13 +73,11 @@ def decimal_mark(cells: Iterable[Any], usual: str | None) -> tuple[str, str | No
             marks = possible_marks(cell)
             if marks in votes:
                 votes[marks] += 1
-            elif marks and "," in cell:  # Such as 1,234.
+            elif marks and (usual or ".") not in cell:  # 1,234, or 1.234 beside semicolons.
                 doubtful = cell
     if votes["."] or votes[","]:
         return max(votes, key=votes.__getitem__), None
-    if doubtful and usual:
-        return usual, None
-    return ".", doubtful
+    return usual or ".", doubtful
 
 
 def as_number(cell: Any, mark: str) -> float | None:
@@ -90,12 +97,13 @@ def as_number(cell: Any, mark: str) -> float | None:
     bare = _bare(cell)
     if not _NUMBER[mark].fullmatch(bare):
         return None
-    return float(bare.replace("," if mark == "." else ".", "").replace(",", "."))
+    value = float(bare.replace("," if mark == "." else ".", "").replace(",", "."))
+    return value / 100 if word.endswith("%") else value  # As a spreadsheet stores it.
 
 
 def as_numbers(cells: Sequence[Any], mark: str) -> NDArray[np.float64]:
     """Return a column's values, with NaN for a missing cell and infinity for an unreadable one."""
-    if mark == ".":
+    if mark == "." or not any("." in str(cell) for cell in cells):
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             return np.fromiter(map(float, cells), np.float64, len(cells))
     values = (as_number(cell, mark) for cell in cells)

@@ -25,8 +25,11 @@ _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 100
 
 
-def open_delimited(text: TextFile, expected: Collection[str]) -> Source:
-    """Find the separator and the header, which is the row with the most `expected` names."""
+def open_delimited(text: TextFile, expected: Collection[str], *, keep_empty: bool) -> Source:
+    """Find the separator and the header, which is the row with the most `expected` names.
+
+    With `keep_empty`, a row of empty cells counts as a row, unless only such rows follow it.
+    """
     # This limit is shared by the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
     readings = []
@@ -46,6 +49,7 @@ def open_delimited(text: TextFile, expected: Collection[str]) -> Source:
     width = len(columns)
 
     def fitted(records: Iterable[Record]) -> Iterator[Record]:
+        empty_lines: list[int] = []
         for record in records:
             line, cells, problem = record
             # The header may come again, where exports were joined end to end.
@@ -53,7 +57,11 @@ def open_delimited(text: TextFile, expected: Collection[str]) -> Source:
                 continue
             # In a table of one column, "" is a row: an empty text.
             if is_blank(cells) and not (width == 1 and cells == [""]):
+                empty_lines += [line] * (keep_empty and len(cells) == width > 1)
                 continue
+            if empty_lines:
+                yield from ((empty, [""] * width, None) for empty in empty_lines)
+                empty_lines.clear()
             if len(cells) == width:
                 yield record
                 continue
@@ -89,7 +97,12 @@ def _records(lines: Iterator[str], separator: str, name: str) -> Iterator[Record
             for cells in csv.reader(
                 feed(), delimiter=separator, strict=True, skipinitialspace=True
             ):
-                yield number, cells, None
+                if separator == "\t" and len(taken) > 1 and all("\t" in line for line in taken):
+                    # Many TSV files use no quoting, and a pair of stray quotes then joins rows.
+                    for offset, line in enumerate(taken):
+                        yield number + offset, line.rstrip("\r\n").split("\t"), None
+                else:
+                    yield number, cells, None
                 number += len(taken)
                 taken.clear()
         except csv.Error as error:

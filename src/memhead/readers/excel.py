@@ -13,6 +13,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 import openpyxl
+from openpyxl.cell.cell import ERROR_CODES
 
 from memhead.readers.base import (
     Chunk,
@@ -76,7 +77,7 @@ def _filled_rows(sheet: Any) -> Iterator[Record]:
     sheet.reset_dimensions()  # Some programs state too small a size, which would hide rows.
     for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
         if not is_blank(cells):
-            yield number, cells, None
+            yield number, [None if cell in ERROR_CODES else cell for cell in cells], None
 
 
 def _padded(cells: Any, width: int) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import os
 import re
@@ -18,6 +19,27 @@ UNKNOWN_FOLDER = "_unknown"
 
 _LITTER = {UNKNOWN_FOLDER, "__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _log = logging.getLogger("memhead")
+
+# What some file system forbids or gives a meaning to, and the escape sign itself. A first
+# underscore is escaped so that no label shares the folder of unknown photos.
+_UNSAFE = re.compile(
+    r'[\x00-\x1f\x7f%/\\:*?"<>|]|^[._]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
+)
+_MOST_NAME_BYTES = 200
+
+
+def folder_name(label: str) -> str:
+    """Percent-encode what would make a label more than one plain folder's name."""
+    name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", label)
+    if len(name.encode()) > _MOST_NAME_BYTES:
+        start = name.encode()[: _MOST_NAME_BYTES - 9].decode(errors="ignore")
+        name = f"{start}-{hashlib.sha256(label.encode()).hexdigest()[:8]}"
+    return name
+
+
+def _label_of(name: str) -> str:
+    """Undo `folder_name`. A name that it would not have made, such as 50%acrylic, stays."""
+    return label if folder_name(label := unquote(name)) == name else name
 
 
 def is_image_name(name: object) -> bool:
@@ -39,8 +61,7 @@ def open_folder(folder: Path) -> Source:
             "Passed over %d files that are not images, such as %s.", len(others), others[0]
         )
     subfolders = (path.relative_to(folder).parts[:-1] for path in images)
-    # Unquoting gives back the labels of folders that `predict --sort-into` made.
-    labels = [unquote(parts[0]) if parts else "" for parts in subfolders]
+    labels = [_label_of(parts[0]) if parts else "" for parts in subfolders]
     columns = {"input": images, "label": labels} if any(labels) else {"input": images}
     return Source(str(folder), "images", list(columns), partial(chunk_columns, columns))
 

@@ -73,7 +73,7 @@ def open_npz(path: Path, name: str) -> Source:
                 f"y in {name} must hold one label for each of the {shape[0]} rows of X, but its "
                 f"shape is {arrays['y'].shape}."
             )
-        encoder = str(arrays["encoder"].read(1)[0]) if "encoder" in arrays else None
+        encoder = str(arrays["encoder"].read(1)[0]) or None if "encoder" in arrays else None
         columns = ["input", "label"] if "y" in arrays else ["input"]
 
     def chunks(size: int) -> Iterator[Chunk]:

@@ -17,7 +17,7 @@ _NAME = "the input"
 
 def is_frame(data: Any) -> bool:
     """Whether `data` is a pandas or Polars frame. Neither library is imported to find out."""
-    return hasattr(data, "columns") and hasattr(data, "dtypes")
+    return hasattr(type(data), "columns") and hasattr(type(data), "dtypes")
 
 
 def as_list(values: Any, what: str) -> list[Any]:
@@ -28,13 +28,17 @@ def as_list(values: Any, what: str) -> list[Any]:
             "Put a single value in a list, and give a file as a pathlib.Path."
         )
     series: Any = values
+    if len(shape := getattr(series, "shape", ())) == 2 and shape[1] == 1:
+        series = np.asarray(series)[:, 0]
     if hasattr(series, "isna"):  # pandas has several kinds of missing value.
-        series = series.astype(object).where(~series.isna(), None)
+        series = np.where(series.isna(), None, np.asarray(series.astype(object)))
     return list(series.tolist() if hasattr(series, "tolist") else series)
 
 
 def open_frame(frame: Any) -> Source:
     """Convert a frame to Python values one chunk at a time."""
+    if hasattr(type(frame), "collect"):  # A lazy frame has no rows until then.
+        frame = frame.collect()
     columns = column_names(list(frame.columns), _NAME)
 
     def chunks(size: int) -> Iterator[Chunk]:
@@ -61,6 +65,8 @@ def open_rows(rows: Any) -> Source:
         if not all(isinstance(row, Mapping) for row in rows):
             raise MemheadError("Some rows are dicts and some are not. Give them all in one form.")
         names = list(dict.fromkeys(name for row in rows for name in row))
+        if not names:
+            raise MemheadError("The rows are empty dicts. Give each its columns.")
         cells = ([row.get(name) for row in rows] for name in names)
         table = dict(zip(column_names(names, _NAME), cells, strict=True))
         return Source(_NAME, "table", list(table), partial(chunk_columns, table))

@@ -33,11 +33,12 @@ class Question(Inputs):
 
 
 class Teaching(Inputs):
-    labels: list[str | int] | None = Field(None, description="Rows may hold their own instead.")
+    labels: list[str | bool | int] | None = Field(None, description="Or a column of the rows.")
+    columns: dict[str, str] = Field({}, description="Their kinds, for a model's first lesson.")
 
 
 class Forgetting(BaseModel):
-    labels: list[str]
+    labels: list[str | bool | int]
 
 
 class Guess(BaseModel):

@@ -28,17 +28,21 @@ class Keeper:
         self.read_only = read_only
         self._path, self._encoder = path, encoder
         self._loading = threading.Lock()
-        self._n_changing = 0
+        self._is_saving = False
         self._pause: threading.Timer | None = None
         self._writer = Batcher(self._write)
+        if not (read_only or path.exists()):
+            _log.info("There is no model at %s, so it starts empty.", path)
+            with Model.edit(path) as empty:
+                empty._changes.add("create")
         self._stamp = self._stamp_on_disk()
-        self._model = Model.load(path, encoder) if self._stamp or read_only else Model()
+        self._model = Model.load(path, encoder)
         self._model._load_encoders()
 
     def model(self) -> Model:
         """The model to answer from. A file that another program has changed is loaded first."""
         # While this server saves, the model from before its change is still the right one.
-        if not self._n_changing and self._stamp_on_disk() != self._stamp:
+        if not self._is_saving and self._stamp_on_disk() != self._stamp:
             self._reload()
         return self._model
 
@@ -61,13 +65,12 @@ class Keeper:
     def _write(self, changes: list[Callable[[Model], Any]]) -> list[Any]:
         """Changes that arrived together share one save. One that fails spoils no other."""
         outcomes: list[Any] = []
-        previous = self.model()
-        self._n_changing += 1
         try:
             # Once loaded, the encoder is reused, wherever its files are.
-            encoder = None if previous.info()["encoder"] else self._encoder
+            encoder = None if self.model().info()["encoder"] else self._encoder
             with Model.edit(self._path, encoder=encoder) as model:
-                model._load_encoders(previous)
+                model._load_encoders(self.model())
+                self._is_saving = True
                 for change in changes:
                     try:
                         outcomes.append(change(model))
@@ -75,7 +78,7 @@ class Keeper:
                         outcomes.append(error)
             self._reload(model)
         finally:
-            self._n_changing -= 1
+            self._is_saving = False
         self._align_after_pause()
         return outcomes
 

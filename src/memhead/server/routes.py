@@ -16,8 +16,9 @@ from fastapi.responses import JSONResponse
 import memhead
 from memhead.errors import MemheadError, MissingExtraError
 from memhead.model import Model
-from memhead.model.detection import TEXT_NAMES
+from memhead.model.detection import TEXT_NAMES, detect_kinds
 from memhead.readers import open_sources
+from memhead.readers.base import empty_error
 from memhead.readers.cells import as_text
 from memhead.server import bodies
 from memhead.server.batching import Batcher
@@ -45,7 +46,7 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
     # FastAPI's own documentation pages fetch scripts from other sites.
     app = FastAPI(title="memhead", version=str(memhead.__version__), docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token)
-    for kind in (MemheadError, MissingExtraError, RequestValidationError):
+    for kind in (MemheadError, MissingExtraError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
 
     def answer(data: list[Any], top: int) -> list[dict[str, Any]]:
@@ -64,8 +65,9 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
 
     short_questions = Batcher(answer_together)
 
-    async def teach(data: list[Any], labels: list[Any] | None) -> bodies.Learned:
-        change = keeper.change(lambda it: it.learn(data, labels, align=False, opens_files=False))
+    async def teach(data: list[Any], labels: list[Any] | None, **reading: Any) -> bodies.Learned:
+        options = {"align": False, "again": True, "opens_files": False} | reading
+        change = keeper.change(lambda model: model.learn(data, labels, **options))
         lesson = await asyncio.wrap_future(change)
         return bodies.Learned(rows=lesson.rows, labels=lesson.labels, new_labels=lesson.new_labels)
 
@@ -87,7 +89,7 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
     @app.post("/learn")
     async def learn(teaching: bodies.Teaching) -> bodies.Learned:
         """Learn texts, rows or vectors. The answer comes once the lesson is on disk."""
-        return await teach(teaching.data(), teaching.labels)
+        return await teach(teaching.data(), teaching.labels, columns=teaching.columns)
 
     @app.post("/learn/images")
     async def learn_images(
@@ -102,7 +104,11 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
         model = keeper.model()
         rows, is_cut = _read_rows(table, model)
         if not model.labels:
-            return {"rows": [{"row": row, "prediction": None} for row in rows], "cut": is_cut}
+            # One row is too little to tell the columns' kinds from, so the page sends these along.
+            sample = {name: [row[name] for row in rows] for name in rows[0] if name != "label"}
+            columns = dict.fromkeys(sample, "ignore") | detect_kinds(sample)[0]
+            unanswered = [{"row": row, "prediction": None} for row in rows]
+            return {"rows": unanswered, "cut": is_cut, "columns": columns}
         pairs = zip(rows, answer(rows, top), strict=True)
         ranked = sorted(pairs, key=lambda pair: (not pair[1]["unknown"], pair[1]["confidence"]))
         return {"rows": [{"row": row, "prediction": it} for row, it in ranked], "cut": is_cut}
@@ -110,9 +116,9 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
     @app.post("/forget")
     async def forget(forgetting: bodies.Forgetting) -> dict[str, list[str]]:
         """Remove labels for good."""
-        change = keeper.change(lambda model: model.forget(*forgetting.labels, align=False))
-        await asyncio.wrap_future(change)
-        return {"forgotten": forgetting.labels}
+        labels = list(map(as_text, forgetting.labels))
+        await asyncio.wrap_future(keeper.change(lambda model: model.forget(*labels, align=False)))
+        return {"forgotten": labels}
 
     @app.post("/undo")
     def undo() -> dict[str, Any]:
@@ -146,8 +152,10 @@ async def _refuse(_: Request, error: Exception) -> Response:
         first = error.errors()[0]
         detail = f"{'.'.join(map(str, first['loc']))}: {first['msg']}. See /openapi.json."
         return JSONResponse({"detail": as_text(detail)}, 422)
+    if isinstance(error, OSError):
+        return JSONResponse({"detail": f"The model could not be saved: {error.strerror}."}, 500)
     status = 403 if isinstance(error, ReadOnlyError) else 400
-    return JSONResponse({"detail": as_text(str(error))}, status)
+    return JSONResponse({"detail": as_text(str(error)).replace(", or use --skip-bad", "")}, status)
 
 
 def _read_rows(table: UploadFile, model: Model) -> tuple[list[dict[str, str]], bool]:
@@ -164,10 +172,14 @@ def _read_rows(table: UploadFile, model: Model) -> tuple[list[dict[str, str]], b
                         f"{path} is not a table. Upload CSV, JSONL, Parquet or XLSX."
                     )
                 for chunk in source.chunks(MOST_REVIEW_ROWS + 1):
+                    for row, problem in chunk.problems.items():
+                        raise MemheadError(f"{source.where(chunk, row)}: {problem}. Mend it.")
                     cells = zip(*(map(as_text, it) for it in chunk.columns.values()), strict=True)
                     rows += [dict(zip(chunk.columns, row, strict=True)) for row in cells]
                     if len(rows) > MOST_REVIEW_ROWS:
                         break
+            if not rows:
+                raise empty_error(str(path))
         except MemheadError as error:
             raise MemheadError(str(error).replace(str(path), "The file")) from error
     return rows[:MOST_REVIEW_ROWS], len(rows) > MOST_REVIEW_ROWS

@@ -208,7 +208,7 @@ def learn_stream(
                 for unit in range(n_units):
                     matches[h, unit] = _similarity(queries, h, keys, unit, rules)
             else:
-                _products(products, key_matrix, np.int64(0), n_units, queries, h)
+                _products(products, key_matrix, 0, n_units, queries, h)
                 for unit in range(n_units):
                     matches[h, unit] = products[unit] * product_scale
             winner = 0

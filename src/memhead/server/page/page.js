@@ -74,7 +74,7 @@ async function teach(item, label) {
       data.append("labels", label);
       await call("learn/images", data);
     } else {
-      await call("learn", { ...inputs(item), labels: [label] });
+      await call("learn", { ...inputs(item), labels: [label], columns: item.columns });
     }
     item.taught = true;
     $("form", item.card).reset();
@@ -189,7 +189,7 @@ async function openFiles(files) {
     items.sort((a, b) => sureness(a) - sureness(b));
   } else if (files.length === 1) {
     const answer = await call(`review?top=${TOP}`, form("table", files));
-    items = answer.rows;
+    items = answer.rows.map((item) => ({ ...item, columns: answer.columns }));
     note = answer.cut ? " The rest of the file was not read." : "";
   } else {
     throw new Error("Choose photos, or one table.");
