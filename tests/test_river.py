@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from river import checks, datasets, evaluate, metrics, preprocessing
 
 from memhead import MemheadError
-from memhead.heads.growing.local_kriging import measure_row
+from memhead.heads.growing.local_kriging import measure_row, scale_row
 from memhead.river import GrowingHeadClassifier, MemoryHeadClassifier
 
 MODELS = [GrowingHeadClassifier(), MemoryHeadClassifier(n_units=16)]
@@ -73,13 +73,17 @@ def twin(point, keys, owners, doubts, allowances, attended, neighbours, reach):
     return np.where(np.isnan(energies), beyond, energies)
 
 
-@pytest.mark.parametrize(("n_classes", "n_keys"), [(1, 1), (2, 5), (7, 90)])
-def test_the_kernel_agrees_with_its_twin(n_classes, n_keys):
+@pytest.mark.parametrize("sizes", [[1], [2, 3], [1, 40, 7, 33, 5, 2]])
+@pytest.mark.parametrize("width", [1, 4, 5])
+def test_the_kernels_agree_with_their_twins(sizes, width):
     rng = np.random.default_rng(0)
-    keys = rng.normal(size=(n_keys + 3, 5)).astype(np.float32)
-    owners = (np.arange(n_keys + 3) % n_classes).astype(np.uint32)
-    doubts, allowances = rng.uniform(0.1, 0.6, n_keys + 3), rng.uniform(size=n_classes)
-    for point in rng.normal(size=(10, 5)).astype(np.float32):
-        found = measure_row(point, keys.T.copy(), owners, doubts, n_keys, allowances, 3, 6, 2.5)
-        used = (keys[:n_keys].astype(float), owners[:n_keys], doubts[:n_keys])
-        assert_allclose(found, twin(point, *used, allowances, 3, 6, 2.5), atol=1e-5)
+    keys = rng.normal(size=(len(sizes), width, 45)).astype(np.float32)
+    doubts, allowances = rng.uniform(0.1, 0.6, (len(sizes), 45)), rng.uniform(size=len(sizes))
+    used = np.arange(45) < np.array(sizes)[:, None]
+    flat = (keys.transpose(0, 2, 1)[used].astype(float), np.nonzero(used)[0], doubts[used])
+    centre, factors, point = rng.normal(size=width), rng.uniform(size=width), keys[0, :, 0].copy()
+    for row in 3 * rng.normal(size=(10, width)):
+        scale_row(point, row, centre, factors, 2.0)
+        assert_allclose(point, np.clip((row - centre) * factors, -2, 2), rtol=1e-6)
+        found = measure_row(point, keys, np.array(sizes), doubts, allowances, 3, 6, 2.5)
+        assert_allclose(found, twin(point, *flat, allowances, 3, 6, 2.5), atol=1e-5)

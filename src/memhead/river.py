@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+import math
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,17 +65,22 @@ class _HeadClassifier(base.Classifier):
 
 def _vector(x: Mapping[Any, Any], features: Mapping[Hashable, None]) -> Floats:
     values = [x.get(name, 0) for name in features]
-    for name, value in zip(features, values, strict=True):
-        try:
-            if abs(value) <= LARGEST_VALUE:
-                continue
-        except TypeError:
-            pass
+    if not _are_sound(values):
+        name, value = next(
+            it for it in zip(features, values, strict=True) if not _are_sound(it[1:])
+        )
         raise MemheadError(
             f"The feature {name!r} is {value!r}, not a finite number. Put River's OneHotEncoder "
             "or StatImputer before the classifier."
         )
     return np.array(values, np.float64)
+
+
+def _are_sound(values: Sequence[Any]) -> bool:
+    try:
+        return math.hypot(*values) <= LARGEST_VALUE or all(abs(v) <= LARGEST_VALUE for v in values)
+    except (TypeError, OverflowError):
+        return False
 
 
 class GrowingHeadClassifier(_HeadClassifier):
@@ -93,6 +99,11 @@ class GrowingHeadClassifier(_HeadClassifier):
         self.max_units = max_units
         self.growth = growth
         super().__init__(StreamingHead(GrowingHead(GrowingSettings(max_units, growth), threads=1)))
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        if not self._numbers:
+            return None
+        return list(self._numbers)[self._head.energies(_vector(x, self._features)).argmin()]
 
     def _learn(self, row: Floats, number: int) -> None:
         self._head.learn(row, number)

@@ -6,21 +6,19 @@ keys of their own, go to the head in batches, and a row is measured against its 
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.confidence import default_curve, levels_of
 from memhead.heads.growing.kriging import small_class_factor
-from memhead.heads.growing.local_kriging import measure_row
+from memhead.heads.growing.local_kriging import measure_row, scale_row
+from memhead.heads.growing.scaling import FARTHEST
 from memhead.heads.growing_extras import GrowingHead
 
 ATTENDED = 4
 NEIGHBOURS = 12
 
 _MOST_WAITING_FOR_A_CLASS = 64
-_FLOAT32 = np.dtype(np.float32)
 
 
 class StreamingHead:
@@ -30,36 +28,43 @@ class StreamingHead:
         self._head = head
         self._waiting: list[tuple[Floats, int]] = []
         self._rows: list[int] = []
-        self._n_keys = self._room = 0
+        self._most_waiting = 0
 
     def learn(self, row: Floats, number: int) -> None:
         self._waiting.append((row, number))
         self._rows += [0] * (number == len(self._rows))
         self._rows[number] += 1
-        if self._n_keys == self._room or self._rows[number] == 1:
+        is_due = self._rows[number] == 1 or len(self._waiting) > self._most_waiting
+        if is_due or self._sizes[number] == self._keys.shape[2]:
             self._catch_up()
             return
-        key, constants = self._n_keys, self._readout.constants
-        self._keys[:, key], self._owners[key] = self._readout.scaling.rows(row, _FLOAT32), number
-        self._allowances[number] = math.log(small_class_factor(self._rows[number], constants))
-        self._n_keys += 1
+        self._keys[number, :, self._sizes[number]] = self._scaled(row)
+        self._sizes[number] += 1
 
-    def probabilities(self, row: Floats) -> Floats:
-        readout = self._readout
-        energies = measure_row(
-            readout.scaling.rows(row, _FLOAT32),
+    def energies(self, row: Floats) -> Floats:
+        """Return each class's energy. The lowest is the best guess."""
+        point, reach = self._scaled(row), self._readout.constants.reach
+        return measure_row(
+            point,
             self._keys,
-            self._owners,
+            self._sizes,
             self._doubts,
-            self._n_keys,
             self._allowances,
             ATTENDED,
             NEIGHBOURS,
-            readout.constants.reach,
-        )[None]
-        odds = self._curve.odds(energies - energies.min(), levels_of(energies, readout))[0]
+            reach,
+        )
+
+    def probabilities(self, row: Floats) -> Floats:
+        energies = self.energies(row)[None]
+        odds = self._curve.odds(energies - energies.min(), levels_of(energies, self._readout))[0]
         shares: Floats = odds / odds.sum()
         return shares
+
+    def _scaled(self, row: Floats) -> Floats:
+        point, scaling = np.empty(len(row), np.float32), self._readout.scaling
+        scale_row(point, row, scaling.centre, scaling.factors, FARTHEST)
+        return point
 
     def widen(self, n_features: int) -> None:
         """Add features, which were zero in all past rows."""
@@ -76,15 +81,14 @@ class StreamingHead:
             self._waiting = []
         self._readout = readout = self._head.answering()[0].readout
         classes, constants = readout.classes, readout.constants
-        sizes = [len(units.counts) for units in classes]
+        self._sizes = np.array([len(units.counts) for units in classes])
         # The scale is refreshed whenever the rows have grown by an eighth, or sooner.
-        spare = min(sum(self._rows) // 8, _MOST_WAITING_FOR_A_CLASS * len(classes))
-        self._n_keys, self._room = sum(sizes), sum(sizes) + spare
-        keys = np.concatenate([readout.scaling.keys(units, readout.dtype) for units in classes])
-        self._keys = np.zeros((keys.shape[1], self._room), np.float32)
-        self._keys[:, : len(keys)] = keys.T
-        self._owners = np.repeat([*range(len(classes)), 0], [*sizes, spare]).astype(np.uint32)
-        counts = np.concatenate([*(units.counts for units in classes), np.ones(spare)])
-        self._doubts = constants.noise / counts**constants.noise_decay
+        self._most_waiting = sum(self._rows) // 8
+        room = self._sizes.max() + min(self._most_waiting, _MOST_WAITING_FOR_A_CLASS)
+        self._keys = np.zeros((len(classes), len(readout.scaling.centre), room), np.float32)
+        self._doubts = np.full((len(classes), room), constants.noise)
+        for keys, doubts, units in zip(self._keys, self._doubts, classes, strict=True):
+            keys[:, : len(units.counts)] = readout.scaling.keys(units, readout.dtype).T
+            doubts[: len(units.counts)] /= units.counts**constants.noise_decay
         self._allowances = np.log([small_class_factor(rows, constants) for rows in self._rows])
         self._curve = default_curve(readout)

@@ -114,7 +114,7 @@ function drawFields() {
   const kinds = columns.map(([, kind]) => kind);
   const typed = columns.length ? columns.filter(([, kind]) => kind !== "image") : [["input", "text"]];
   $("#fields").replaceChildren(...typed.map(([name, kind]) => {
-    const label = element("label", name === "input" ? "Type a text, and press Enter" : name);
+    const label = element("label", typed.length === 1 && kind === "text" ? "Type a text, and press Enter" : name);
     label.append(Object.assign(element(kind === "text" ? "textarea" : "input"), { name }));
     return label;
   }));
