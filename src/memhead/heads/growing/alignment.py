@@ -161,7 +161,7 @@ def _fit_score_weight(
 
 
 def _usual_score(energies: Floats, scores: Floats) -> float:
-    """Return how far the scores lower the energy that one in twenty of the rehearsed keys exceeds."""
+    """Return how far the scores lower the energy that one rehearsed key in twenty exceeds."""
     if not len(scores):
         return 0.0
     plain, aligned = np.quantile([energies.min(axis=1), (energies - scores).min(axis=1)], 0.95, 1)

@@ -67,6 +67,9 @@ def learn_rows(
     local variance. The pair that merges has the least Ward cost, nₐn_b/(nₐ + n_b) · ‖kₐ − k_b‖²,
     among all but the newest `protected` units. `costs` (slots × slots) and `scratch` (3 × slots)
     start at infinity, and the stamps in use start as 0, 1, 2...
+
+    A pair's cost is kept in the row of its newer unit, and `cheapest` is each row's least. So a
+    new row, which is the cheapest partner of many units, comes and goes without disturbing them.
     """
     slots, width = keys.shape
     distances, cheapest, stale = scratch[0], scratch[1], scratch[2]
@@ -121,26 +124,34 @@ def learn_rows(
                     few = counts[slot] if counts[slot] < counts[other] else counts[other]
                     both = counts[slot] + counts[other]
                     cost = distances[other] * few * (both - few) / both
+                    if stamps[other] < stamps[slot]:
+                        costs[slot, other] = cost
+                        continue
                     if cost <= cheapest[other]:
                         cheapest[other] = cost
                     elif costs[other, slot] == cheapest[other]:
                         cheapest[other] = -1  # Its best pair got dearer: search its row again.
-                    costs[slot, other] = costs[other, slot] = cost
+                    costs[other, slot] = cost
 
-            older, least = 0, np.inf
+            least = np.inf
             for slot in range(slots):
                 if cheapest[slot] < 0:
                     lowest = np.inf
                     for other in range(slots):
                         lowest = costs[slot, other] if costs[slot, other] < lowest else lowest
                     cheapest[slot] = lowest
-                tied = cheapest[slot] == least and stamps[slot] < stamps[older]
-                if cheapest[slot] < least or tied:
-                    older, least = slot, cheapest[slot]
-            newer = older
+                least = cheapest[slot] if cheapest[slot] < least else least
+            older = newer = -1
             for slot in range(slots):
-                if costs[older, slot] == least and (newer == older or stamps[slot] < stamps[newer]):
-                    newer = slot
+                if cheapest[slot] != least:
+                    continue
+                for other in range(slots):
+                    if costs[slot, other] == least and (
+                        older < 0
+                        or stamps[other] < stamps[older]
+                        or (other == older and stamps[slot] < stamps[newer])
+                    ):
+                        older, newer = other, slot
 
             counts[newer] += counts[older]
             share = counts[older] / counts[newer]
@@ -150,7 +161,7 @@ def learn_rows(
             stale[older] = stale[newer] = 1
             live -= 1
             for slot in range(slots):
-                if costs[older, slot] == cheapest[slot] < np.inf:
+                if costs[slot, older] == cheapest[slot] < np.inf:
                     cheapest[slot] = -1
                 costs[older, slot] = costs[slot, older] = np.inf
             cheapest[older] = np.inf
