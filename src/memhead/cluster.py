@@ -23,7 +23,7 @@ import numpy as np
 from memhead.encoders.base import Encoded
 from memhead.errors import MemheadError, import_extra
 from memhead.heads.base import Head, check_vectors
-from memhead.heads.growing_extras import GrowingHead
+from memhead.heads.growing import GrowingHead
 from memhead.model import Model
 from memhead.model.features import Features
 from memhead.model.workers import Job, Part, Workers

@@ -13,8 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from memhead.heads.base import Answer, Head
-from memhead.heads.growing import GrowingSettings
-from memhead.heads.growing_extras import GrowingHead
+from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.memory import MemoryHead, MemorySettings
 
 _FLOATS = (np.float64, np.float32)
@@ -95,8 +94,8 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
         head = self._new_head() if afresh else self.head_
-        if afresh:  # The checks reset the width, which an old head would then not fit.
-            vars(self).pop("head_", None)
+        if afresh and hasattr(self, "head_"):
+            del self.head_  # The checks reset the width, which it would then not fit.
         X, y = self._checked_lesson(X, y, afresh)
         labels = y.tolist()
         groups = [] if declared is None else [np.asarray(declared)]
@@ -129,7 +128,7 @@ class GrowingHeadClassifier(_HeadClassifier):
     max_units : int
         The most units that a class holds, however many rows it sees.
     growth : float
-        A class of N rows may hold growth·√N units, up to `max_units`.
+        A class of N rows may hold growth·max(√N, N/13) units, up to `max_units`.
     n_jobs : int or None
         How many classes are learned at once. None and -1 mean one for each core.
 

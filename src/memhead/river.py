@@ -10,9 +10,8 @@ import numpy as np
 
 from memhead.errors import MemheadError, import_extra
 from memhead.heads.base import LARGEST_VALUE, Floats
-from memhead.heads.growing import GrowingSettings
+from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.growing.streaming import StreamingHead
-from memhead.heads.growing_extras import GrowingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
 
 if TYPE_CHECKING:

@@ -194,11 +194,16 @@ def test_predicting_imports_no_compiler_and_no_scikit_learn(head, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "m"]).strip() == b"[]"
 
 
-@pytest.mark.parametrize("name", ["format-1-growing", "format-1-memory"])
-def test_a_stored_model_still_opens_answers_and_learns(name):
+@pytest.mark.parametrize(
+    ("name", "confidence"), [("format-1-growing", 0.52928), ("format-1-memory", 0.79236)]
+)
+def test_a_stored_model_still_opens_answers_and_learns(name, confidence):
+    """`confidence` is what the release that wrote the file answered."""
     model = Model.load(Path(__file__).parents[1] / "fixtures" / f"{name}.memhead")
     assert model.info()["labels"] == {"apple": 12, "melon": 12}
     rows = [{"weight": 0.2, "colour": "red"}, {"weight": 2.1, "colour": "green"}]
     assert model.predict(rows).labels == ["apple", "melon"]
+    between = model.predict([{"weight": 0.9, "colour": None}])
+    assert between.confidence[0] == pytest.approx(confidence, abs=1e-4)
     model.learn([{"weight": 0.1, "colour": "red"}], ["fruit"])
     assert model.info()["labels"] == {"apple": 13, "melon": 12}

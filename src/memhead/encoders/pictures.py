@@ -56,7 +56,7 @@ def read_picture(given: Any, least_side: int | None = None) -> Image.Image:
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         if "HEIF" not in _FORMATS and str(given).lower().endswith((".heic", ".heif")):
             raise UnreadablePictureError("HEIC needs a plug-in: pip install pillow-heif") from error
-        why = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        why = "its format is unknown" if "cannot identify" in str(error) else error
         raise UnreadablePictureError(f"the image cannot be read ({why})") from error
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from memhead.export.graph import Graph, Tensor
 from memhead.heads.base import Head
-from memhead.heads.growing import confidence, kriging, predictor, scaling
+from memhead.heads.growing import GrowingHead, confidence, kriging, predictor, scaling
+from memhead.heads.growing.centres import centres_of
 from memhead.heads.growing.readout import Readout
-from memhead.heads.growing_extras import GrowingHead
 from memhead.heads.memory import MemoryHead
 
 
@@ -54,19 +54,19 @@ def _memory(graph: Graph, head: MemoryHead, vectors: Tensor) -> tuple[Tensor, Te
 def _growing(
     graph: Graph, head: predictor.Predictor, correction: predictor.Correction, vectors: Tensor
 ) -> tuple[Tensor, Tensor]:
-    readout, constants, alignment = head.readout, head.readout.constants, head._scoring
+    readout, constants, alignment = head.readout, head.readout.constants, head.scoring
     graph.dtype = np.float64
     points = (vectors.cast(np.float64) - readout.scaling.centre) * readout.scaling.factors
     points = points.op("Clip", -scaling.FARTHEST, scaling.FARTHEST).cast(readout.dtype)
     graph.dtype = readout.dtype
     keys = np.concatenate([readout.scaling.keys(units, readout.dtype) for units in readout.classes])
-    distances = _distances(points, keys)
-    energies, votes = _energies(readout, points, keys, distances)
+    energies, votes = _energies(readout, points, keys)
 
     lowest = energies.reduce("Min", 1, keep=True)
-    levels = (lowest + readout.usual_allowance).op("Clip", -2.0, 1.0)
+    levels = (lowest + readout.usual_allowance).op("Clip", *confidence.LEVELS)
     if alignment is not None:
-        centres = distances.op("Gather", alignment.centres, axis=1)
+        groups = centres_of(readout, alignment.homes)
+        centres = _distances(points, groups.points) + groups.spreads
         kernel = graph.op("Div", constants.kernel_width, centres + constants.kernel_width)
         scores = kernel @ alignment.weights
         if alignment.usual_score:
@@ -77,10 +77,10 @@ def _growing(
     def odds(curve: confidence.Curve) -> Tensor:
         sharpness = (levels * curve.tilt + curve.log_sharpness).op("Exp")
         log_odds = (gaps * sharpness).op("Pow", curve.power).op("Neg")
-        return log_odds.op("Max", confidence._LEAST_LOG_ODDS).op("Exp")
+        return log_odds.op("Max", confidence.LEAST_LOG_ODDS).op("Exp")
 
     untaught = votes.reduce("Max", 1, keep=True).op("LessOrEqual", 0.0)
-    if_taught = votes + odds(head.curve).shares() * predictor._DOUBT_OF_A_TAUGHT_ROW
+    if_taught = votes + odds(head.curve).shares() * predictor.DOUBT_OF_A_TAUGHT_ROW
     probabilities = untaught.op(
         "Where", odds(correction.applied_to(head.curve)), if_taught
     ).shares()
@@ -88,9 +88,7 @@ def _growing(
     return probabilities, is_strange.op("And", untaught).op("Squeeze", [1])
 
 
-def _energies(
-    readout: Readout, points: Tensor, keys: NDArray[Any], distances: Tensor
-) -> tuple[Tensor, Tensor]:
+def _energies(readout: Readout, points: Tensor, keys: NDArray[Any]) -> tuple[Tensor, Tensor]:
     """`Readout.measure`, with every class padded to one size and measured."""
     constants, n_classes = readout.constants, len(readout.classes)
     shapes = [readout.shape(index) for index in range(n_classes)]
@@ -104,19 +102,20 @@ def _energies(
         live = [*range(size), most]
         inverse[np.ix_(live, live)], class_votes[:size] = shape.inverse, shape.votes
 
-    by_class = distances.op("Gather", places, axis=1)
+    by_class = _distances(points, keys).op("Gather", places, axis=1)
     repeats = by_class.op("LessOrEqual", constants.match_radius).cast(readout.dtype)
     votes = (repeats * key_votes).reduce("Sum", 2)
     terms = (by_class / constants.reach + 1.0).op("Log") * (0.5 / math.log1p(1 / constants.reach))
     terms = terms.op("Pad", [0, 0, 0, 0, 0, 1], 1.0).op("Transpose", perm=[1, 0, 2])
     errors = (terms @ inverses * terms).reduce("Sum", 2).op("Transpose")
-    energies = errors.op("Max", kriging._LEAST_ERROR).op("Log") - [it.allowance for it in shapes]
+    energies = errors.op("Max", kriging.LEAST_ERROR).op("Log") * [it.stretch for it in shapes]
+    energies -= [it.allowance for it in shapes]
     if n_classes <= constants.attended:
         return energies, votes
 
-    fold = readout._fold(np.eye(keys.shape[1], dtype=keys.dtype))
+    fold = readout.fold(np.eye(keys.shape[1], dtype=keys.dtype))
     if fold.shape[1] < keys.shape[1]:
-        by_class = _distances(points @ fold, readout._fold(keys)).op("Gather", places, axis=1)
+        by_class = _distances(points @ fold, readout.fold(keys)).op("Gather", places, axis=1)
     nearest = by_class.reduce("Min", 2)
     closest = nearest.op("TopK", [constants.attended], axis=1, largest=0)
     horizon = closest.reduce("Max", 1, keep=True)
@@ -129,4 +128,6 @@ def _energies(
 def _distances(points: Tensor, keys: NDArray[Any]) -> Tensor:
     """Return the squared distance from each point to each key."""
     lengths = np.einsum("ij,ij->i", keys, keys, dtype=np.float64)
-    return (points @ (-2 * keys.T) + points.squared_lengths() + lengths).op("Max", 0.0)
+    products: Tensor = points @ (-2 * keys.T)
+    squares: Tensor = products + points.squared_lengths() + lengths
+    return squares.op("Max", 0.0)

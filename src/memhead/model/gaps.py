@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Head
-from memhead.heads.growing_extras import GrowingHead
+from memhead.heads.growing import GrowingHead
 
 Totals: TypeAlias = dict[str, NDArray[np.float64]]
 """For each label, the count and the sum of the values seen in each column: shape (2, columns)."""

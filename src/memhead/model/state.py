@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from memhead import encoders, store
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Head
-from memhead.heads.growing import GrowingSettings
-from memhead.heads.growing_extras import GrowingHead
+from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.memory import MemoryHead, MemorySettings
 from memhead.model.features import Features
 from memhead.model.gaps import Totals, fill_queries

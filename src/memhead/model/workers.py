@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from memhead.encoders.base import Encoded
 from memhead.heads.base import Head
-from memhead.heads.growing_extras import GrowingHead
+from memhead.heads.growing import GrowingHead
 from memhead.model.features import Batch, Features
 from memhead.model.gaps import Restatement
 

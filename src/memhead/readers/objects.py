@@ -28,10 +28,11 @@ def as_list(values: Any, what: str) -> list[Any]:
             "Put a single value in a list, and give a file as a pathlib.Path."
         )
     series: Any = values
-    if len(shape := getattr(series, "shape", ())) == 2 and shape[1] == 1:
+    if tuple(getattr(series, "shape", ()))[1:] == (1,):
         series = np.asarray(series)[:, 0]
     if hasattr(series, "isna"):  # pandas has several kinds of missing value.
-        series = np.where(series.isna(), None, np.asarray(series.astype(object)))
+        gaps, series = np.asarray(series.isna()), np.array(series.astype(object))
+        series[gaps] = None
     return list(series.tolist() if hasattr(series, "tolist") else series)
 
 

@@ -66,7 +66,7 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
     short_questions = Batcher(answer_together)
 
     async def teach(data: list[Any], labels: list[Any] | None, **reading: Any) -> bodies.Learned:
-        options = {"align": False, "again": True, "opens_files": False} | reading
+        options: dict[str, Any] = {"align": False, "again": True, "opens_files": False} | reading
         change = keeper.change(lambda model: model.learn(data, labels, **options))
         lesson = await asyncio.wrap_future(change)
         return bodies.Learned(rows=lesson.rows, labels=lesson.labels, new_labels=lesson.new_labels)

@@ -12,7 +12,8 @@ from memhead.heads.base import Floats
 from memhead.heads.growing.kriging import small_class_stretch
 from memhead.heads.growing.readout import Readout
 
-_LEAST_LOG_ODDS = -60.0
+LEVELS = (-2.0, 1.0)
+LEAST_LOG_ODDS = -60.0
 """Keeps every probability above zero in float32."""
 _RIVALS = 64
 """A fit looks at so many runners-up of each row."""
@@ -34,7 +35,7 @@ class Curve(NamedTuple):
     def odds(self, gaps: Floats, levels: Floats) -> Floats:
         sharpness = np.exp(self.log_sharpness + self.tilt * levels)
         log_odds = -((gaps * sharpness[:, None]) ** self.power)
-        odds: Floats = np.exp(np.maximum(log_odds, _LEAST_LOG_ODDS))
+        odds: Floats = np.exp(np.maximum(log_odds, LEAST_LOG_ODDS))
         return odds
 
 
@@ -59,7 +60,7 @@ def outcomes_of(energies: Floats, levels: Floats, truth: NDArray[np.intp]) -> Ou
 
 def levels_of(energies: Floats, readout: Readout) -> Floats:
     """Return how far each row is from its nearest class, given the plain energies."""
-    levels: Floats = np.clip(energies.min(axis=1) + readout.usual_allowance, -2, 1)
+    levels: Floats = np.clip(energies.min(axis=1) + readout.usual_allowance, *LEVELS)
     return levels
 
 

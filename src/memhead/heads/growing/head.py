@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
 from memhead.heads.growing.alignment import Alignment, fit_alignment
 from memhead.heads.growing.calibration import Calibration, fit_calibration
-from memhead.heads.growing.predictor import Predictor
+from memhead.heads.growing.imputation import impute
+from memhead.heads.growing.labels import plain_labels, sorted_labels
+from memhead.heads.growing.predictor import Correction, Predictor
 from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.scaling import Scaling, fit_scaling
 from memhead.heads.growing.settings import Constants, GrowingSettings
@@ -106,9 +108,9 @@ class GrowingHead:
         if not len(matrix):
             return
         positions: dict[Label, list[int]] = {}
-        for position, label in enumerate(_plain(labels)):
+        for position, label in enumerate(plain_labels(labels)):
             positions.setdefault(label, []).append(position)
-        order = _sorted_labels(self._classes, positions)
+        order = sorted_labels(self._classes, positions)
 
         from memhead.heads.growing.learning import Learner  # Numba takes a second to load.
 
@@ -120,7 +122,7 @@ class GrowingHead:
 
     def forget(self, labels: Iterable[Label]) -> None:
         """Become the head that never saw these labels."""
-        unwanted = set(_plain(labels))
+        unwanted = set(plain_labels(labels))
         self._require_labels(unwanted)
         if unwanted:
             self._change(self._classes, [label for label in self._classes if label not in unwanted])
@@ -140,7 +142,7 @@ class GrowingHead:
                 f"One model takes vectors of {self._n_features} features and the other {width}. "
                 "Only models of the same vectors can merge."
             )
-        order = _sorted_labels(self._classes, other._classes)
+        order = sorted_labels(self._classes, other._classes)
         classes = self._classes | other._classes
         if shared := self._classes.keys() & other._classes.keys():
             from memhead.heads.growing.learning import Learner
@@ -168,7 +170,7 @@ class GrowingHead:
         if not 0 < keep <= 1:
             raise MemheadError(f"keep must be a share above 0 and at most 1, not {keep!r}.")
         predictor = self._predictor(matrix.dtype)
-        labels = _plain(labels)
+        labels = plain_labels(labels)
         self._require_labels(labels)
         places = {label: place for place, label in enumerate(self._classes)}
         truth = np.array([places[label] for label in labels], np.intp)
@@ -177,8 +179,64 @@ class GrowingHead:
     def predict(self, vectors: Floats) -> Answer:
         """Answer for each row. Several threads may call this at once."""
         matrix = check_vectors(vectors, self._n_features)
+        predictor, correction = self.answering(matrix.dtype)
+        return predictor.answer(matrix, correction)
+
+    def rename(self, old: Label, new: Label) -> None:
+        """Give a label a name that the head does not have."""
+        was_aligned, calibration = self.aligned, self._calibration
+        classes = {new if label == old else label: units for label, units in self._classes.items()}
+        self._change(classes, sorted(classes))
+        self._calibration = calibration
+        if was_aligned:  # Alignment lists the classes in their sorted order.
+            self.align()
+
+    def join(self, labels: Sequence[Label], new: Label) -> None:
+        """Make one class of several. Its units merge down to the budget."""
+        from memhead.heads.growing.learning import Learner
+
+        self._require_labels(labels)
+        learner = Learner(self._settings, self._constants, self._n_features or 0)
+        classes = dict(self._classes)
+        joined, *others = (classes.pop(label) for label in sorted(labels))
+        for units in others:
+            joined = learner.join(joined, units)
+        self._change(classes | {new: joined}, sorted([*classes, new]))
+
+    def restate(self, label: Label, features: Sequence[int], values: Floats) -> None:
+        """Give all past rows of `label` these values, in features that were constant so far."""
+        origin = self._classes[label].origin.copy()
+        origin[features] = values
+        restated = self._classes[label]._replace(origin=origin)
+        self._change(self._classes | {label: restated}, self.labels)
+
+    def impute(self, vectors: Floats) -> Floats:
+        """Return the vectors with a guess in place of each NaN."""
+        readout = self._predictor(vectors.dtype).readout
+        return impute(vectors, readout.classes, readout.scaling)
+
+    def widen(self, n_features: int) -> None:
+        """Add features, which were zero in all past rows."""
+        classes = {label: units.widened(n_features) for label, units in self._classes.items()}
+        self._n_features = n_features
+        self._change(classes, self.labels)
+
+    def answering(self, dtype: DTypeLike = np.float32) -> tuple[Predictor, Correction]:
+        """Return what `predict` works with, given vectors of this type."""
         correction = self._calibration.correction(self.aligned) if self._calibration else None
-        return self._predictor(matrix.dtype).answer(matrix, correction)
+        return self._predictor(np.dtype(dtype)), correction or Correction()
+
+    def only(self, labels: Collection[Label]) -> Self:
+        """Return a head with those of these classes that it has, to learn apart from the rest."""
+        part = self.copy()
+        part._change(self._classes, [label for label in self._classes if label in labels])
+        return part
+
+    def adopt(self, parts: Sequence[Self]) -> None:
+        """Take the classes of heads that `only` gave, in place of its own."""
+        for part in parts:
+            classes, self._n_features = self._classes | part._classes, part._n_features
+            self._change(classes, sorted(classes))
 
     def copy(self) -> Self:
         """Return a head that can learn without changing this one. The two share their units."""
@@ -244,25 +302,3 @@ class GrowingHead:
                 known = map(str, self._classes)
                 hint = choices_hint(str(label), known) if self._classes else "It has none yet."
                 raise MemheadError(f"The model has no label {label!r}. {hint}")
-
-
-def _plain(labels: Iterable[Label]) -> list[Label]:
-    """Turn NumPy's scalars into Python's, which JSON can hold."""
-    if isinstance(labels, str):
-        raise MemheadError(f"Give a list of labels, not the single text {labels!r}.")
-    if isinstance(labels, np.ndarray):
-        if labels.ndim != 1:
-            raise MemheadError(f"Labels must have the shape (rows,), not {labels.shape}.")
-        labels = labels.tolist()
-    return [label.item() if isinstance(label, np.generic) else label for label in labels]
-
-
-def _sorted_labels(known: Mapping[Label, Any], new: Mapping[Label, Any]) -> list[Label]:
-    if any(label is None or label != label for label in new):
-        raise MemheadError("A label is missing (None or NaN). Label that row or remove it.")
-    try:
-        return sorted([*known, *(label for label in new if label not in known)])
-    except TypeError as error:
-        raise MemheadError(
-            "Labels must be of one kind, such as all text or all whole numbers."
-        ) from error

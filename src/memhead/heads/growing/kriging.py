@@ -22,7 +22,7 @@ from memhead.heads.growing.distances import as_queries, as_targets, squared_dist
 from memhead.heads.growing.settings import Constants
 from memhead.heads.growing.units import ClassUnits
 
-_LEAST_ERROR = 1e-6
+LEAST_ERROR = 1e-6
 
 
 class ClassShape(NamedTuple):
@@ -54,7 +54,7 @@ def shape_class(units: ClassUnits, keys: Floats, constants: Constants) -> ClassS
 
     # The error at key j, were it left out, is −1/A⁻¹ⱼⱼ − λⱼ.
     errors = -1 / inverse.diagonal()[:size] - doubts if size > 1 else np.ones(1)
-    errors = np.maximum(errors, _LEAST_ERROR)
+    errors = np.maximum(errors, LEAST_ERROR)
     prior = constants.prior_keys
     looseness = constants.looseness * math.log((errors.sum() + prior) / (size + prior))
     allowance = looseness + math.log(small_class_factor(units.rows, constants))
@@ -91,7 +91,7 @@ def krige(shape: ClassShape, queries: Floats, constants: Constants) -> tuple[Flo
     votes = repeats @ shape.votes if repeats.any() else np.zeros(len(queries), queries.dtype)
     terms = _variogram(distances, constants)
     errors = np.einsum("ij,ij->i", terms @ shape.inverse, terms)
-    return shape.stretch * np.log(np.maximum(errors, _LEAST_ERROR)) - shape.allowance, votes
+    return shape.stretch * np.log(np.maximum(errors, LEAST_ERROR)) - shape.allowance, votes
 
 
 def _variogram(distances: Floats, constants: Constants) -> Floats:

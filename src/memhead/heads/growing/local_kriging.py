@@ -80,6 +80,7 @@ def measure_row(
     keys: Array,
     sizes: Array,
     doubts: Array,
+    stretches: Array,
     allowances: Array,
     attended: int,
     neighbours: int,
@@ -114,7 +115,7 @@ def measure_row(
     energies, highest = np.full(n_classes, np.inf), -np.inf
     for c in classes:
         error = _error(keys[c], doubts[c], distances[c, : sizes[c]], neighbours, reach)
-        energies[c] = math.log(max(error, 1e-6)) - allowances[c]
+        energies[c] = stretches[c] * math.log(max(error, 1e-6)) - allowances[c]
         highest = max(highest, energies[c])
     for c in range(n_classes):
         if energies[c] == np.inf:

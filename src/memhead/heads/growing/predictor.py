@@ -25,7 +25,7 @@ from memhead.heads.growing.rehearsal import rehearse
 _VALUES_AT_ONCE = 2**21
 """The most numbers in a working array, unless one row needs more."""
 _REHEARSED_KEYS = 384
-_DOUBT_OF_A_TAUGHT_ROW = 0.05
+DOUBT_OF_A_TAUGHT_ROW = 0.05
 """Where a row was taught, the energies together count for this much beside its votes."""
 
 
@@ -64,9 +64,8 @@ class Predictor:
         self.readout = readout
         self.alignment = alignment
 
-    def answer(self, vectors: Floats, correction: Correction | None) -> Answer:
+    def answer(self, vectors: Floats, correction: Correction) -> Answer:
         """Return the probabilities, at the precision of the vectors, and the unknown flags."""
-        correction = correction or Correction()
         curve = correction.applied_to(self.curve)
         probabilities = np.empty((len(vectors), len(self.readout.classes)), vectors.dtype)
         unknown = np.empty(len(vectors), np.bool_)
@@ -77,7 +76,7 @@ class Predictor:
             if taught.any():
                 # These rows keep the default curve, so calibration cannot change their order.
                 usual = self.curve.odds(gaps[taught], levels[taught])
-                usual *= _DOUBT_OF_A_TAUGHT_ROW / usual.sum(axis=1, keepdims=True)
+                usual *= DOUBT_OF_A_TAUGHT_ROW / usual.sum(axis=1, keepdims=True)
                 odds[taught] = votes[taught] + usual
             probabilities[chunk] = odds / odds.sum(axis=1, keepdims=True)
             unknown[chunk] = (strangeness > correction.limit) & ~taught
@@ -96,8 +95,8 @@ class Predictor:
         """The curve from energies to probabilities, before calibration."""
         readout = self.readout
         curve = default_curve(readout)
-        if self._scoring is not None:
-            return curve._replace(log_sharpness=self._scoring.log_sharpness)
+        if self.scoring is not None:
+            return curve._replace(log_sharpness=self.scoring.log_sharpness)
         # With few classes a rehearsal is cheap, since any input needs most of them prepared.
         if 1 < len(readout.classes) <= readout.constants.most_rehearsed_classes:
             _, truth, energies = rehearse(readout, _REHEARSED_KEYS)
@@ -122,16 +121,16 @@ class Predictor:
         energies, votes = self.readout.measure(points)
         levels = levels_of(energies, self.readout)
         strangeness = energies.min(axis=1) - self.unknown_energy
-        if self._scoring is None:
+        if self.scoring is None:
             return Evidence(energies, votes, levels, strangeness)
         scores = aligned_scores(points, *self._centres, constants.kernel_width)
-        if usual_score := self._scoring.usual_score:
+        if usual_score := self.scoring.usual_score:
             # A row that no class claims is stranger than its distance alone says.
             strangeness = (energies - scores).min(axis=1) + usual_score - self.unknown_energy
-        return Evidence(energies - self._scoring.score_weight * scores, votes, levels, strangeness)
+        return Evidence(energies - self.scoring.score_weight * scores, votes, levels, strangeness)
 
     @property
-    def _scoring(self) -> Alignment | None:
+    def scoring(self) -> Alignment | None:
         """The alignment, unless there was nothing to align."""
         return self.alignment if self.alignment and len(self.alignment.homes) else None
 

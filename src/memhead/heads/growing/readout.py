@@ -81,7 +81,7 @@ class Readout:
 
     def _screen(self, points: Floats) -> Floats:
         """Return each class's least squared distance to the points, as (classes, points)."""
-        queries = as_queries(self._fold(points)).T
+        queries = as_queries(self.fold(points)).T
         nearest = np.empty((len(self.classes), len(points)), self.dtype)
         index = 0
         for targets, ends in self._screening_blocks:
@@ -91,7 +91,7 @@ class Readout:
                 index += 1
         return np.maximum(nearest, 0, out=nearest)
 
-    def _fold(self, points: Floats) -> Floats:
+    def fold(self, points: Floats) -> Floats:
         """Add a wide vector's parts together. That keeps distances roughly, and zero exactly."""
         width = points.shape[1]
         parts = min(max(width // self.constants.screen_width, 1), 4)
@@ -111,6 +111,6 @@ class Readout:
             keys.append(self.scaling.keys(units, self.dtype))
             ends.append(len(units.counts) + (ends[-1] if ends else 0))
             if ends[-1] >= KEYS_AT_ONCE or index == len(self.classes) - 1:
-                blocks.append((as_targets(self._fold(np.concatenate(keys))), ends))
+                blocks.append((as_targets(self.fold(np.concatenate(keys))), ends))
                 keys, ends = [], []
         return blocks

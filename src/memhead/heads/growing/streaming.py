@@ -10,10 +10,10 @@ import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.confidence import default_curve, levels_of
-from memhead.heads.growing.kriging import small_class_factor
+from memhead.heads.growing.head import GrowingHead
+from memhead.heads.growing.kriging import small_class_factor, small_class_stretch
 from memhead.heads.growing.local_kriging import measure_row, scale_row
 from memhead.heads.growing.scaling import FARTHEST
-from memhead.heads.growing_extras import GrowingHead
 
 ATTENDED = 4
 NEIGHBOURS = 12
@@ -49,6 +49,7 @@ class StreamingHead:
             self._keys,
             self._sizes,
             self._doubts,
+            self._stretches,
             self._allowances,
             ATTENDED,
             NEIGHBOURS,
@@ -91,4 +92,5 @@ class StreamingHead:
             keys[:, : len(units.counts)] = readout.scaling.keys(units, readout.dtype).T
             doubts[: len(units.counts)] /= units.counts**constants.noise_decay
         self._allowances = np.log([small_class_factor(rows, constants) for rows in self._rows])
+        self._stretches = np.array([small_class_stretch(rows, constants) for rows in self._rows])
         self._curve = default_curve(readout)

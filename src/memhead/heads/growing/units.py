@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.heads.base import widened
+
 
 class ClassUnits(NamedTuple):
     """The units and moments of one class. Heads share these, so no array is ever changed."""
@@ -36,3 +38,8 @@ class ClassUnits(NamedTuple):
     def local_variance(self) -> NDArray[np.float64]:
         """Each feature's mean squared gap between a new row and the key nearest to it."""
         return self.moments[2, :]
+
+    def widened(self, n_features: int) -> ClassUnits:
+        """Return the class with more features, which were zero in all its rows."""
+        origin, moments, metric, keys = (widened(array, n_features) for array in self[1:5])
+        return ClassUnits(self.rows, origin, moments, metric, keys, self.counts)
