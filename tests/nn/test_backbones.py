@@ -55,3 +55,8 @@ def test_bad_input_is_explained(tmp_path):
     (tmp_path / "config.json").unlink()
     with pytest.raises(MemheadError, match="Could not load"):
         load_backbone(tmp_path)
+
+
+def test_the_learner_takes_a_folder_as_a_path(tmp_path):
+    save_classifier("resnet", tmp_path / "tiny")
+    assert SlowLearner(tmp_path / "tiny").backbone.model_type == "resnet"

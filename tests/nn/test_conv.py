@@ -103,3 +103,28 @@ def test_resized_keys_take_images_of_any_size_and_count_images():
 def test_bad_input_is_explained(attempt, message):
     with pytest.raises(MemheadError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        {"kernel_size": 5},
+        {"kernel_size": 3, "dilation": 2},
+        {"kernel_size": 3, "padding": 3, "padding_mode": "reflect"},
+    ],
+    ids=str,
+)
+def test_maps_that_are_too_small_are_refused_before_they_reach_the_keys(geometry):
+    layer = MemoryConv2d(2, 3, **geometry)
+    before = plain.snapshot(layer)
+    with pytest.raises(MemheadError, match=r"maps of size \(3, 3\)"):
+        layer(torch.randn(4, 2, 3, 3))
+    assert_same(layer.state_dict(), before)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_an_empty_batch_gives_every_parameter_a_gradient_of_zeros(options):
+    layer = MemoryConv2d(2, 3, 3, **options)
+    layer(plain.pictures(0)).sum().backward()
+    for parameter in layer.parameters():
+        assert_same(parameter.grad, torch.zeros_like(parameter))

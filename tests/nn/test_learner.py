@@ -125,6 +125,47 @@ def test_a_task_that_fails_changes_nothing():
     assert model.classes == [0, 10]
 
 
+def test_a_task_that_cannot_be_scored_is_undone():
+    model, unbroken, tasks = learner(), learner(), blob_tasks()[:2]
+    too_narrow = TensorDataset(torch.ones(2, 7), torch.tensor([20, 30]))
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        model.fit(tasks, [tasks[0], too_narrow])
+    assert model.classes == [0, 10]
+    assert model.fit(tasks, tasks) == unbroken.fit(tasks, tasks)
+    assert_same(model.state_dict(), unbroken.state_dict())
+
+
+def test_a_bad_last_test_set_is_refused_before_any_training():
+    model, tasks = learner(), blob_tasks()
+    with pytest.raises(MemheadError, match="whole numbers"):
+        model.fit(tasks, [*tasks[:2], [(torch.ones(8), "cat")]])
+    assert not model.classes
+
+
+@pytest.mark.parametrize("head", ["memory", "linear"])
+def test_a_run_inside_one_autocast_block_sees_its_own_steps(head):
+    cached, uncached, tasks = learner(head), learner(head), blob_tasks()[:2]
+    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+        expected = uncached.fit(tasks, tasks)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert cached.fit(tasks, tasks) == expected
+        assert torch.is_autocast_cache_enabled()
+    assert_same(cached.state_dict(), uncached.state_dict())
+
+
+@pytest.mark.parametrize("by_gradient", [False, True])
+def test_alignment_moves_only_keys_that_are_learned_by_gradient(by_gradient):
+    model = learner(partial(MemoryLinear, keys_by_gradient=by_gradient))
+    model.fit(blob_tasks()[:2])
+    assert torch.equal(model.aligned_heads[0].keys, model.heads[0].keys) != by_gradient
+
+
+def taught():
+    model = learner()
+    model.learn_task(blob_tasks()[0])
+    return model
+
+
 ONE_CLASS = TensorDataset(torch.ones(4, 8), torch.zeros(4, dtype=torch.int64))
 
 
@@ -136,6 +177,8 @@ ONE_CLASS = TensorDataset(torch.ones(4, 8), torch.zeros(4, dtype=torch.int64))
         (lambda: learner(nn.Linear(8, 2)), "a class or function"),
         (lambda: SlowLearner(None), "nn.Module or a name"),
         (lambda: learner().predict(torch.ones(1, 8)), "learned nothing yet"),
+        (lambda: taught().predict(torch.ones(1, 8).numpy()), "not ndarray"),
+        (lambda: taught().accuracy(blob_tasks()), r"accuracy\(\*tests\)"),
         (lambda: learner().fit(blob_tasks()[0]), "call learn_task"),
         (lambda: learner().fit(blob_tasks(), blob_tasks()[:1]), "one test set for each"),
         (lambda: learner().fit(blob_tasks()[:1] * 2), "already taught the class 0"),

@@ -6,6 +6,8 @@ from functools import partial
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
+from torch.nn.utils.parametrizations import weight_norm
 from torch.testing import assert_close
 
 from memhead.errors import MemheadError
@@ -221,3 +223,50 @@ def test_bad_input_is_explained(attempt, message):
 def test_keys_that_can_get_no_gradient_are_warned_of():
     with pytest.warns(UserWarning, match="Raise top_k"):
         MemoryLinear(6, 4, top_k=1, keys_by_gradient=True)
+
+
+def test_a_plain_loop_learns_with_the_defaults():
+    layer, rows = MemoryLinear(8, 3, n_units=4, top_k=2), torch.randn(300, 8)
+    optimizer, labels = torch.optim.SGD(layer.parameters(), 0.5), rows[:, :3].argmax(dim=1)
+    for _ in range(200):
+        nn.functional.cross_entropy(layer(rows), labels).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    assert (layer.eval()(rows).argmax(dim=1) == labels).float().mean() > 0.95
+
+
+@pytest.mark.parametrize("frozen", ["weight", "bias"])
+def test_a_frozen_memory_is_not_scrambled(frozen):
+    layer = MemoryLinear(6, 4, **RESTLESS)
+    twin, rows = MemoryLinear(6, 4, scramble=False, **RESTLESS), torch.randn(9, 6)
+    twin.load_state_dict(layer.state_dict())
+    getattr(layer, frozen).requires_grad_(False)
+    assert_same(layer(rows), twin(rows))
+    assert_same(layer.state_dict(), twin.state_dict())
+    layer.requires_grad_()(rows)
+    assert not torch.equal(layer.weight, twin.weight)
+
+
+@pytest.mark.parametrize("wrap", [weight_norm, partial(prune.identity, name="bias")])
+def test_a_computed_memory_cannot_be_scrambled(wrap):
+    layer, rows = wrap(MemoryLinear(6, 4)), torch.randn(9, 6)
+    before = snapshot(layer)
+    with pytest.raises(MemheadError, match="scramble=False"):
+        layer(rows)
+    assert_same(layer.state_dict(), before)
+    assert wrap(MemoryLinear(6, 4, scramble=False))(rows).shape == (9, 4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("similarity", ["cosine", "rbf"])
+def test_a_batch_that_throws_a_key_past_its_rows_is_warned_of(similarity):
+    layer = MemoryLinear(2, 2, n_units=1, similarity=similarity)
+    layer(torch.ones(2000, 2))
+    with pytest.warns(UserWarning, match="over 2000 rows.*Lower key_rate"):
+        layer(torch.ones(3, 667, 2))
+
+
+def test_unit_length_does_not_overflow_in_half_precision():
+    layer = MemoryLinear(4, 2, projection="unit_length", match_threshold=2).half()
+    layer(torch.full((4,), 40_000).half())
+    assert_close(layer.keys[0], torch.full((4,), 0.5))

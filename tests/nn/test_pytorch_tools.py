@@ -16,6 +16,7 @@ from tests.nn.plain import RESTLESS, assert_same, pictures, snapshot, stack, wit
 
 VARIANTS = [{}, {"keys_per_neuron": True}, {"keys_by_gradient": True}]
 each_variant = pytest.mark.parametrize("options", VARIANTS, ids=str)
+long_steps = pytest.mark.filterwarnings("ignore:One key won over")
 
 
 def train(network, batches, run=None):
@@ -63,6 +64,19 @@ def test_a_transformer_s_fused_inference_does_not_bypass_the_layer():
         assert_close(encoder(tokens), expected)
 
 
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_a_transformer_infers_with_a_padding_mask():
+    block = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    block.linear1, block.linear2 = MemoryLinear(8, 16), MemoryLinear(16, 8)
+    encoder, tokens = torch.nn.TransformerEncoder(block, 2).eval(), torch.randn(2, 5, 8)
+    padded = torch.arange(5) >= torch.tensor([[3], [5]])
+    expected = encoder(tokens, src_key_padding_mask=padded)
+    with torch.no_grad():
+        assert_close(encoder(tokens, src_key_padding_mask=padded)[~padded], expected[~padded])
+    with pytest.raises(MemheadError, match="Pad it"):
+        block.linear1(torch.nested.as_nested_tensor(list(tokens), layout=torch.jagged))
+
+
 def test_to_device_takes_all_the_state_along():
     network = stack().to("meta")
     assert {tensor.device.type for tensor in network.state_dict().values()} == {"meta"}
@@ -71,6 +85,7 @@ def test_to_device_takes_all_the_state_along():
     assert layer(torch.randn(3, 6)).isfinite().all()
 
 
+@long_steps
 @pytest.mark.parametrize("keys_per_neuron", [False, True])
 @pytest.mark.parametrize(
     ("kind", "sizes", "shape"),
@@ -144,6 +159,7 @@ def test_export_in_training_mode_is_refused():
         torch.export.export(stack(), (pictures(),))
 
 
+@long_steps
 @each_variant
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_activation_checkpointing_learns_once(options, reentrant):

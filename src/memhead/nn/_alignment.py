@@ -57,7 +57,7 @@ def align(heads: nn.ModuleList, gaussians: list[ClassGaussians]) -> nn.ModuleLis
     """Return aligned copies of `heads`.
 
     They train in eval mode, so a memory head's keys stay where its own task's real features put
-    them, and only its memories learn.
+    them, unless they are parameters (MH_g), which learn here as the memories do.
     """
     aligned = copy.deepcopy(heads).eval()
     sgd = torch.optim.SGD(aligned.parameters(), LEARNING_RATE, MOMENTUM)

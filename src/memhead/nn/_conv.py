@@ -135,11 +135,24 @@ class MemoryConv2d(MemoryLayer):
 
     def _output(self, input: Tensor, learn: bool) -> Tensor:
         images = input if input.ndim == 4 else input[None]
+        if learn:
+            self._check_size(images)
         learning, resting = self._attention(images, learn).spread(self.settings.n_units)
         filters = _blend(learning, resting, self.weight)
         biases = None if self.bias is None else _blend(learning, resting, self.bias)
         maps = self._convolve(images, filters, biases)
         return maps if input.ndim == 4 else maps[0]
+
+    @torch.no_grad()
+    def _check_size(self, images: Tensor) -> None:
+        """Try an empty batch, so that the keys do not learn from one that the filters refuse."""
+        try:
+            self._convolve(images[:0], self.weight[:0], None)
+        except RuntimeError as error:
+            raise MemheadError(
+                f"This layer cannot convolve maps of size {tuple(images.shape[2:])}. Use larger "
+                f"inputs, or change kernel_size or padding. The cause: {error}"
+            ) from error
 
     def _convolve(self, images: Tensor, filters: Tensor, biases: Tensor | None) -> Tensor:
         """Convolve each image with its own filters, as one group of one large convolution."""
@@ -147,8 +160,10 @@ class MemoryConv2d(MemoryLayer):
         if self.padding_mode != "zeros":
             images, padding = functional.pad(images, self._margins, self.padding_mode), (0, 0)
         if count == 0:
+            # Sums over no images give every parameter a gradient, for which other replicas wait.
+            bias = None if biases is None else biases.sum(0)
             return functional.conv2d(
-                images, self.weight[0], None, self.stride, padding, self.dilation, self.groups
+                images, filters.sum(0), bias, self.stride, padding, self.dilation, self.groups
             )
         maps = functional.conv2d(
             images.flatten(0, 1)[None],

@@ -7,6 +7,7 @@ is ψ of the inputs, (b, ũ). `keys` is (s, m, ũ), and `uses` and `ages` are (s
 from __future__ import annotations
 
 import math
+import warnings
 from typing import NamedTuple
 
 import torch
@@ -85,6 +86,7 @@ def learn_keys(
     won = winners[..., None] == torch.arange(keys.shape[1], device=keys.device)
     wins = won.sum(0)
     if not settings.keys_by_gradient:
+        _warn_of_overshoot(wins, settings)
         stepped = _step_keys(queries, keys, won, settings)
         keys.copy_(torch.where(wins[..., None] > 0, stepped, keys))
     uses += wins
@@ -104,6 +106,18 @@ def _plan_takeover(
         return None, rows
     oldest = torch.where(is_weak, ages, -1).argmax(dim=1)
     return Takeover(sets, oldest[sets], winners[rows, sets]), rows
+
+
+def _warn_of_overshoot(wins: Tensor, settings: LayerSettings) -> None:
+    """A batch's steps add up. Past twice the way to its rows, a key ends up further off."""
+    rate = settings.key_rate / (settings.rbf_width**2 if settings.similarity == "rbf" else 1)
+    if settings.similarity != "dot" and (most := int(wins.max())) > 1 and rate * most > 2:
+        warnings.warn(
+            f"One key won over {max(int(2 / rate), 1)} rows of a batch, and its steps add up, "
+            f"so it may overshoot and never settle. Lower key_rate from {settings.key_rate:g}. "
+            "Every token or position of an input counts as a row.",
+            stacklevel=1,
+        )
 
 
 def _step_keys(queries: Tensor, keys: Tensor, won: Tensor, settings: LayerSettings) -> Tensor:

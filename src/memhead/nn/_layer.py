@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -82,6 +83,8 @@ class MemoryLayer(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         self._check_type(input)
+        if input.is_nested:
+            return self._nested_output(input)
         self._check_shape(input)
         if not self.training:
             return self._output(input, learn=False)
@@ -121,6 +124,9 @@ class MemoryLayer(nn.Module):
 
     def _output(self, input: Tensor, learn: bool) -> Tensor:
         raise NotImplementedError
+
+    def _nested_output(self, input: Tensor) -> Tensor:
+        raise MemheadError("This layer cannot take this nested tensor. Pad it to a plain one.")
 
     # Whether a unit is scrambled, whether this is checkpointing's second run, and how many rows
     # the other replicas have are known only as it runs, so a traced graph would get them wrong.
@@ -165,7 +171,7 @@ class MemoryLayer(nn.Module):
         raise MemheadError(
             "Activation checkpointing is repeating a call of a memory layer that has learned "
             "from another batch since, so its gradient would be wrong. Call backward() after "
-            "each forward pass, or keep the layer outside the checkpoint."
+            "each forward pass. If one pass calls the layer twice, keep it outside the checkpoint."
         )
 
     @torch.no_grad()
@@ -182,10 +188,23 @@ class MemoryLayer(nn.Module):
                 "this batch. Check the data, or lower the learning rate of the layers before it."
             )
         uses, ages = self.uses.view(keys.shape[:2]), self.ages.view(keys.shape[:2])
-        winners, takeover = _keys.learn_keys(queries, keys.to(queries), uses, ages, self.settings)
+        winners, takeover = _keys.learn_keys(queries, keys.to(queries), uses, ages, self._rules())
         if takeover is not None:
             _state.warm_start(self, takeover)
         return winners[own]
+
+    def _rules(self) -> LayerSettings:
+        """The settings for one lesson. A scramble writes to the memories, so it must be able to."""
+        if not self.settings.scramble or self.settings.keys_by_gradient:
+            return self.settings
+        if not {"weight", "bias"} <= self._parameters.keys():
+            raise MemheadError(
+                "This layer's weight or bias is computed from other tensors, as by pruning or "
+                "weight_norm, so a scramble cannot copy a memory. Build it with scramble=False."
+            )
+        if all(memory.requires_grad for memory in _state.memories(self)):
+            return self.settings
+        return dataclasses.replace(self.settings, scramble=False)
 
     @torch.no_grad()
     def _key_width(self, input_shapes: Sequence[tuple[int, ...]]) -> int:

@@ -21,7 +21,7 @@ from memhead.nn import _checkpoint, _tasks
 from memhead.nn._alignment import ClassGaussians, align
 from memhead.nn._backbones import load_backbone
 from memhead.nn._linear import MemoryLinear
-from memhead.nn._runtime import evaluating
+from memhead.nn._runtime import evaluating, without_cached_casts
 from memhead.nn._settings import check_choice, parse_options
 from memhead.nn._training import LearnerSettings, features_of, train_task
 
@@ -53,9 +53,9 @@ class SlowLearner(nn.Module):
 
     Parameters
     ----------
-    backbone : nn.Module or str
+    backbone : nn.Module, str or path
         A module from a batch of inputs to a batch of features, which is trained in place, or a
-        name for `load_backbone`.
+        name or folder for `load_backbone`.
     head : "memory", "linear" or a function of (features, classes), default "memory"
         "memory" is a `MemoryLinear` of 10 units, with the paper's settings for CIFAR-100.
     epochs, batch_size : int, default 20 and 128
@@ -78,7 +78,7 @@ class SlowLearner(nn.Module):
     _like: Tensor
 
     def __init__(
-        self, backbone: nn.Module | str, head: str | HeadMaker = "memory", **options: Any
+        self, backbone: nn.Module | FilePath, head: str | HeadMaker = "memory", **options: Any
     ) -> None:
         super().__init__()
         self.settings = parse_options(LearnerSettings, options)
@@ -89,9 +89,9 @@ class SlowLearner(nn.Module):
         if not callable(head):
             check_choice("head", head, list(_HEADS))
         self._make_head = head if callable(head) else _HEADS[head]
-        if not isinstance(backbone, nn.Module | str):
+        if not isinstance(backbone, nn.Module | str | os.PathLike):
             raise MemheadError(f"backbone must be an nn.Module or a name, not {backbone!r}.")
-        self.backbone = load_backbone(backbone) if isinstance(backbone, str) else backbone
+        self.backbone = backbone if isinstance(backbone, nn.Module) else load_backbone(backbone)
         self.heads, self.aligned_heads = nn.ModuleList(), nn.ModuleList()
         self._gaussians = nn.ModuleList()
         self._tasks: list[_tasks.Task] = []
@@ -148,6 +148,9 @@ class SlowLearner(nn.Module):
             raise MemheadError("fit takes lists of data sets. For a single task, call learn_task.")
         if tests and len(tests) != len(tasks):
             raise MemheadError(f"Give one test set for each of the {len(tasks)} tasks, or none.")
+        with self._seeded():  # Reading an item may draw an augmentation.
+            for dataset in (*tasks, *tests):
+                _tasks.check_dataset(dataset)
         if checkpoint is not None:
             _checkpoint.check_writable(Path(checkpoint))
             if Path(checkpoint).exists():
@@ -155,17 +158,19 @@ class SlowLearner(nn.Module):
         for number, (done, dataset) in enumerate(zip(self._tasks, tasks, strict=False), 1):
             _tasks.check_unchanged(number, done, self._describe(dataset), scored=bool(tests))
         for number in range(len(self._tasks), len(tasks)):
-            self.learn_task(tasks[number])
-            if tests:
-                self._tasks[-1].accuracy = self.accuracy(*tests[: number + 1])
-                _log.info("Accuracy on the tasks so far: %.4f", self._tasks[-1].accuracy)
+            # A task that is learned but not scored could never be scored later.
+            with self._undo_on_failure() if tests else contextlib.nullcontext():
+                self.learn_task(tasks[number])
+                if tests:
+                    self._tasks[-1].accuracy = self.accuracy(*tests[: number + 1])
+                    _log.info("Accuracy on the tasks so far: %.4f", self._tasks[-1].accuracy)
             if checkpoint is not None:
                 self.save(checkpoint)
         return [task.accuracy for task in self._tasks[: len(tests)] if task.accuracy is not None]
 
     def learn_task(self, dataset: Dataset[Any]) -> None:
         """Learn one more task, whose classes are all new. If it fails, nothing has changed."""
-        with self._seeded(), self._undo_on_failure(), torch.enable_grad():
+        with self._seeded(), self._undo_on_failure(), torch.enable_grad(), without_cached_casts():
             task = self._describe(dataset)
             _tasks.check_new(task, self.classes, self.settings.align)
             _log.info("Task %d: classes %s", len(self._tasks) + 1, task.classes)
@@ -214,7 +219,8 @@ class SlowLearner(nn.Module):
         _checkpoint.check_same_shapes(path, tensors, whole.state_dict())
         for name, part in parts.items():
             setattr(self, name, part.to(self._like))
-        self.load_state_dict(tensors)
+        with without_cached_casts():
+            self.load_state_dict(tensors)
         self._tasks, self._width = tasks, width
         return self
 
@@ -255,8 +261,10 @@ class SlowLearner(nn.Module):
     @contextlib.contextmanager
     def _undo_on_failure(self) -> Iterator[None]:
         before = {name: t.to("cpu", copy=True) for name, t in self.backbone.state_dict().items()}
+        known = self.heads, self.aligned_heads, self._gaussians, self._tasks, self._width
         try:
             yield
         except BaseException:
+            self.heads, self.aligned_heads, self._gaussians, self._tasks, self._width = known
             self.backbone.load_state_dict(before)
             raise

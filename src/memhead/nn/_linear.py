@@ -56,7 +56,7 @@ class MemoryLinear(MemoryLayer):
     winner_only : bool, default True
         False is MH_M: all δ memories get a gradient.
     scramble : bool, default True
-        Whether weak units are taken over.
+        Whether weak units are taken over. None is while `weight` or `bias` is frozen.
 
     Examples
     --------
@@ -126,6 +126,14 @@ class MemoryLinear(MemoryLayer):
                 f"This layer takes inputs of shape (..., {self.in_features}), not "
                 f"{tuple(input.shape)}. Flatten them, or change in_features."
             )
+
+    def _nested_output(self, input: Tensor) -> Tensor:
+        """`nn.TransformerEncoder` nests its sequences in inference, if it has a padding mask."""
+        if input.layout != torch.strided or input.ndim != 3:
+            return super()._nested_output(input)
+        sequences = torch.unbind(input)
+        outputs = torch.split(self.forward(torch.cat(sequences)), [len(s) for s in sequences])
+        return torch.nested.as_nested_tensor(list(outputs))
 
     def _output(self, input: Tensor, learn: bool) -> Tensor:
         rows = input.reshape(-1, self.in_features)

@@ -47,7 +47,8 @@ def identity(inputs: Tensor) -> Tensor:
 
 
 def unit_length(inputs: Tensor) -> Tensor:
-    return normalize(inputs.flatten(1))
+    # A length overflows float16 long before the values do.
+    return normalize(inputs.flatten(1).to(torch.promote_types(inputs.dtype, torch.float32)))
 
 
 def sign(inputs: Tensor) -> Tensor:

@@ -44,6 +44,18 @@ def without_autocast(tensor: Tensor) -> contextlib.AbstractContextManager[object
     return torch.autocast(tensor.device.type, enabled=False)
 
 
+@contextlib.contextmanager
+def without_cached_casts() -> Iterator[None]:
+    """Autocast keeps its copy of a weight until its block ends, and so would miss every step."""
+    was_enabled = torch.is_autocast_cache_enabled()
+    torch.clear_autocast_cache()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(was_enabled)
+
+
 def gather_replicas(rows: Tensor) -> tuple[Tensor, slice]:
     """Return the rows of every DistributedDataParallel replica, and where our own lie in them.
 

@@ -29,6 +29,15 @@ class Task:
 def batches(
     dataset: Dataset[Any], size: int, workers: int, shuffle: bool = False
 ) -> Iterator[tuple[Tensor, Tensor]]:
+    # The order comes from a generator of its own, so the number of workers does not change it.
+    seed = int(torch.randint(2**62, ())) if shuffle else 0
+    order = torch.Generator().manual_seed(seed)
+    check_dataset(dataset)
+    for inputs, labels in DataLoader(dataset, size, shuffle, num_workers=workers, generator=order):
+        yield inputs, labels.long()
+
+
+def check_dataset(dataset: Dataset[Any]) -> None:
     is_indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
     if not is_indexed or isinstance(dataset, IterableDataset | Tensor):
         raise MemheadError(
@@ -38,15 +47,15 @@ def batches(
         )
     if not len(dataset):  # type: ignore[arg-type]
         raise MemheadError("A data set is empty. Give every task some examples.")
-    # The order comes from a generator of its own, so the number of workers does not change it.
-    seed = int(torch.randint(2**62, ())) if shuffle else 0
-    order = torch.Generator().manual_seed(seed)
     _check_item(dataset[0])
-    for inputs, labels in DataLoader(dataset, size, shuffle, num_workers=workers, generator=order):
-        yield inputs, labels.long()
 
 
 def _check_item(item: Any) -> None:
+    if isinstance(item, Dataset):
+        raise MemheadError(
+            "This is a list of data sets, where one was expected. Pass them one by one, as in "
+            "accuracy(*tests), or give a list of tasks to fit."
+        )
     if not isinstance(item, tuple | list) or len(item) != 2 or not hasattr(item[0], "shape"):
         raise MemheadError(
             "Each item of a data set must be a pair (input, label), with a tensor as its input. "

@@ -49,6 +49,11 @@ class LearnerSettings:
 
 def features_of(backbone: nn.Module, inputs: Tensor, like: Tensor) -> Tensor:
     """Return (inputs, width), on the device and in the dtype of `like`."""
+    if not isinstance(inputs, Tensor):
+        raise MemheadError(
+            f"The learner takes a batch as one tensor, not {type(inputs).__name__}. Use "
+            "torch.tensor(), or accuracy() for a data set."
+        )
     dtype = like.dtype if inputs.is_floating_point() else inputs.dtype
     features = backbone(inputs.to(like.device, dtype))
     if not isinstance(features, Tensor) or features.ndim < 2:
