@@ -264,7 +264,11 @@ def lone_kind(source: Source, *, opens_files: bool = False) -> str:
         if isinstance(first, str):
             names_image = opens_files and is_image_name(first) and os.path.isfile(first)  # noqa: PTH113
             return "image" if names_image else "text"
-        return "image" if isinstance(first, bytes) or hasattr(first, "getbands") else "item"
+        return (
+            "image"
+            if isinstance(first, bytes | os.PathLike) or hasattr(first, "getbands")
+            else "item"
+        )
     raise empty_error(source.name)
 
 
