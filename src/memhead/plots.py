@@ -66,18 +66,19 @@ def _draw_labels(axes: Any, labels: Mapping[str, Any]) -> None:
         if len(names) < len(labels)
         else "Labels"
     )
-    axes.set(title=which, xlim=(0, 100), xlabel="%", ylim=(max(len(names), 8) - 0.4, -0.6))
+    axes.set(title=which, xlim=(0, 100), ylim=(max(len(names), 8) - 0.4, -0.6))
+    axes.xaxis.set_major_formatter("{x:.0f}%")
     axes.grid(axis="x", alpha=0.3)
     axes.legend(loc="lower right", bbox_to_anchor=(1, -0.08), ncols=2, borderaxespad=0)
 
 
 def _draw_pairs(axes: Any, pairs: list[dict[str, Any]]) -> None:
-    axes.set_title("Most confused pairs (true → predicted)" if pairs else "No row was confused")
-    names = [f"{_short(pair['label'])} → {_short(pair['predicted'])}" for pair in pairs]
+    axes.set_title("Most confused: true → predicted" if pairs else "No row was confused")
+    names = [f"{_short(pair['label'])}\n→ {_short(pair['predicted'])}" for pair in pairs]
     axes.bar_label(
         axes.barh(range(len(pairs)), [pair["rows"] for pair in pairs], color=GREY), padding=3
     )
-    axes.set_yticks(range(len(pairs)), names, fontsize=8)
+    axes.set_yticks(range(len(pairs)), names, fontsize=7, linespacing=1)
     axes.set(xlabel="rows", ylim=(max(len(pairs), 5) - 0.4, -0.6))
     axes.xaxis.get_major_locator().set_params(integer=True)
 
