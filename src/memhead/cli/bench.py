@@ -88,7 +88,7 @@ def online(
     out: Out = _OUT,
     json: o.Json = False,
 ) -> None:
-    """Compare heads that learn a stream in one pass, one row at a time."""
+    """Compare heads that learn a stream one row at a time."""
     from memhead.bench.streams.recipes import Recipe
     from memhead.bench.streams.splits import Part
     from memhead.bench.suites import Bench
@@ -140,7 +140,7 @@ def backbone(
     out: Out = _OUT,
     json: o.Json = False,
 ) -> None:
-    """Compare ways to fine-tune a pretrained backbone, task after task.
+    """Compare ways to fine-tune a backbone, task after task.
 
     Options that are left out come from the preset.
     """
@@ -174,7 +174,7 @@ def ablations(
     out: Out = _OUT,
     json: o.Json = False,
 ) -> None:
-    """Vary the Memory Head's update rules, its similarity and its settings."""
+    """Vary the Memory Head's rules, similarity and settings."""
     from memhead.bench.streams.recipes import Recipe
     from memhead.bench.streams.splits import Part
     from memhead.bench.suites import Bench
