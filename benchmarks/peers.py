@@ -185,7 +185,7 @@ def main() -> None:
         "Streaming LDA": tuned(StreamingLDA, [1e-4, 1e-2, 0.1, 0.5], X, y),
         "kNN": tuned(Neighbours, [1, 3, 5, 10], X, y),
         "SGDClassifier": tuned(partial(Sgd, [*np.unique(y), NEW_LABEL]), [1e-6, 1e-4, 1e-2], X, y),
-        "RanPAC": tuned(partial(RanPAC, 10_000), [0.03, 0.1, 0.3, 1], X, y),
+        "RanPAC": tuned(partial(RanPAC, 10_000), [0.003, 0.01, 0.03, 0.1, 0.3, 1], X, y),
     }
     results = {name: task.measure(make, 2 if "Ran" in name else 4) for name, make in makers.items()}
     report(results)

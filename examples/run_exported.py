@@ -32,8 +32,9 @@ def image_inputs(paths: list[str], notes: dict[str, str]) -> dict[str, Any]:
     for path in paths:
         with Image.open(path) as photo:
             photo.draft(None, (2 * side, 2 * side))
-            upright = ImageOps.exif_transpose(photo).convert("RGB")
-        squares.append(upright.resize((side, side), Image.Resampling.BICUBIC))
+            upright = ImageOps.exif_transpose(photo).convert("RGBA")
+        on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+        squares.append(on_white.convert("RGB").resize((side, side), Image.Resampling.BICUBIC))
     return {"image": np.stack(squares)}
 
 

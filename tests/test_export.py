@@ -104,6 +104,8 @@ def test_photos_that_are_not_square(exported, image_encoder, family, tmp_path):
     paths = ["wide.jpg", "tall.png", "small.jpg"]
     for path, size in zip(paths, [(700, 200), (50, 300), (9, 5)], strict=True):
         Image.open("photos/red/0.png").resize(size).save(path)
+    Image.new("RGBA", (30, 20), (0, 0, 200, 99)).save("clear.png")
+    paths.append("clear.png")
     assert_same(classify(exported(model), paths), model, paths)
 
 

@@ -8,6 +8,7 @@ class depends on its own rows alone, so the result is the model that one process
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import logging
@@ -80,7 +81,7 @@ class RayWorkers(Workers):
             items = [{"job": pickle.dumps(_portable(job))} for job in window]
             results = self._ray.data.from_items(items, override_num_blocks=len(items)).map(
                 _EncodingActor,
-                fn_constructor_args=(features.to_meta(), self._gpu),
+                fn_constructor_args=(features.to_meta(), _chosen_folder(features), self._gpu),
                 compute=self._ray.data.ActorPoolStrategy(size=min(self._n_workers, len(items))),
                 **({"num_gpus": 1} if self._gpu else {"num_cpus": 1}),
             )
@@ -97,15 +98,19 @@ class RayWorkers(Workers):
         task = self._ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_taught)
         running: list[Any] = []
         for parts_of_round in _rounds(parts, head.n_features):
-            head.adopt(self._ray.get(running))
+            self._collect(head, running)
             shares = _shares(parts_of_round, self._n_workers)
             running = [task.remote(head.only(labels), share) for labels, share in shares]
-        return head.adopt(self._ray.get(running))
+        return self._collect(head, running)
+
+    def _collect(self, head: GrowingHead, running: list[Any]) -> None:
+        # Ray's results are views of its own memory, and the model outlives the connection.
+        head.adopt(copy.deepcopy(self._ray.get(running)))
 
 
 class _EncodingActor:
-    def __init__(self, features: dict[str, Any], gpu: bool) -> None:
-        self._features, self._gpu = Features.from_meta(features, None), gpu
+    def __init__(self, features: dict[str, Any], folder: Path | None, gpu: bool) -> None:
+        self._features, self._gpu = Features.from_meta(features, folder), gpu
 
     def __call__(self, item: dict[str, bytes]) -> dict[str, bytes]:
         outcome: Encoded | Exception
@@ -118,6 +123,13 @@ class _EncodingActor:
         except (MemheadError, ImportError) as error:
             outcome = error
         return {"outcome": pickle.dumps(outcome)}
+
+
+def _chosen_folder(features: Features) -> Path | None:
+    """Where the user said that the encoder's files are, if anywhere."""
+    choice = next(iter(features.encoders.values())).choice
+    is_path = isinstance(choice, str | os.PathLike) and Path(choice).exists()
+    return Path(str(choice)).absolute() if is_path else None
 
 
 def _portable(job: Job) -> Job:

@@ -83,7 +83,7 @@ def _are_sound(values: Sequence[Any]) -> bool:
 
 
 class GrowingHeadClassifier(_HeadClassifier):
-    """The growing head. Its parameters are those of `memhead.GrowingHeadClassifier`.
+    """The growing head. `memhead.GrowingHeadClassifier` describes its parameters.
 
     Examples
     --------
@@ -113,7 +113,7 @@ class GrowingHeadClassifier(_HeadClassifier):
 
 
 class MemoryHeadClassifier(_HeadClassifier):
-    """The paper's Memory Head. Its parameters are those of `memhead.MemoryHeadClassifier`."""
+    """The paper's Memory Head. `memhead.MemoryHeadClassifier` describes its parameters."""
 
     def __init__(
         self,

@@ -151,6 +151,15 @@ def test_what_a_column_is_taken_for(name, cells, expected):
     assert (kinds | left_out)[name] == expected
 
 
+def test_only_a_mostly_whole_row_counts_as_taught():
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(200, 4)), columns=list("abcd"))
+    model = Model()
+    model.learn(noise, labels := rng.choice(["x", "y"], 200).tolist(), align=False)
+    assert model.predict(noise.assign(d=np.nan)).labels == labels
+    assert model.predict(noise.assign(b=np.nan, c=np.nan, d=np.nan)).confidence.mean() < 0.8
+
+
 def test_a_row_number_is_left_out_with_a_note(caplog):
     model = Model()
     model.learn(orders().assign(line=range(90)))

@@ -90,11 +90,17 @@ def online_methods(
         ),
         "ranpac": Method(AffineRanPAC if stream.on_plane else RanPAC, ranpac),
         "memory": memory_method(stream),
-        "growing": Method(lambda seed: HeadLearner(GrowingHead(threads=1)), is_random=False),
+        "growing": Method(lambda seed: HeadLearner(_growing_head()), is_random=False),
         "growing-aligned": Method(
-            lambda seed: AlignedGrowingHead(GrowingHead(threads=1)), is_random=False
+            lambda seed: AlignedGrowingHead(_growing_head()), is_random=False
         ),
     }
+
+
+def _growing_head() -> GrowingHead:
+    """It runs only once, so its kernel is loaded here, before the clock starts."""
+    GrowingHead().learn(np.eye(2), [0, 1])
+    return GrowingHead(threads=1)
 
 
 def imported_method(path: str, n_classes: int) -> Method:
@@ -102,7 +108,10 @@ def imported_method(path: str, n_classes: int) -> Method:
     maker = import_maker(path)
     method = Method(
         lambda seed, **settings: Imported(path, n_classes, seed, settings),
-        getattr(maker, "grid", {}),
+        {
+            name: [value.item() if isinstance(value, np.generic) else value for value in values]
+            for name, values in getattr(maker, "grid", {}).items()
+        },
         version=source_version(maker),
     )
     method.make(seed=0, **method.draws(1)[0])  # It fails now, if at all, and not after the others.

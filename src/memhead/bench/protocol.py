@@ -57,6 +57,8 @@ class Protocol:
         if len(draws) == 1:
             return draws[0], []
         self.stream.require_rows(self.stream.val, "validation", self.stream.half)
+        if len(np.unique(self.stream.val.y[self.stream.val.interval < self.stream.half])) < 2:
+            _log.warning("%s: half the stream has one class, so its search is blind.", name)
         _log.info("%s: choosing among %d settings.", name, len(draws))
         scores = []
         for settings in draws:

@@ -44,7 +44,7 @@ class Encoder:
     def __init__(self, identity: dict[str, Any], choice: Choice | None = None) -> None:
         """`choice` is where the encoder is now, if not where the identity says."""
         self.identity = identity
-        self._choice = choice
+        self.choice = choice
         self._backend: Backend | None = None
         self._loading = threading.Lock()
 
@@ -110,7 +110,7 @@ class Encoder:
             return self._backend
 
     def _verified_backend(self) -> Backend:
-        identity, choice = self.identity, self._choice
+        identity, choice = self.identity, self.choice
         if (identity["backend"] == "callable") != callable(choice):
             cure = "Leave the encoder out"
             if identity["backend"] == "callable":

@@ -28,7 +28,10 @@ def impute(vectors: Floats, classes: Sequence[ClassUnits], scaling: Scaling) -> 
         distances = (points * points).sum(axis=1)[:, None] - 2 * points @ keys.T
         distances += present @ squares.T
         nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        weights = 1 / np.maximum(np.take_along_axis(distances, nearest, axis=1), 1e-12)
+        # A row that equals a key becomes that key, and counts as taught. Where most of it is
+        # missing that is chance, so no key may then outweigh its neighbours.
+        closest = np.where(present.mean(axis=1, keepdims=True) > 0.5, 1e-12, 1.0)
+        weights = 1 / np.maximum(np.take_along_axis(distances, nearest, axis=1), closest)
         blend = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1)[:, None], keys[nearest])
         filled[rows] = np.where(present, vectors[rows], scaling.centre + blend / scaling.factors)
     return filled

@@ -80,7 +80,9 @@ async function teach(item, label) {
     $("form", item.card).reset();
     item.card.focus(); // The button that was pressed is about to be replaced.
     await refresh();
-    say(`Learned as “${label.trim()}”.`);
+    const isOutvoted = item.prediction.label !== label.trim();
+    const more = isOutvoted ? " It was taught with another label before: teach it again to outvote that." : "";
+    say(`Learned as “${label.trim()}”.${more}`);
   } finally {
     item.card.ariaBusy = "false";
   }
