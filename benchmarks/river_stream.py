@@ -13,6 +13,7 @@ from memhead.river import GrowingHeadClassifier
 def main() -> None:
     X, y = features(data_folder(__doc__) / "features/letter/train.npz")
     rows = [(dict(enumerate(x)), label) for x, label in zip(X.tolist(), y.tolist(), strict=True)]
+    rows = rows[:8000]  # The forest and kNN take several minutes for these.
     warm = GrowingHeadClassifier()  # Loading the compiled kernels is no part of a row's cost.
     warm.learn_one(*rows[0])
     warm.predict_one(rows[0][0])

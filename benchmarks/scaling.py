@@ -44,12 +44,13 @@ def rows_of_a_csv(folder: Path) -> None:
         pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv(
             path, index=False, float_format="%.4f"
         )
+        learn(X[:99], y[:99])  # This loads the compiled kernel.
         actions = {
             "head": partial(GrowingHeadClassifier().fit, X, y),
             "parser": partial(parse, path),
             "all": partial(learn, path),
         }
-        times = side_by_side(actions, rounds=2)
+        times = side_by_side(actions, rounds=1)
         ratio = times["all"] / (times["head"] + times["parser"])
         peak = peak_of_command(path)
         rows.append((f"{n_rows:,}", *map(duration, times.values()), f"{ratio:.2f}", f"{peak:.0f}"))

@@ -28,6 +28,7 @@ def test_texts_are_learned_saved_and_added_to(head, text_encoder, tmp_path):
     model.learn(*zip(*tiny.texts("cards"), strict=True))
     answers = model.predict(["money back refund", "hello hi hey", "lost card pin"], top=5)
     assert answers.labels == ["refunds", "greetings", "cards"]
+    assert model.predict(list(np.array(["hello hi hey"]))).labels == ["greetings"]
     assert answers.ids == ["1", "2", "3"]
     others = [sum(share for _, share in row) for row in answers.runners_up]
     assert_allclose(answers.confidence + others, 1, rtol=1e-5)

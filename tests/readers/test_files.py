@@ -124,6 +124,17 @@ def test_a_column_of_texts_with_commas_in_them_is_not_split_silently(tmp_path):
     assert cells(path)[0] == {"text": ["hello, world", "yes, please"]}
 
 
+@pytest.mark.parametrize("odd_line", ['"4,5",b', "", "text,label", "4,b,c"])
+def test_plain_blocks_and_the_lines_after_them_keep_their_numbers(odd_line, tmp_path):
+    lines = ["Title", "text,label", "0,a", "1,a", "2,a", "3,a", odd_line, "5,a", "6,a"]
+    (tmp_path / "t.csv").write_text("\r\n".join(lines), newline="")
+    with open_sources(tmp_path / "t.csv", ["label"]) as (source,):
+        chunks = list(source.chunks(2))
+    rows = [row for it in chunks for row in zip(it.places, *it.columns.values(), strict=True)]
+    odd = {'"4,5",b': [(7, "4,5", "b")], "4,b,c": [(7, "4", "b")]}.get(odd_line, [])
+    assert rows == sorted([(n + 3, str(n), "a") for n in (0, 1, 2, 3, 5, 6)] + odd)
+
+
 def test_a_stated_decimal_mark_is_remembered(tmp_path):
     model = learned(tmp_path / "t.csv", b"km;label\n950;a\n1.350;b\n", decimal=",")
     assert model.embed([{"km": "1.200"}]).tolist() == [[1200]]

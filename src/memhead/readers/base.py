@@ -139,12 +139,17 @@ def rank_header(rows: Sequence[Sequence[Any]], expected: Collection[str]) -> tup
     return best
 
 
+def chunk_rows(most: int, width: int) -> int:
+    """How many rows of this many cells a chunk takes."""
+    return max(1, min(most, _CHUNK_CELLS // max(1, width)))
+
+
 def chunk_records(
     records: Iterable[Record], columns: list[str], size: int, done: Callable[[], float | None]
 ) -> Iterator[Chunk]:
     """Turn rows, each as wide as `columns`, into chunks whose size in memory is bounded."""
     records = iter(records)
-    size = max(1, min(size, _CHUNK_CELLS // max(1, len(columns))))
+    size = chunk_rows(size, len(columns))
     while True:
         batch: list[Record] = []
         characters = 0

@@ -16,6 +16,7 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?"
 BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 _DRESSING = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$|(?<=^-)[$€£¥]|(?<=\d)[ '’](?=\d{3}\b)")
+_PLAIN_DECIMAL = re.compile(r"-?\d+\.(\d\d?|\d{4,})", re.ASCII)  # The usual case, told quickly.
 _EXPONENT = r"([eE][+-]?\d+)?"
 _NUMBER = {
     ".": re.compile(rf"[+-]?(([1-9]\d{{0,2}}(,\d{{3}})+|\d+)(\.\d*)?|\.\d+){_EXPONENT}"),
@@ -60,6 +61,8 @@ def possible_marks(cell: Any) -> str:
     """Return the decimal marks under which a cell is a number: "", ".", "," or ".,"."""
     if not isinstance(cell, str):
         return ".," if hasattr(cell, "__float__") else ""
+    if _PLAIN_DECIMAL.fullmatch(cell):
+        return "."
     bare = _bare(cell)
     return "".join(mark for mark, number in _NUMBER.items() if number.fullmatch(bare))
 

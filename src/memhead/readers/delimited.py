@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import itertools
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from memhead.errors import MemheadError
 from memhead.readers.base import (
@@ -14,6 +14,7 @@ from memhead.readers.base import (
     Record,
     Source,
     chunk_records,
+    chunk_rows,
     column_names,
     empty_error,
     is_blank,
@@ -74,14 +75,48 @@ def open_delimited(text: TextFile, expected: Collection[str], *, keep_empty: boo
 
     def chunks(size: int) -> Iterator[Chunk]:
         with text.open() as (lines, done):
-            records = fitted(_records(lines, separator, text.name))
+            number = 1
+            if width > 1 and not any("\n" in cell or "\r" in cell for cell in header):
+                # Plain lines are split a block at a time, which is several times as fast. From
+                # the first block that is not plain, the rest is parsed row by row.
+                number += sum(1 for _ in itertools.islice(lines, header_line))
+                while block := _block(lines, chunk_rows(size, width)):
+                    if not (cells := _plain_columns(block, separator, header)):
+                        lines = itertools.chain(block, lines)
+                        break
+                    places = range(number, number := number + len(block))
+                    yield Chunk(dict(zip(columns, cells, strict=True)), places, done=done())
+            records = fitted(_records(lines, separator, text.name, number))
             yield from chunk_records(records, columns, size, done)
 
     usual_decimal = "," if separator == ";" else None
     return Source(text.name, "table", columns, chunks, "line", usual_decimal=usual_decimal)
 
 
-def _records(lines: Iterator[str], separator: str, name: str) -> Iterator[Record]:
+def _block(lines: Iterator[str], n_lines: int) -> list[str]:
+    block, characters = [], 0
+    for line in itertools.islice(lines, n_lines):
+        block.append(line)
+        characters += len(line)
+        if characters > MOST_CELL_CHARACTERS:
+            break
+    return block
+
+
+def _plain_columns(block: list[str], separator: str, header: Sequence[str]) -> list[list[str]]:
+    """Return the columns of lines that are all whole rows with no quotes, or else nothing."""
+    width, blank = len(header), f"{separator} \t\r\n"
+    if len(block[-1]) > MOST_CELL_CHARACTERS or any(
+        line.count(separator) != width - 1 or '"' in line or not line.strip(blank).strip()
+        for line in block
+    ):
+        return []
+    cells = separator.join([line.rstrip("\r\n") for line in block]).split(separator)
+    columns = [cells[column::width] for column in range(width)]
+    return [] if header[0] in columns[0] and header[-1] in map(str.lstrip, columns[-1]) else columns
+
+
+def _records(lines: Iterator[str], separator: str, name: str, number: int = 1) -> Iterator[Record]:
     """Parse strictly, so that a stray quote spoils its own line and swallows no others."""
     taken: list[str] = []  # The lines of the record being read.
     returned: deque[str] = deque()
@@ -91,7 +126,6 @@ def _records(lines: Iterator[str], separator: str, name: str) -> Iterator[Record
             taken.append(line)
             yield line
 
-    number = 1
     while True:
         try:
             for cells in csv.reader(

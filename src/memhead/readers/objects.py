@@ -71,7 +71,8 @@ def open_rows(rows: Any) -> Source:
         cells = ([row.get(name) for row in rows] for name in names)
         table = dict(zip(column_names(names, _NAME), cells, strict=True))
         return Source(_NAME, "table", list(table), partial(chunk_columns, table))
-    if not isinstance(first, Number | list | tuple) and not hasattr(first, "__array__"):
+    is_numeric = isinstance(first, Number | list | tuple) or hasattr(first, "__array__")
+    if isinstance(first, str | bytes) or not is_numeric:  # NumPy's strings are arrays too.
         return open_items(rows)
     try:
         vectors = np.asarray(rows)
