@@ -1,0 +1,183 @@
+"""Small stored files of every kind, with what they answer.
+
+`python -m tests.release.stored FOLDER` makes them with the installed memhead. Do that once for
+each format, into tests/fixtures/format-N. A model records where its encoder lay, so make them in
+a folder whose name may be published.
+"""
+
+import contextlib
+import json
+import os
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import memhead
+from memhead import Model, nn, river
+from tests import tiny
+
+ENCODERS = {"text": "text-encoder", "photo": "photo-encoder.onnx", "table": "text-encoder"}
+HEADS = {"growing": {"max_units": 8}, "memory": {"n_units": 4}}
+TEXTS = ["Where is my card?", "I want a refund", "Reset my password", "Is it raining?"]
+
+
+def answers(model, data):
+    """Every label's probability for each row, in JSON values."""
+    found = model.predict(data, top=len(model.labels))
+    rows = zip(found.labels, found.confidence.tolist(), found.runners_up, strict=True)
+    shares = [dict([(label, share), *others]) for label, share, others in rows]
+    return {
+        "ids": found.ids,
+        "labels": found.labels,
+        "unknown": found.unknown.tolist(),
+        "probabilities": [[round(row[label], 7) for label in model.labels] for row in shares],
+    }
+
+
+def data(kind, name):
+    return Path(f"{kind}-{name}" + ("" if kind == "photo" else ".csv"))
+
+
+def vectors(n_rows, seed):
+    """Three classes that overlap, so that probabilities are far from 0 and 1."""
+    labels = np.arange(n_rows) % 3
+    rows = np.random.default_rng(seed).normal(size=(n_rows, 3)) + 1.5 * np.eye(3)[labels]
+    return rows.round(3), np.array(["c", "a", "b"])[labels]
+
+
+def as_dicts(rows):
+    return [dict(zip("xyz", row, strict=True)) for row in rows.tolist()]
+
+
+def network():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(
+        nn.MemoryConv2d(1, 2, 2, n_units=3), torch.nn.Flatten(), nn.MemoryLinear(8, 3, n_units=3)
+    )
+
+
+def pictures():
+    return torch.tensor(vectors(18, seed=0)[0], dtype=torch.float32).view(6, 1, 3, 3)
+
+
+def learner():
+    torch.manual_seed(0)
+    return nn.SlowLearner(torch.nn.Linear(3, 4), epochs=2, batch_size=8)
+
+
+def task(number):
+    rows = torch.tensor(vectors(18, seed=number)[0], dtype=torch.float32) + 3 * number
+    return torch.utils.data.TensorDataset(rows, torch.arange(18) % 3 + 3 * number)
+
+
+def _write_data():
+    lessons = {"first": "cards refunds", "second": "greetings", "third": "taxes"}
+    lessons |= dict.fromkeys(("held-out", "queries"), "cards refunds greetings taxes")
+    colours = dict(zip(tiny.TOPICS, ("red", "green", "blue", "red"), strict=True))
+    for seed, (name, topics) in enumerate(lessons.items()):
+        rng, n_rows = np.random.default_rng(seed), 3 if name == "queries" else 12
+        texts, table = [], []
+        for row, (text, topic) in enumerate(tiny.texts(*topics.split(), n_rows=n_rows, seed=seed)):
+            text += " " + " ".join(rng.choice(tiny.VOCABULARY[4:], 3))
+            texts.append((f"{name}-{row}", text, topic))
+            for size in range(3):  # Over 8 labels, so that only the nearest are measured.
+                price = f"{1000 + 9 * size + 3 * rng.normal():.2f}" if rng.random() > 0.1 else "n/a"
+                cells = (price.replace(".", ","), rng.choice(["air", "road", ""]), size > 1)
+                table.append((f"{name}-{row}-{size}", text, *cells, topic + "+" * size))
+        tiny.write_csv(data("text", name), texts, ("id", "text", "label"))
+        header = ("id", "text", "price", "delivery", "wrapped", "label")
+        tiny.write_csv(data("table", name), table, header, delimiter=";")
+        for number, topic in enumerate(topics.split()):
+            folder = data("photo", name) / topic
+            tiny.write_photos(folder, colours[topic], 2, suffix=".jpg", seed=9 * seed + number)
+
+
+def _model_with_a_log(kind, head):
+    """Return what the model says after each change."""
+    path, versions = Path(f"{kind}-{head}.memhead"), []
+
+    @contextlib.contextmanager
+    def changed():
+        with Model.edit(path, head, ENCODERS[kind], **HEADS[head]) as model:
+            yield model
+        versions.append({"info": model.info(), "answers": answers(model, data(kind, "queries"))})
+
+    with changed() as model:
+        model.learn(data(kind, "first"), id=None if kind == "photo" else "id")
+    with changed() as model:
+        model.learn(data(kind, "second"), align=False)
+    with changed() as model:
+        model.rename("cards", "wallet")
+    if head == "growing":
+        with changed() as model:
+            model.align()
+        with changed() as model:
+            model.calibrate(data(kind, "held-out"), keep=0.6)
+    return {"versions": versions, "history": Model.history(path)}
+
+
+def _default_encoder():
+    """A model of a Hub encoder's wide vectors, which are folded to find the nearest classes."""
+    things = ["card", "refund", "password", "loan", "tax", "bill", "address", "fee", "transfer"]
+    rows = [(f"{start} my {it}", it) for it in things for start in ("Where is", "Help with")]
+    model = Model()
+    model.learn(*zip(*rows, strict=True))
+    model.save("default-encoder.memhead")
+    return answers(model, TEXTS)
+
+
+def _classifiers():
+    (X, y), queries, found = vectors(450, seed=0), 2 * vectors(9, seed=1)[0], {}
+    fitted = {
+        "growing": memhead.GrowingHeadClassifier(n_jobs=1).fit(X, y),
+        "aligned": memhead.GrowingHeadClassifier(max_units=20).fit(X, y).align(),
+        "memory": memhead.MemoryHeadClassifier(4).partial_fit(X, y, classes=list("abcd")),
+    }
+    fitted["aligned"].calibrate(*vectors(60, seed=2), keep=0.7)
+    for name, classifier in fitted.items():
+        found[f"sklearn-{name}"] = {
+            "parameters": classifier.get_params(),
+            "probabilities": classifier.predict_proba(queries).tolist(),
+            "unknown": classifier.predict_unknown(queries).tolist(),
+        }
+        Path(f"sklearn-{name}.pickle").write_bytes(pickle.dumps(classifier))
+    streams = {"growing": river.GrowingHeadClassifier(20), "memory": river.MemoryHeadClassifier(4)}
+    for name, classifier in streams.items():
+        for row, label in zip(as_dicts(X[:200]), y.tolist(), strict=False):
+            classifier.learn_one(row, label)
+        found[f"river-{name}"] = list(map(classifier.predict_proba_one, as_dicts(queries)))
+        Path(f"river-{name}.pickle").write_bytes(pickle.dumps(classifier))
+    return found
+
+
+def _layers():
+    layers, slow = network(), learner()
+    layers(pictures())  # In training mode this moves the keys.
+    layers[2].add_outputs(1)
+    torch.save(layers.state_dict(), "state-dict.pt")
+    torch.save(layers.eval(), "network.pt")
+    slow.fit([task(0), task(1)], checkpoint="checkpoint.safetensors")
+    return {"network": layers(pictures()).tolist(), "learner": slow(task(1).tensors[0]).tolist()}
+
+
+def main(folder):
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    tiny.text_encoder(Path(ENCODERS["text"]))
+    tiny.image_encoder(ENCODERS["photo"])
+    _write_data()
+    found = {f"{k}-{head}": _model_with_a_log(k, head) for k in ENCODERS for head in HEADS}
+    Model(encoder=ENCODERS["text"]).embed_to("embedded.npz", data("text", "queries"))
+    found |= {"default-encoder": _default_encoder()} | _classifiers() | _layers()
+    Path("answers.json").write_text(json.dumps(found, separators=(",", ":")) + "\n")
+    shutil.rmtree(data("photo", "held-out"))
+    for spare in (*Path().glob("*.lock"), *Path().glob("*-held-out.csv")):
+        spare.unlink()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,142 @@
+"""Files of every format open, answer as they did, undo their changes and go on learning."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+from memhead import MemheadError, Model
+from tests.release import stored
+from tests.release.stored import ENCODERS, HEADS, answers, data
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMATS = sorted(path.parent.name for path in FIXTURES.glob("*/answers.json"))
+each_model = pytest.mark.parametrize(("kind", "head"), [(k, h) for k in ENCODERS for h in HEADS])
+
+
+@pytest.fixture(params=FORMATS)
+def recorded(request, tmp_path, monkeypatch):
+    """Work in a copy of one format's files. Gives what their maker answered."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / request.param, tmp_path / "stored"))
+    return json.loads(Path("answers.json").read_text())
+
+
+def assert_answers(found, wanted):
+    assert found | {"probabilities": None} == wanted | {"probabilities": None}
+    assert_allclose(found["probabilities"], wanted["probabilities"], atol=1e-4)
+
+
+def assert_version(model, kind, version):
+    info = model.info() | {"encoder": version["info"]["encoder"]}  # The encoder has moved.
+    assert version["info"].items() <= info.items()
+    assert_answers(answers(model, data(kind, "queries")), version["answers"])
+
+
+@each_model
+def test_a_model_answers_as_it_did_also_when_saved_again(recorded, kind, head):
+    model = Model.load(f"{kind}-{head}.memhead", ENCODERS[kind])
+    model.save("again")
+    for opened in (model, Model.load("again")):
+        assert_version(opened, kind, recorded[f"{kind}-{head}"]["versions"][-1])
+
+
+@each_model
+def test_its_changes_are_listed_and_undone(recorded, kind, head):
+    path, then = f"{kind}-{head}.memhead", recorded[f"{kind}-{head}"]
+    for now, change in zip(Model.history(path), then["history"], strict=True):
+        assert change.items() <= now.items()
+    for version in then["versions"][-2::-1]:
+        Model.undo(path)
+        assert_version(Model.load(path, ENCODERS[kind]), kind, version)
+    with pytest.raises(MemheadError, match="nothing to undo"):
+        Model.undo(path)
+
+
+@each_model
+def test_it_goes_on_learning_and_knows_its_old_rows(recorded, kind, head):
+    path = Path(f"{kind}-{head}.memhead")
+    before, then = path.read_bytes(), recorded[f"{kind}-{head}"]["versions"]
+    if kind != "photo":  # Now only its ids can tell that this file's rows are known.
+        data(kind, "first").write_bytes(data(kind, "first").read_bytes() + b"\n")
+    with Model.edit(path, encoder=ENCODERS[kind]) as model:
+        lesson = model.learn([data(kind, name) for name in ("first", "second", "third")])
+    assert lesson.n_known >= then[0]["info"]["rows"]
+    assert {label.rstrip("+") for label in lesson.labels} == {"taxes"}
+    model = Model.load(path)
+    assert model.info()["labels"] == then[-1]["info"]["labels"] | lesson.labels
+    if head == "growing":
+        assert model.evaluate(data(kind, "third"))["accuracy"] > 0.7
+    Model.undo(path)
+    assert path.read_bytes() == before
+    Model.undo(path)
+    assert_version(Model.load(path, ENCODERS[kind]), kind, then[-2])
+
+
+def test_a_model_of_the_default_encoder(recorded):
+    try:
+        found = answers(Model.load("default-encoder.memhead"), stored.TEXTS)
+    except MemheadError as error:
+        if "could not be fetched" not in str(error):
+            raise
+        pytest.skip("needs the default encoder from huggingface.co")
+    assert_answers(found, recorded["default-encoder"])
+
+
+def test_an_embed_file_suits_models_of_any_age(recorded):
+    old, new = Model.load("text-growing.memhead", ENCODERS["text"]), Model(encoder=ENCODERS["text"])
+    wanted = recorded["text-growing"]["versions"][-1]["answers"]
+    assert_answers(answers(old, Path("embedded.npz")) | {"ids": wanted["ids"]}, wanted)
+    new.learn(data("text", "first"))
+    for model in (old, new):
+        assert model.learn(Path("embedded.npz")).rows == 12
+
+
+def reopened(name):
+    """The stored classifier, and the same after it is stored again."""
+    classifier = pickle.loads(Path(f"{name}.pickle").read_bytes())
+    return classifier, pickle.loads(pickle.dumps(classifier))
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+@pytest.mark.parametrize("name", ["sklearn-growing", "sklearn-aligned", "sklearn-memory"])
+def test_a_scikit_learn_pickle(recorded, name):
+    queries, then = 2 * stored.vectors(9, seed=1)[0], recorded[name]
+    for classifier in reopened(name):
+        assert then["parameters"].items() <= classifier.get_params().items()
+        assert_allclose(classifier.predict_proba(queries), then["probabilities"], atol=1e-6)
+        assert classifier.predict_unknown(queries).tolist() == then["unknown"]
+        classifier.partial_fit(np.full((30, 3), -5.0), ["new"] * 30)
+        assert classifier.predict([[-5, -5, -5], [6, 0, 0]]).tolist() == ["new", "c"]
+
+
+@pytest.mark.parametrize("name", ["river-growing", "river-memory"])
+def test_a_river_pickle(recorded, name):
+    queries = stored.as_dicts(2 * stored.vectors(9, seed=1)[0])
+    for classifier in reopened(name):
+        for row, wanted in zip(queries, recorded[name], strict=True):
+            assert classifier.predict_proba_one(row) == pytest.approx(wanted, abs=1e-5)
+        for _ in range(30):
+            classifier.learn_one({"x": -5, "w": 5}, "new")
+        assert [classifier.predict_one(x) for x in ({"x": -5, "w": 5}, {"x": 6})] == ["new", "c"]
+
+
+def test_a_state_dict_and_a_pickled_network(recorded):
+    built = stored.network().eval()
+    built.load_state_dict(torch.load("state-dict.pt"))
+    for network in (built, torch.load("network.pt", weights_only=False)):
+        assert_allclose(network(stored.pictures()).detach(), recorded["network"], atol=1e-5)
+        uses = network[2].uses.sum()
+        network.train()(stored.pictures()).sum().backward()
+        assert network[2].uses.sum() > uses
+
+
+def test_a_checkpoint(recorded):
+    learner = stored.learner().load("checkpoint.safetensors")
+    assert_allclose(learner(stored.task(1).tensors[0]).detach(), recorded["learner"], atol=1e-5)
+    stored.learner().fit([stored.task(n) for n in range(3)], checkpoint="checkpoint.safetensors")
+    assert stored.learner().load("checkpoint.safetensors").classes == list(range(9))
