@@ -60,12 +60,12 @@ def test_the_model_is_the_same_though_a_worker_is_killed(
     alone, spread = Model(encoder=text_encoder), Model(encoder=text_encoder)
     alone.learn(texts, align=False)
     table_alone, table_spread = (Model(columns={"price": "number"}) for _ in range(2))
-    with cluster.on_ray(spread, "local", gpu=False):
+    for part in (table[:35], table[35:]):
+        table_alone.learn(part, align=False)
+    with cluster.on_ray("local", gpu=False):
         spread.learn(texts, align=False, progress=kill_once)
-        table_spread._workers = spread._workers
-        for model in (table_alone, table_spread):
-            model.learn(table[:35], align=False)
-            model.learn(table[35:], align=False)
+        for part in (table[:35], table[35:]):
+            table_spread.learn(part, align=False)
     assert len(killed) == 2
     assert file_of(spread, tmp_path) == file_of(alone, tmp_path)
     assert file_of(table_spread, tmp_path) == file_of(table_alone, tmp_path)

@@ -53,23 +53,23 @@ def test_a_bad_value_is_named_and_changes_nothing(model, value):
     assert model.predict_proba_one({"b": value}) == before.predict_proba_one({})
 
 
-def twin(point, keys, owners, doubts, stretches, allowances, attended, neighbours, reach):
+def twin(point, keys, owners, noise, slopes, offsets, attended, neighbours, reach):
     """D = bᵀA⁻¹b of ordinary kriging, on each near class's nearest keys."""
 
     def g(a, b):
         return np.log1p(((a[:, None] - b) ** 2).sum(axis=2) / reach) / (2 * np.log1p(1 / reach))
 
     distances = ((keys - point) ** 2).sum(axis=1)
-    nearest = np.array([distances[owners == owner].min() for owner in range(len(allowances))])
+    nearest = np.array([distances[owners == owner].min() for owner in range(len(offsets))])
     near, energies = np.argsort(nearest)[:attended], np.full(len(nearest), np.nan)
     for owner in near:
         own = np.flatnonzero(owners == owner)
         own = own[np.argsort(distances[own])[:neighbours]]
-        system = np.pad(g(keys[own], keys[own]) - np.diag(doubts[own]), (0, 1), constant_values=1)
+        system = np.pad(g(keys[own], keys[own]) - np.diag(noise[own]), (0, 1), constant_values=1)
         system[-1, -1] = 0
         terms = np.append(g(point[None], keys[own]), 1)
         error = terms @ np.linalg.solve(system, terms)
-        energies[owner] = stretches[owner] * np.log(error) - allowances[owner]
+        energies[owner] = slopes[owner] * np.log(error) - offsets[owner]
     beyond = np.nanmax(energies) + np.log((nearest + 1) / (nearest[near].max() + 1))
     return np.where(np.isnan(energies), beyond, energies)
 
@@ -79,12 +79,12 @@ def twin(point, keys, owners, doubts, stretches, allowances, attended, neighbour
 def test_the_kernels_agree_with_their_twins(sizes, width):
     rng = np.random.default_rng(0)
     keys = rng.normal(size=(len(sizes), width, 45)).astype(np.float32)
-    doubts, by_class = rng.uniform(0.1, 0.6, (len(sizes), 45)), rng.uniform(size=(2, len(sizes)))
+    noise, by_class = rng.uniform(0.1, 0.6, (len(sizes), 45)), rng.uniform(size=(2, len(sizes)))
     used = np.arange(45) < np.array(sizes)[:, None]
-    flat = (keys.transpose(0, 2, 1)[used].astype(float), np.nonzero(used)[0], doubts[used])
+    flat = (keys.transpose(0, 2, 1)[used].astype(float), np.nonzero(used)[0], noise[used])
     centre, factors, point = rng.normal(size=width), rng.uniform(size=width), keys[0, :, 0].copy()
     for row in 3 * rng.normal(size=(10, width)):
         scale_row(point, row, centre, factors, 2.0)
         assert_allclose(point, np.clip((row - centre) * factors, -2, 2), rtol=1e-6)
-        found = measure_row(point, keys, np.array(sizes), doubts, *by_class, 3, 6, 2.5)
+        found = measure_row(point, keys, np.array(sizes), noise, *by_class, 3, 6, 2.5, 1e-6)
         assert_allclose(found, twin(point, *flat, *by_class, 3, 6, 2.5), atol=1e-5)

@@ -21,22 +21,22 @@ from typing import Any
 
 import numpy as np
 
+from memhead.data.batches import Batch
 from memhead.encoders.base import Encoded
 from memhead.errors import MemheadError, import_extra
 from memhead.heads.base import Head, check_vectors
 from memhead.heads.growing import GrowingHead
-from memhead.model import Model
-from memhead.model.features import Features
-from memhead.model.workers import Job, Part, Workers
+from memhead.model.vectorizer import Vectorizer
+from memhead.model.workers import WORKERS, Part, Workers
 
-_JOBS_FOR_AN_ACTOR = 128
+_BATCHES_FOR_AN_ACTOR = 128
 """Rows are handed to Ray Data in windows, so that memory does not grow with the data."""
 _ROUND_VALUES = 1 << 25
 
 
 @contextlib.contextmanager
-def on_ray(model: Model, address: str, *, gpu: bool) -> Iterator[None]:
-    """Run the model's work on the Ray at `address`, or on one started here for "local"."""
+def on_ray(address: str, *, gpu: bool) -> Iterator[None]:
+    """Run the block's work on the Ray at `address`, or on one started here for "local"."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address == "local":
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Listen on localhost only.
@@ -57,12 +57,12 @@ def on_ray(model: Model, address: str, *, gpu: bool) -> Iterator[None]:
         n_workers = int(ray.cluster_resources().get(resource, 0))
         if not n_workers:
             raise MemheadError(f"That Ray has no {resource}. Add a node that has one.")
-        model._workers = RayWorkers(ray, n_workers, gpu)
+        WORKERS.set(RayWorkers(ray, n_workers, gpu))
         yield
     except ray.exceptions.RayError as error:
         raise MemheadError(f"Ray gave up ({error}). Nothing was saved: run it again.") from error
     finally:
-        model._workers = Workers()
+        WORKERS.set(Workers())
         ray.shutdown()
 
 
@@ -72,24 +72,26 @@ class RayWorkers(Workers):
     def __init__(self, ray: Any, n_workers: int, gpu: bool) -> None:
         self._ray, self._n_workers, self._gpu = ray, n_workers, gpu
 
-    def encode(self, features: Features, jobs: Iterable[Job]) -> Iterator[tuple[Job, Encoded]]:
-        if not features.encoders:
-            yield from super().encode(features, jobs)
+    def encode(
+        self, vectorizer: Vectorizer, batches: Iterable[Batch]
+    ) -> Iterator[tuple[Batch, Encoded]]:
+        if not vectorizer.encoders:
+            yield from super().encode(vectorizer, batches)
             return
-        jobs = iter(jobs)
-        while window := list(itertools.islice(jobs, _JOBS_FOR_AN_ACTOR * self._n_workers)):
-            items = [{"job": pickle.dumps(_portable(job))} for job in window]
+        batches = iter(batches)
+        while window := list(itertools.islice(batches, _BATCHES_FOR_AN_ACTOR * self._n_workers)):
+            items = [{"batch": pickle.dumps(_portable(batch, vectorizer))} for batch in window]
             results = self._ray.data.from_items(items, override_num_blocks=len(items)).map(
                 _EncodingActor,
-                fn_constructor_args=(features.to_meta(), _chosen_folder(features), self._gpu),
+                fn_constructor_args=(vectorizer, self._gpu),
                 compute=self._ray.data.ActorPoolStrategy(size=min(self._n_workers, len(items))),
                 **({"num_gpus": 1} if self._gpu else {"num_cpus": 1}),
             )
-            for job, result in zip(window, results.iter_rows(), strict=True):
+            for batch, result in zip(window, results.iter_rows(), strict=True):
                 outcome = pickle.loads(result["outcome"])  # From this run's own actors.
                 if isinstance(outcome, Exception):
                     raise outcome
-                yield job, outcome
+                yield batch, outcome
 
     def teach(self, head: Head, parts: Iterable[Part]) -> None:
         if not isinstance(head, GrowingHead):  # Its classes share their units.
@@ -109,34 +111,27 @@ class RayWorkers(Workers):
 
 
 class _EncodingActor:
-    def __init__(self, features: dict[str, Any], folder: Path | None, gpu: bool) -> None:
-        self._features, self._gpu = Features.from_meta(features, folder), gpu
+    def __init__(self, vectorizer: Vectorizer, gpu: bool) -> None:
+        self._vectorizer, self._gpu = vectorizer, gpu
 
     def __call__(self, item: dict[str, bytes]) -> dict[str, bytes]:
         outcome: Encoded | Exception
         try:
-            for encoder in self._features.encoders.values() if self._gpu else ():
+            for encoder in self._vectorizer.encoders.values() if self._gpu else ():
                 encoder.load().use_gpu()  # type: ignore[attr-defined]
             self._gpu = False
-            job = pickle.loads(item["job"])
-            outcome = self._features.encode(job.batch, job.rows)
+            outcome = self._vectorizer.encode(pickle.loads(item["batch"]))
         except (MemheadError, ImportError) as error:
             outcome = error
         return {"outcome": pickle.dumps(outcome)}
 
 
-def _chosen_folder(features: Features) -> Path | None:
-    """Where the user said that the encoder's files are, if anywhere."""
-    choice = next(iter(features.encoders.values())).choice
-    is_path = isinstance(choice, str | os.PathLike) and Path(choice).exists()
-    return Path(str(choice)).absolute() if is_path else None
-
-
-def _portable(job: Job) -> Job:
-    """Drop the source's reader, and root relative paths, which mean nothing to another process."""
-    folder = (job.batch.source.folder or Path()).absolute()
-    source = dataclasses.replace(job.batch.source, chunks=iter, folder=folder)  # type: ignore[arg-type]
-    return Job(dataclasses.replace(job.batch, source=source), job.rows)
+def _portable(batch: Batch, vectorizer: Vectorizer) -> Batch:
+    """Root the relative paths of images, which mean nothing to another process."""
+    columns = dict(batch.columns)
+    for name in columns.keys() & {column.name for column in vectorizer.schema.of("image")}:
+        columns[name] = [it.absolute() if isinstance(it, Path) else it for it in columns[name]]
+    return dataclasses.replace(batch, columns=columns)
 
 
 def _taught(head: GrowingHead, parts: list[Part]) -> GrowingHead:

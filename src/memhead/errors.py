@@ -9,7 +9,15 @@ from types import ModuleType
 
 
 class MemheadError(ValueError):
-    """Bad input. The message names the cause and the cure, and nothing was changed."""
+    """Bad input. The message names the cause and the cure, and nothing was changed.
+
+    A message or a note names an argument or a method in backticks. The command puts its own flag
+    in their place.
+    """
+
+
+class DiskError(MemheadError, OSError):
+    """The disk is at fault, and not the input."""
 
 
 def choices_hint(given: str, choices: Iterable[str], most: int = 12) -> str:

@@ -6,15 +6,20 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from memhead.heads.base import Answer, Head
+from memhead.errors import MemheadError
+from memhead.heads.base import Answer, Head, dense_chunks
 from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.memory import MemoryHead, MemorySettings
+from memhead.storage.heads import from_pickle, to_pickle
+from memhead.storage.legacy_pickles import in_format_1
 
 _FLOATS = (np.float64, np.float32)
 _GROWING = GrowingSettings()
@@ -30,8 +35,24 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _new_head(self) -> Head:
         raise NotImplementedError
 
+    def _teach(self, head: Any, vectors: Any, labels: list[Any]) -> None:
+        head.learn(vectors, labels)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "head_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"head_": to_pickle(self.head_)} if hasattr(self, "head_") else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if head := state.get("head_"):
+            self.head_ = from_pickle(head if isinstance(head, tuple) else in_format_1(head))
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the rows in one pass, in the order given."""
@@ -53,12 +74,10 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """Return each row's probabilities, with columns in the order of `classes_`."""
-        probabilities = self._answer(X).probabilities
-        if probabilities.shape[1] == len(self.classes_):
-            return probabilities
-        padded = np.zeros((len(probabilities), len(self.classes_)), probabilities.dtype)
-        padded[:, np.searchsorted(self.classes_, self.head_.labels)] = probabilities
-        return padded
+        found = self._answer(X).probabilities
+        probabilities = np.zeros((len(found), len(self.classes_)), found.dtype)
+        probabilities[:, np.searchsorted(self.classes_, self.head_.labels)] = found
+        return probabilities
 
     def predict_unknown(self, X: ArrayLike) -> NDArray[np.bool_]:
         """Return true for each row that fits no class."""
@@ -68,7 +87,10 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "head_"):
             check_is_fitted(self)
         if not self._is_plain(X):
-            X = validate_data(self, X, reset=False, dtype=_FLOATS)
+            X = validate_data(self, X, reset=False, dtype=_FLOATS, accept_sparse="csr")
+        if issparse(X):
+            parts = [self.head_.predict(rows) for _, rows in dense_chunks(X)]
+            return Answer(*map(np.concatenate, zip(*parts, strict=True)))
         answer: Answer = self.head_.predict(X)
         return answer
 
@@ -82,29 +104,37 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             and not hasattr(self, "feature_names_in_")
         )
 
-    def _checked_lesson(self, X: Any, y: Any, afresh: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _checked_lesson(self, X: Any, y: Any, afresh: bool) -> tuple[Any, NDArray[Any]]:
         if not afresh and self._is_plain(X):
             plain_y = np.asarray(y)
             if plain_y.shape == (len(X),) and plain_y.dtype.kind in "biuU":
                 return X, plain_y
-        X, y = validate_data(self, X, y, reset=afresh, dtype=_FLOATS)
+        X, y = validate_data(self, X, y, reset=afresh, dtype=_FLOATS, accept_sparse="csr")
         if y.dtype.kind not in "biuU":
             check_classification_targets(y)
         return X, y
 
     def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
-        head = self._new_head() if afresh else self.head_
-        if afresh and hasattr(self, "head_"):
-            del self.head_  # The checks reset the width, which it would then not fit.
-        X, y = self._checked_lesson(X, y, afresh)
-        labels = y.tolist()
-        groups = [] if declared is None else [np.asarray(declared)]
-        if afresh:
-            groups.append(np.unique(y))
-        elif groups or not set(labels) <= set(self.classes_.tolist()):
-            groups += [np.unique(y), self.classes_]
-        classes = _sorted_union(groups) if groups else self.classes_
-        head.learn(X, labels)
+        before = dict(vars(self))  # The checks set the width and the names of the features.
+        try:
+            head = self._new_head() if afresh else self.head_
+            X, y = self._checked_lesson(X, y, afresh)
+            labels = y.tolist()
+            groups = [] if declared is None else [np.asarray(declared)]
+            if afresh:
+                groups.append(np.unique(y))
+            elif groups or not set(labels) <= set(self.classes_.tolist()):
+                groups += [np.unique(y), self.classes_]
+            classes = _sorted_union(groups) if groups else self.classes_
+            # A head refuses a lesson whole, so one that comes in several parts goes to a copy.
+            size = getattr(head.settings, "batch_size", 1)
+            for rows, vectors in dense_chunks(X, size) if issparse(X) else [(slice(None), X)]:
+                if rows.start == 0 and rows.stop < len(labels):
+                    head = head.copy()
+                self._teach(head, vectors, labels[rows])
+        except BaseException:
+            self.__dict__ = before
+            raise
         self.head_, self.classes_ = head, classes
         return self
 
@@ -130,7 +160,7 @@ class GrowingHeadClassifier(_HeadClassifier):
     growth : float
         A class of N rows may hold growth·max(√N, N/13) units, up to `max_units`.
     n_jobs : int or None
-        How many classes are learned at once. None and -1 mean one for each core.
+        How many classes are learned at once. None and -1 mean one for each core, and -2 one fewer.
 
     Examples
     --------
@@ -160,7 +190,7 @@ class GrowingHeadClassifier(_HeadClassifier):
         """Fit probabilities to held-out rows, and set unknown to keep the share `keep` of them."""
         check_is_fitted(self)
         rows, labels = self._checked_lesson(X, y, afresh=False)
-        self.head_.calibrate(rows, labels.tolist(), keep)
+        self.head_.calibrate(rows.toarray() if issparse(rows) else rows, labels.tolist(), keep)
         return self
 
     def forget(self, *labels: Any) -> Self:
@@ -172,9 +202,13 @@ class GrowingHeadClassifier(_HeadClassifier):
         return self
 
     def _new_head(self) -> Head:
-        settings = self.get_params()
-        threads = settings.pop("n_jobs")
-        return GrowingHead(GrowingSettings(**settings), None if threads == -1 else threads)
+        return GrowingHead(GrowingSettings(self.max_units, self.growth))
+
+    def _teach(self, head: Any, vectors: Any, labels: list[Any]) -> None:
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise MemheadError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}.")
+        head.threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
+        head.learn(vectors, labels)
 
 
 class MemoryHeadClassifier(_HeadClassifier):
@@ -254,6 +288,8 @@ class MemoryHeadClassifier(_HeadClassifier):
     def _new_head(self) -> Head:
         settings = self.get_params()
         seed = settings.pop("random_state")
+        if isinstance(seed, Integral) and int(seed) < 0:
+            raise MemheadError(f"random_state must not be negative, as {seed} is.")
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         return MemoryHead(MemorySettings(**settings, seed=seed))

@@ -13,6 +13,8 @@ from memhead.heads.base import LARGEST_VALUE, Floats
 from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.growing.streaming import StreamingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
+from memhead.storage.heads import from_pickle, to_pickle
+from memhead.storage.legacy_pickles import in_format_1
 
 if TYPE_CHECKING:
     from river import base
@@ -43,11 +45,9 @@ class _HeadClassifier(base.Classifier):
             features = features | dict.fromkeys(sorted(x.keys() - features.keys(), key=repr))
         if not features:
             raise MemheadError("The first row has no features. Give it one or more.")
-        row = _vector(x, features)
-        if features is not self._features:
-            self._head.widen(len(features))
-            self._features = features
-        self._learn(row, self._numbers.setdefault(y, len(self._numbers)))
+        number = self._numbers.get(y, len(self._numbers))
+        self._learn(_vector(x, features), number, is_wider=features is not self._features)
+        self._features, self._numbers[y] = features, number
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         if not self._numbers:
@@ -55,7 +55,7 @@ class _HeadClassifier(base.Classifier):
         shares = self._probabilities(_vector(x, self._features))
         return dict(zip(self._numbers, shares.tolist(), strict=True))
 
-    def _learn(self, row: Floats, number: int) -> None:
+    def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
         raise NotImplementedError
 
     def _probabilities(self, row: Floats) -> Floats:
@@ -97,14 +97,24 @@ class GrowingHeadClassifier(_HeadClassifier):
     def __init__(self, max_units: int = _GROWING.max_units, growth: float = _GROWING.growth):
         self.max_units = max_units
         self.growth = growth
-        super().__init__(StreamingHead(GrowingHead(GrowingSettings(max_units, growth), threads=1)))
+        super().__init__(StreamingHead(GrowingHead(GrowingSettings(max_units, growth))))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_head": (to_pickle(self._head.head), list(self._head.waiting))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if not isinstance(stream := state["_head"], tuple):
+            stream = in_format_1(vars(stream)["_head"]), vars(stream)["_waiting"]
+        vars(self).update(state, _head=StreamingHead(from_pickle(stream[0]), stream[1]))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         if not self._numbers:
             return None
         return list(self._numbers)[self._head.energies(_vector(x, self._features)).argmin()]
 
-    def _learn(self, row: Floats, number: int) -> None:
+    def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
+        if is_wider:
+            self._head.widen(len(row))
         self._head.learn(row, number)
 
     def _probabilities(self, row: Floats) -> Floats:
@@ -135,8 +145,20 @@ class MemoryHeadClassifier(_HeadClassifier):
         vars(self).update(settings)
         super().__init__(MemoryHead(MemorySettings(**settings)))
 
-    def _learn(self, row: Floats, number: int) -> None:
-        self._head.learn(row[None], [number])
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_head": to_pickle(self._head)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        head = state["_head"] if isinstance(state["_head"], tuple) else in_format_1(state["_head"])
+        vars(self).update(state, _head=from_pickle(head))
+
+    def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
+        head = self._head
+        if is_wider:  # The head may yet refuse the row.
+            head = head.copy()
+            head.widen(len(row))
+        head.learn(row[None], [number])
+        self._head = head
 
     def _probabilities(self, row: Floats) -> Floats:
         shares: Floats = self._head.predict(row[None]).probabilities[0]

@@ -147,7 +147,7 @@ def test_undo_takes_back_five_changes_exactly(memhead, learn):
 
 
 def test_undo_keeps_within_its_bytes(memhead, learn, monkeypatch):
-    monkeypatch.setattr("memhead.model.journal.MOST_UNDO_BYTES", 1)
+    monkeypatch.setattr("memhead.storage.log.MOST_UNDO_BYTES", 1)
     for label in "abc":
         learn(table("t.csv", label), "--no-align")
     assert [path.name for path in Path("m.log").glob("*.memhead")] == ["before-3.memhead"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memhead import Model
-from memhead.readers.folders import UNKNOWN_FOLDER, folder_name
+from memhead.data.readers.folders import UNKNOWN_FOLDER, folder_name
 from tests import tiny
 
 

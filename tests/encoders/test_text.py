@@ -55,7 +55,7 @@ def test_pooling_and_prefix_come_from_the_models_files(config, tmp_path):
 
 def test_e5_gets_its_prefix(tmp_path):
     encoder = Encoder.create("text", tiny.text_encoder(tmp_path / "e5-small-v2"), {})
-    assert encoder.identity["options"]["prefix"] == "query: "
+    assert encoder.identity.options.prefix == "query: "
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def change(path):
 
 def dies_at(step):
     writers = {"commit", "_apply", "_catch_up", "_purge_forgotten", "_prune_copies", "undo",
-               "write", "replacing"}
+               "write", "replacing", "_replace", "atomically"}
     def trace(frame, event, _):
         nonlocal step
         if frame.f_code.co_name not in writers or "memhead" not in frame.f_code.co_filename:

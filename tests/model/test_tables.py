@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from memhead import MemheadError, Model
-from memhead.model.detection import detect_kinds
+from memhead.data.detection import detect_kinds
 from tests import tiny
 from tests.model.test_model import file_of
 

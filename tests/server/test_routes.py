@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from memhead import MemheadError, Model
 from memhead.server.guard import MOST_BODY_BYTES
-from memhead.server.keeper import Keeper
+from memhead.server.served import ServedModel
 from tests import tiny
 
 
@@ -121,10 +121,10 @@ def test_a_change_by_the_command_is_picked_up_and_kept(serve, path, memhead):
 
 
 def test_lessons_that_arrive_together_share_a_save_and_fail_alone(path):
-    keeper, started, go = Keeper(path), threading.Event(), threading.Event()
-    first = keeper.change(lambda _: (started.set(), go.wait()))
+    served, started, go = ServedModel(path), threading.Event(), threading.Event()
+    first = served.change(lambda _: (started.set(), go.wait()))
     started.wait()
-    lessons = [keeper.change(lambda it, n=name: it.learn(["hi"], [n])) for name in ("a", "", "b")]
+    lessons = [served.change(lambda it, n=name: it.learn(["hi"], [n])) for name in ("a", "", "b")]
     go.set()
     first.result()
     assert [type(lesson.exception()) for lesson in lessons] == [

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import memhead
-from memhead import store
 from memhead.bench import ablations, online
 from memhead.bench.journal import Journal
 from memhead.bench.method import Method, check_names
@@ -21,6 +20,7 @@ from memhead.bench.protocol import Protocol, seeds
 from memhead.bench.streams.recipes import Recipe, picture_tasks
 from memhead.bench.streams.stream import Stream
 from memhead.errors import import_extra
+from memhead.storage.files import replacing
 
 if TYPE_CHECKING:
     from memhead.bench.backbone.presets import Preset
@@ -132,7 +132,7 @@ class Bench:
 
 
 def _write(path: Path, text: str) -> None:
-    with store.replacing(path) as file:
+    with replacing(path) as file:
         file.write(text.encode("utf-8", "replace"))
 
 

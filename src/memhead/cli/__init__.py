@@ -5,7 +5,6 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 
 from __future__ import annotations
 
-import os
 import sys
 
 import typer
@@ -66,12 +65,9 @@ app.add_typer(bench.app, name="bench")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command. Bad input exits with 2 and one message."""
+    """Run the command. A failure exits with 2 and one message, and has changed no model."""
     try:
         app(with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="memhead")
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
     except (MemheadError, MissingExtraError, OSError, MemoryError) as error:
         from memhead.cli import terminal
 
@@ -81,5 +77,5 @@ def main(arguments: list[str] | None = None) -> None:
         elif isinstance(error, OSError) and error.strerror:
             place = f"{error.filename}: " if error.filename else ""
             message = f"{place}{error.strerror}. Check the path, its permissions and the disk."
-        terminal.say(f"Error: {message}")
+        terminal.say(" ".join([f"Error: {message}", *getattr(error, "__notes__", ())]))
         sys.exit(2)

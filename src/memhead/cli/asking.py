@@ -48,7 +48,7 @@ def predict(
     for place in range(2, min(top, len(loaded.labels)) + 1):
         header += [f"label_{place}", f"confidence_{place}"]
     out, n_copied = csv.writer(sys.stdout, lineterminator="\n"), 0
-    with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(loaded, ray, gpu):
+    with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu):
         for chunk in loaded.predict_chunks(
             data, top=top, progress=progress, id=id, text=text or (), decimal=decimal
         ):
@@ -166,8 +166,8 @@ def embed(
         raise MemheadError(f"{out} exists, and would be lost. Give --out a new .npz file.")
     columns = o.column_kinds(image=image, number=number, category=category, ignore=ignore)
     model = Model(encoder=encoder, columns=columns, **o.parse_settings(settings))
-    with terminal.progress() as progress, o.workers(model, ray, gpu):
+    with terminal.progress() as progress, o.workers(ray, gpu):
         rows, width = model.embed_to(
             out, data, progress=progress, label=label, text=text or (), id=id, decimal=decimal
         )
-    print(terminal.plain(f"Wrote {terminal.count(rows, 'vector')} of {width} features to {out}."))
+    terminal.report(f"Wrote {terminal.count(rows, 'vector')} of {width} features to {out}.")

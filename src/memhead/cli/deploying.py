@@ -41,6 +41,4 @@ def export(
     if out.exists() and out.suffix != ".onnx":
         raise MemheadError(f"{out} exists, and would be lost. Name an .onnx file.")
     inputs = export_onnx(Model.load(model, encoder), out)
-    print(
-        terminal.plain(f"Wrote {out}, {terminal.file_size(out)}. It takes {' and '.join(inputs)}.")
-    )
+    terminal.report(f"Wrote {out}, {terminal.file_size(out)}. It takes {' and '.join(inputs)}.")

@@ -47,7 +47,7 @@ def rename(
 
     with Model.edit(o.existing(model)) as mended:
         mended.rename(old, new)
-    print(terminal.plain(f"Renamed {old} to {new}."))
+    terminal.report(f"Renamed {old} to {new}.")
 
 
 def join(
@@ -92,8 +92,9 @@ def undo(model: o.ModelFile) -> None:
 
     change = Model.undo(model)
     what = f"{change['action']} {change['source']}".strip()
-    print(terminal.plain(f"Took back change {change['change']}: {what}."))
-    terminal.print_size(model, Model.load(model).info())
+    terminal.report(f"Took back change {change['change']}: {what}.")
+    with terminal.reporting():
+        terminal.print_size(model, Model.load(model).info())
 
 
 def history(model: o.ModelFile, as_json: o.Json = False) -> None:

@@ -96,12 +96,12 @@ def with_ray_address(arguments: list[str]) -> list[str]:
     return completed
 
 
-def workers(model: Any, ray: str | None, gpu: bool) -> contextlib.AbstractContextManager[None]:
-    """Return a context in which the model works where the options ask."""
+def workers(ray: str | None, gpu: bool) -> contextlib.AbstractContextManager[None]:
+    """Return a context in which models work where the options ask."""
     if ray is None:
         if gpu:
             raise MemheadError("--gpu works through Ray. Add --ray.")
         return contextlib.nullcontext()
     from memhead.cluster import on_ray
 
-    return on_ray(model, ray, gpu=gpu)
+    return on_ray(ray, gpu=gpu)

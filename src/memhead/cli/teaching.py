@@ -54,7 +54,7 @@ def learn(
     with (
         terminal.progress() as progress,
         Model.edit(model, head, encoder, columns=columns, **o.parse_settings(settings)) as taught,
-        o.workers(taught, ray, gpu),
+        o.workers(ray, gpu),
     ):
         lesson = taught.learn(
             data,
@@ -71,12 +71,13 @@ def learn(
             decimal=decimal,
         )
     is_kept = lesson.passed and not dry_run
-    _print_lesson(lesson, "Learned" if is_kept else "Would learn", time.monotonic() - start)
+    with terminal.reporting():
+        _print_lesson(lesson, "Learned" if is_kept else "Would learn", time.monotonic() - start)
     if not lesson.passed:
         terminal.say(f"Nothing was saved: accuracy would fall by more than --margin {margin:g}.")
         raise Exit(1)
     if dry_run:
-        print("Nothing was saved: this is a dry run.")
+        terminal.report("Nothing was saved: this is a dry run.")
     elif lesson.rows:
         terminal.print_size(model, taught.info())
 
@@ -137,7 +138,7 @@ def calibrate(
         tuned.calibrate(
             data, keep=keep, progress=progress, label=label, text=text or (), decimal=decimal
         )
-    print(terminal.plain(f"Calibrated {model}, to keep {keep * 100:g}% of known rows."))
+    terminal.report(f"Calibrated {model}, to keep {keep * 100:g}% of known rows.")
 
 
 def demo(

@@ -12,8 +12,21 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
+from memhead.errors import MemheadError
+
+FLAGS = {
+    **{name: f"--{name}" for name in ("again", "decimal", "encoder", "head", "keep", "label")},
+    **{name: f"--{name}" for name in ("margin", "text", "top")},
+    **{f"Model.{verb}": f"memhead {verb}" for verb in ("align", "join")},
+    "Model.embed_to": "memhead embed",
+    "columns": "--number, --category, --text or --image",
+    "skip_bad": "--skip-bad",
+}
+"""What the command says for each name that the library's messages put in backticks."""
+
+_ARGUMENT = re.compile(r"`([\w.]+)(?:=True|='([^'`]*)')?`")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 10
 
@@ -24,8 +37,39 @@ def plain(text: object) -> str:
 
 
 def say(message: str) -> None:
-    """Tell the user something that is not a result."""
-    print(plain(message), file=sys.stderr, flush=True)
+    """Tell the user something that is not a result. The work goes on if nobody is listening."""
+    try:
+        print(plain(_ARGUMENT.sub(_as_flag, message)), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def _as_flag(found: re.Match[str]) -> str:
+    name, value = found.groups()
+    return FLAGS[name] + f" {value}" * bool(value) if name in FLAGS else found[0]
+
+
+def discard(stream: TextIO) -> None:
+    """Send a stream that has failed nowhere, or Python would try it again at exit and fail."""
+    with contextlib.suppress(OSError), Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    """Print what was done. It stays done if that fails, so the command has still succeeded."""
+    try:
+        yield
+        print(end="", flush=True)
+    except (OSError, MemheadError, MemoryError, KeyboardInterrupt) as error:
+        discard(sys.stdout)
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
+            say(f"Note: The command did its work, but could not print its report. {error}")
+
+
+def report(line: str) -> None:
+    with reporting():
+        print(plain(line))
 
 
 def count(number: int, noun: str) -> str:
@@ -110,8 +154,9 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 def print_size(model: Path, info: Mapping[str, Any]) -> None:
     """Say in one line what a model that was just saved holds."""
     counts = [count(len(info["labels"]), "label"), count(info["rows"], "row")]
-    counts += [count(info["units"], "unit"), file_size(model), *["aligned"] * info["aligned"]]
-    print(plain(f"{model}: {', '.join(counts)}."))
+    with reporting():
+        counts += [count(info["units"], "unit"), file_size(model), *["aligned"] * info["aligned"]]
+        print(plain(f"{model}: {', '.join(counts)}."))
 
 
 def file_size(path: Path) -> str:

@@ -118,7 +118,7 @@ def find_known(name: str, revision: str | None, files: Iterable[str]) -> Place:
             if not (place.folder / file).is_file():
                 raise MemheadError(
                     f"The model's encoder is not at {name}: {place.folder / file} is missing. "
-                    "Put it back, or give its new place with --encoder."
+                    "Put it back, or give its new place with `encoder`."
                 )
         return place
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from memhead.encoders.base import Encoded, to_unit_length
 from memhead.encoders.hub import Place
+from memhead.encoders.identity import ImageOptions
 from memhead.encoders.onnx_session import move_to_gpu, open_session, usable_cores
 from memhead.errors import MemheadError, import_extra
 
@@ -19,20 +20,20 @@ _BATCH_IMAGES = 16
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 
 
-def image_recipe(place: Place) -> tuple[str, list[str], dict[str, Any]]:
+def image_recipe(place: Place) -> tuple[str, list[str], ImageOptions]:
     """Return the backend, the files that it reads, and its options."""
     config = _IMAGENET | place.settings("preprocessor_config.json")
     size = config.get("crop_size" if config.get("do_center_crop") else "size") or 224
     if isinstance(size, dict):
         size = size.get("height") or size.get("shortest_edge") or 224
-    options = {"image_size": size, "mean": config["image_mean"], "std": config["image_std"]}
+    mean, std = config["image_mean"], config["image_std"]
     if config.get("do_normalize") is False:
-        options |= {"mean": [0.0] * 3, "std": [1.0] * 3}
+        mean, std = [0.0] * 3, [1.0] * 3
     has_weights = (place.folder / "model.safetensors").is_file() and Path(place.name).is_dir()
     if not has_weights and (graph := place.onnx_files()):
         side = open_session(place.folder / graph[0], 1).get_inputs()[0].shape[-1]
-        return "image-onnx", graph, options | ({"image_size": side} if type(side) is int else {})
-    return "image-torch", place.torch_files(), options
+        return "image-onnx", graph, ImageOptions(side if type(side) is int else size, mean, std)
+    return "image-torch", place.torch_files(), ImageOptions(size, mean, std)
 
 
 class _ImageBackend:
@@ -40,10 +41,10 @@ class _ImageBackend:
 
     _batch_images = _BATCH_IMAGES
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._side: int = options["image_size"]
-        self._mean = 255 * np.array(options["mean"], np.float32).reshape(-1, 1, 1)
-        self._std = 255 * np.array(options["std"], np.float32).reshape(-1, 1, 1)
+    def __init__(self, options: ImageOptions) -> None:
+        self.options, self._side = options, options.image_size
+        self._mean = 255 * np.array(options.mean, np.float32).reshape(-1, 1, 1)
+        self._std = 255 * np.array(options.std, np.float32).reshape(-1, 1, 1)
 
     def __call__(self, images: Sequence[Any]) -> Encoded:
         size = self._batch_images
@@ -77,7 +78,7 @@ class _ImageBackend:
 class OnnxImage(_ImageBackend):
     """A graph with one float input of shape (images, 3, side, side)."""
 
-    def __init__(self, place: Place, files: list[str], options: dict[str, Any]) -> None:
+    def __init__(self, place: Place, files: list[str], options: ImageOptions) -> None:
         super().__init__(options)
         self.graph = place.folder / next(file for file in files if not file.endswith("data"))
         self._session = open_session(self.graph, usable_cores())
@@ -97,7 +98,7 @@ class OnnxImage(_ImageBackend):
 class TorchImage(_ImageBackend):
     """Any vision model of transformers, without its classifier."""
 
-    def __init__(self, place: Place, files: list[str], options: dict[str, Any]) -> None:
+    def __init__(self, place: Place, files: list[str], options: ImageOptions) -> None:
         super().__init__(options)
         self._torch = import_extra("torch", "images")
         transformers = import_extra("transformers", "images")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from memhead.encoders.base import Encoded, to_unit_length
 from memhead.encoders.hub import Place
+from memhead.encoders.identity import TextOptions
 from memhead.encoders.onnx_session import move_to_gpu, open_session, usable_cores
 from memhead.encoders.text_recipe import POOLINGS, check_modules
 from memhead.errors import MemheadError, choices_hint, import_extra
@@ -24,11 +26,11 @@ _MOST_CHARACTERS_A_TOKEN = 64
 class OnnxText:
     """Batches hold texts of like length, so little is padded, and each core runs its own batch."""
 
-    def __init__(self, place: Place, files: list[str], options: dict[str, Any]) -> None:
-        if options["pooling"] not in POOLINGS:
-            hint = choices_hint(str(options["pooling"]), POOLINGS)
-            raise MemheadError(f"There is no pooling {options['pooling']!r}. {hint}")
-        self._options = options
+    def __init__(self, place: Place, files: list[str], options: TextOptions) -> None:
+        if options.pooling not in POOLINGS:
+            hint = choices_hint(str(options.pooling), POOLINGS)
+            raise MemheadError(f"There is no pooling {options.pooling!r}. {hint}")
+        self.options = options
         self._tokenizer = _open_tokenizer(place)
         self._n_closing = _closing_tokens(self._tokenizer)
         self.graph = place.folder / next(file for file in files if file.endswith(".onnx"))
@@ -41,8 +43,8 @@ class OnnxText:
         self.output = next((n for n in outputs if "hidden" in n or "token" in n), outputs[0])
 
     def __call__(self, texts: Sequence[str]) -> Encoded:
-        most = self._options["max_tokens"]
-        prepared = _prepared(texts, self._options)
+        most = self.options.max_tokens
+        prepared = _prepared(texts, self.options)
         whole = [encoding.ids for encoding in self._tokenizer.encode_batch(prepared)]
         tokens = [
             ids
@@ -76,9 +78,9 @@ class OnnxText:
         hidden: NDArray[Any] = self._session.run([self.output], feed)[0]
         if hidden.ndim == 2:  # The graph has pooled already.
             return hidden
-        if self._options["pooling"] == "cls":
+        if self.options.pooling == "cls":
             return hidden[:, 0]
-        if self._options["pooling"] == "max":
+        if self.options.pooling == "max":
             return np.asarray(hidden.max(axis=1, where=mask[..., None], initial=-1e9))
         # A sum, since scaling to unit length makes it the mean's direction.
         return np.asarray(mask[:, None, :].astype(hidden.dtype) @ hidden)[:, 0]
@@ -87,22 +89,22 @@ class OnnxText:
 class TorchText:
     """For models with no ONNX file, or with layers after the pooling."""
 
-    def __init__(self, place: Place, files: list[str], options: dict[str, Any]) -> None:
+    def __init__(self, place: Place, files: list[str], options: TextOptions) -> None:
         check_modules(place)
         library = import_extra("sentence_transformers", "torch")
         import_extra("transformers", "torch").logging.disable_progress_bar()
-        self._options = options
+        self.options = options
         self.model = library.SentenceTransformer(
             str(place.folder),
             device="cpu",
             local_files_only=True,
             model_kwargs={"use_safetensors": True},
         )
-        self.model.max_seq_length = options["max_tokens"]
+        self.model.max_seq_length = options.max_tokens
 
     def __call__(self, texts: Sequence[str]) -> Encoded:
-        prefix, most = self._options["prefix"], self._options["max_tokens"]
-        prepared = _prepared(texts, self._options | {"prefix": ""})
+        prefix, most = self.options.prefix, self.options.max_tokens
+        prepared = _prepared(texts, replace(self.options, prefix=""))
         vectors = self.model.encode(prepared, prompt=prefix, show_progress_bar=False)
         long = [prefix + text for text in prepared if len(prefix + text) > most // 4]
         tokens = self.model.tokenizer(long, verbose=False)["input_ids"] if long else []
@@ -112,10 +114,10 @@ class TorchText:
         self.model.to("cuda")
 
 
-def _prepared(texts: Sequence[str], options: dict[str, Any]) -> list[str]:
-    most = options["max_tokens"] * _MOST_CHARACTERS_A_TOKEN
-    prepared = (options["prefix"] + text[:most] for text in texts)
-    return [text.lower() if options.get("lowercase") else text for text in prepared]
+def _prepared(texts: Sequence[str], options: TextOptions) -> list[str]:
+    most = options.max_tokens * _MOST_CHARACTERS_A_TOKEN
+    prepared = (options.prefix + text[:most] for text in texts)
+    return [text.lower() if options.lowercase else text for text in prepared]
 
 
 def _open_tokenizer(place: Place) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from memhead.encoders.hub import DEFAULT_TEXT, Place
+from memhead.encoders.identity import TextOptions
 from memhead.errors import MemheadError
 
 POOLINGS = ("mean", "cls", "max")
@@ -15,24 +16,18 @@ _OLD_POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "
 _PLAIN_MODULES = {"Transformer", "Pooling", "Normalize"}
 
 
-def text_recipe(place: Place) -> tuple[str, list[str], dict[str, Any]]:
+def text_recipe(place: Place) -> tuple[str, list[str], TextOptions]:
     """Return the backend, the files that it reads, and its options."""
     modules = place.settings("modules.json") or []
     transformer = place.settings("sentence_bert_config.json")
-    options = {
-        "pooling": _pooling(place, modules),
-        "prefix": _prefix(place),
-        "max_tokens": transformer.get("max_seq_length") or _max_tokens(place),
-        "lowercase": bool(transformer.get("do_lower_case")),
-    }
+    pooling, prefix = _pooling(place, modules), _prefix(place)
+    max_tokens = transformer.get("max_seq_length") or _max_tokens(place)
     is_plain = {module["type"].rpartition(".")[2] for module in modules} <= _PLAIN_MODULES
     has_tokenizer = (place.folder / "tokenizer.json").is_file()
-    suits_onnx = is_plain and has_tokenizer and options["pooling"] in POOLINGS
-    if suits_onnx and (graph := place.onnx_files()):
+    if is_plain and has_tokenizer and pooling in POOLINGS and (graph := place.onnx_files()):
+        options = TextOptions(prefix, max_tokens, pooling, bool(transformer.get("do_lower_case")))
         return "text-onnx", [*graph, "tokenizer.json"], options
-    # sentence-transformers applies the model's own pooling and case.
-    del options["pooling"], options["lowercase"]
-    return "text-torch", place.torch_files(), options
+    return "text-torch", place.torch_files(), TextOptions(prefix, max_tokens)
 
 
 def _pooling(place: Place, modules: list[dict[str, Any]]) -> str | None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from memhead import store
 from memhead.errors import MemheadError, import_extra
-from memhead.model import Model
+from memhead.model.model import Model, state_of
+from memhead.storage.files import replacing
 
 _MOST_BYTES = 2**31 - 2**20  # Protocol Buffers hold under 2 GiB.
 
@@ -20,17 +20,17 @@ def export_onnx(model: Model, path: Path) -> list[str]:
     onnx = import_extra("onnx", "onnx")
     from memhead.export import heads, inputs
 
-    state = model._ready()
-    graph, vectors, notes = inputs.start(state.learned_features(), state.head.n_features or 0)
-    probabilities, unknown = heads.answer(graph, state.head, vectors)
-    best = graph.op("ArgMax", probabilities, axis=1, keepdims=0)
-    probabilities = probabilities.cast(np.float32)
-    labels = state.head.labels
+    state = state_of(model)
+    graph, vectors, notes = inputs.start(state.taught_vectorizer(), state.head.n_features or 0)
+    shares, unknown = heads.answer(state.head, vectors)
+    names, labels = np.array(state.head.labels, object), model.labels
+    best = shares.op("ArgMax", axis=1, keepdims=0)
+    shares = shares.astype(np.float32)
     outputs: dict[str, Any] = {
-        "label": (graph.op("Gather", np.array(labels, object), best), object, ["rows"]),
-        "confidence": (probabilities.reduce("Max", 1), np.float32, ["rows"]),
-        "unknown": (unknown, np.bool_, ["rows"]),
-        "probabilities": (probabilities, np.float32, ["rows", len(labels)]),
+        "label": (graph.op("Gather", object, names, best), ["rows"]),
+        "confidence": (shares.max(axis=1), ["rows"]),
+        "unknown": (unknown, ["rows"]),
+        "probabilities": (shares.op("Gather", np.argsort(names), axis=1), ["rows", len(labels)]),
     }
     if graph.n_bytes > _MOST_BYTES:
         raise MemheadError(
@@ -38,6 +38,6 @@ def export_onnx(model: Model, path: Path) -> list[str]:
         )
     exported = graph.finish(outputs)
     onnx.helper.set_model_props(exported, notes | {"labels": json.dumps(labels)})
-    with store.replacing(path) as file:
+    with replacing(path) as file:
         file.write(exported.SerializeToString())
     return [given.name for given in exported.graph.input]

@@ -10,48 +10,37 @@ from typing import Any
 import numpy as np
 import onnx
 
-from memhead.encoders.custom import CustomBackend
 from memhead.encoders.image import OnnxImage, TorchImage
 from memhead.encoders.text import OnnxText, TorchText
 from memhead.errors import MemheadError, import_extra
 from memhead.export.graph import Graph, Tensor
-from memhead.model.features import Features
+from memhead.heads.memory.readout import unit_length
+from memhead.model.vectorizer import Vectorizer
 
 _TOKEN_INPUTS = ("input_ids", "attention_mask")
 
 
-def start(features: Features, width: int) -> tuple[Graph, Tensor, dict[str, str]]:
+def start(vectorizer: Vectorizer, width: int) -> tuple[Graph, Any, dict[str, str]]:
     """Return a graph, its vectors, and the notes that say how to prepare its inputs."""
-    kinds = [kind for _, kind in features.layout.columns]
-    notes = {"columns": json.dumps(dict(features.layout.columns))}
-    if set(kinds) == {"text"} or kinds == ["image"]:
-        (encoder,) = features.encoders.values()
-        backend, options = encoder.load(), encoder.identity["options"]
-        if isinstance(backend, OnnxText | TorchText):
-            graph, vectors, more = _text(backend, options)
-            return graph, vectors.unit_length(), notes | more
-        if not isinstance(backend, CustomBackend):
-            assert isinstance(backend, OnnxImage | TorchImage)
-            graph, vectors = _image(backend, options)
-            return graph, vectors.unit_length(), notes | {"image_size": str(options["image_size"])}
-    graph = Graph()
+    kinds, encoder = list(vectorizer.schema.kinds.values()), vectorizer.main_encoder
+    notes = {"columns": json.dumps(vectorizer.schema.kinds)}
+    backend = encoder.load() if encoder and (set(kinds) == {"text"} or kinds == ["image"]) else None
+    if isinstance(backend, OnnxText | TorchText):
+        graph, vectors, more = _text(backend)
+        return graph, unit_length(vectors), notes | more
+    if isinstance(backend, OnnxImage | TorchImage):
+        graph, vectors = _image(backend)
+        return graph, unit_length(vectors), notes | {"image_size": str(backend.options.image_size)}
     # A table's numbers may lie far from zero, where float32 would blur them.
-    return (
-        graph,
-        graph.input("X", np.float64 if "number" in kinds else np.float32, ["rows", width]),
-        notes,
-    )
+    graph, dtype = Graph(), np.float64 if "number" in kinds else np.float32
+    return graph, graph.input("X", dtype, ["rows", width]), notes
 
 
-def _text(
-    backend: OnnxText | TorchText, options: dict[str, Any]
-) -> tuple[Graph, Tensor, dict[str, str]]:
+def _text(backend: OnnxText | TorchText) -> tuple[Graph, Any, dict[str, str]]:
+    options = backend.options
     if isinstance(backend, OnnxText):
-        network, output, tokenizer = (
-            onnx.load(backend.graph),
-            backend.output,
-            backend.tokenizer_json(),
-        )
+        network, output = onnx.load(backend.graph), backend.output
+        tokenizer = backend.tokenizer_json()
     else:
         model = backend.model
         ids = import_extra("torch", "torch").tensor([[1, 2, 3, 1], [1, 2, 0, 0]])
@@ -71,53 +60,51 @@ def _text(
 
     graph, hidden, rank = _fed(network, output, prepare)
     if rank == 3:
-        mask = Tensor(graph, "attention_mask").cast(np.float32).op("Unsqueeze", [2])
-        if options["pooling"] == "cls":
-            hidden = hidden.op("Gather", 0, axis=1)
-        elif options["pooling"] == "max":
-            hidden = (hidden + (mask - 1.0) * 1e9).reduce("Max", 1)
+        mask = Tensor(graph, "attention_mask", np.int64).astype(np.float32).op("Unsqueeze", [2])
+        if options.pooling == "cls":
+            hidden = hidden.op("Gather", [0], axis=1).op("Flatten")
+        elif options.pooling == "max":
+            hidden = (hidden + (mask - 1.0) * 1e9).max(axis=1)
         else:
-            hidden = (hidden * mask).reduce("Sum", 1)
+            hidden = (hidden * mask).sum(axis=1)
 
     # The tokenizer is stored ready to use: it cuts, pads and lowers case as the model did.
     cut = {"direction": "Right", "strategy": "LongestFirst", "stride": 0}
-    tokenizer["truncation"] = cut | {"max_length": options["max_tokens"]}
+    tokenizer["truncation"] = cut | {"max_length": options.max_tokens}
     padding = {"pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"} | (tokenizer["padding"] or {})
     tokenizer["padding"] = padding | {
         "strategy": "BatchLongest",
         "direction": "Right",
         "pad_to_multiple_of": None,
     }
-    if options.get("lowercase"):
+    if options.lowercase:
         steps = filter(None, [{"type": "Lowercase"}, tokenizer["normalizer"]])
         tokenizer["normalizer"] = {"type": "Sequence", "normalizers": list(steps)}
-    return graph, hidden, {"tokenizer": json.dumps(tokenizer), "prefix": options["prefix"]}
+    return graph, hidden, {"tokenizer": json.dumps(tokenizer), "prefix": options.prefix}
 
 
-def _image(backend: OnnxImage | TorchImage, options: dict[str, Any]) -> tuple[Graph, Tensor]:
-    side = options["image_size"]
+def _image(backend: OnnxImage | TorchImage) -> tuple[Graph, Any]:
+    options, side = backend.options, backend.options.image_size
     if isinstance(backend, OnnxImage):
         network, output = onnx.load(backend.graph), backend.output
     else:
         example = {"pixels": import_extra("torch", "images").zeros(2, 3, side, side)}
-        network, output = (
-            _converted(backend.model, backend.features, example, {0: "rows"}),
-            "features",
-        )
+        network = _converted(backend.model, backend.features, example, {0: "rows"})
+        output = "features"
     given = network.graph.input[0].name
 
     def prepare(graph: Graph) -> dict[str, Tensor]:
-        image = graph.input("image", np.uint8, ["rows", side, side, 3]).cast(np.float32)
-        scaled = (image - 255.0 * np.array(options["mean"])) / (255.0 * np.array(options["std"]))
+        image = graph.input("image", np.uint8, ["rows", side, side, 3]).astype(np.float32)
+        scaled = (image - 255.0 * np.array(options.mean)) / (255.0 * np.array(options.std))
         return {given: scaled.op("Transpose", perm=[0, 3, 1, 2])}
 
     graph, found, rank = _fed(network, output, prepare)
     if rank == 3:
-        found = found.op("Gather", 0, axis=1)
+        found = found.op("Gather", [0], axis=1).op("Flatten")
     return graph, found.op("GlobalAveragePool").op("Flatten") if rank == 4 else found
 
 
-def _fed(network: onnx.ModelProto, output: str, prepare: Any) -> tuple[Graph, Tensor, int]:
+def _fed(network: onnx.ModelProto, output: str, prepare: Any) -> tuple[Graph, Any, int]:
     """Put `prepare`'s nodes before a network. Also returns its output, and that output's rank."""
     found = next(it for it in network.graph.output if it.name == output)
     rank = len(found.type.tensor_type.shape.dim)
@@ -126,7 +113,7 @@ def _fed(network: onnx.ModelProto, output: str, prepare: Any) -> tuple[Graph, Te
         for name, tensor in prepare(graph).items():
             if f"encoder/{name}" in needed:
                 graph.supply(f"encoder/{name}", tensor, needed[f"encoder/{name}"])
-    return graph, Tensor(graph, f"encoder/{output}").cast(np.float32), rank
+    return graph, Tensor(graph, f"encoder/{output}", np.float32).astype(np.float32), rank
 
 
 def _converted(module: Any, forward: Any, example: dict[str, Any], axes: dict[int, str]) -> Any:

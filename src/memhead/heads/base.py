@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -18,6 +18,9 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 LARGEST_VALUE = 1e15
 """Sums of squares are kept in float32, which ends at 3e38."""
+MOST_SPARSE_FEATURES = 20_000
+"""Keys are dense, so a head grows with the width, however few of a row's values are set."""
+_DENSE_VALUES = 1 << 22
 
 
 class Answer(NamedTuple):
@@ -33,10 +36,8 @@ class Head(Protocol):
     """A classifier of vectors that can be taught new rows and new labels at any time."""
 
     name: ClassVar[str]
-
-    @property
-    def settings(self) -> Any:
-        """The frozen dataclass that the head was made with."""
+    settings: Any
+    """The frozen dataclass that the head was made with."""
 
     @property
     def n_features(self) -> int | None:
@@ -44,11 +45,11 @@ class Head(Protocol):
 
     @property
     def labels(self) -> list[Label]:
-        """The labels learned so far, sorted."""
+        """The labels learned so far, in an order that does not depend on their names."""
 
     @property
     def label_rows(self) -> dict[Label, int]:
-        """How many rows each label has been taught, in the order of `labels`."""
+        """How many rows each label has been taught."""
 
     @property
     def n_units(self) -> int:
@@ -74,7 +75,7 @@ class Head(Protocol):
         """Rebuild a head from the result of `to_state`."""
 
 
-def check_vectors(vectors: Any, n_features: int | None, first_row: int = 1) -> Floats:
+def check_vectors(vectors: Any, n_features: int | None) -> Floats:
     """Return `vectors` as a C-ordered float32 or float64 matrix that a head can take."""
     matrix = np.asarray(vectors)
     if matrix.dtype.kind not in "biuf":
@@ -98,7 +99,7 @@ def check_vectors(vectors: Any, n_features: int | None, first_row: int = 1) -> F
         value = float(matrix[row, column])
         found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
         raise MemheadError(
-            f"Row {row + first_row} holds {found} in feature {column + 1}. Values must be "
+            f"Row {row + 1} holds {found} in feature {column + 1}. Values must be "
             f"finite and within ±{LARGEST_VALUE:g}: mend or remove that row."
         )
     return matrix
@@ -112,6 +113,19 @@ def check_lesson(vectors: Any, labels: Sequence[Label], n_features: int | None) 
             f"There are {len(matrix)} rows but {len(labels)} labels. Give one label for each row."
         )
     return matrix
+
+
+def dense_chunks(matrix: Any, multiple: int = 1) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Give a SciPy sparse matrix's rows as arrays, a `multiple` of them at a time."""
+    if matrix.shape[1] > MOST_SPARSE_FEATURES:
+        raise MemheadError(
+            f"The sparse matrix has {matrix.shape[1]:,} features, and the limit is "
+            f"{MOST_SPARSE_FEATURES:,}, since keys are dense. Narrow it, as with "
+            "TfidfVectorizer(max_features=5000) or TruncatedSVD."
+        )
+    rows, step = matrix.tocsr(), multiple * max(_DENSE_VALUES // (multiple * matrix.shape[1]), 1)
+    for start in range(0, rows.shape[0], step):
+        yield slice(start, start + step), rows[start : start + step].toarray()
 
 
 def widened(array: NDArray[Any], n_features: int) -> NDArray[Any]:

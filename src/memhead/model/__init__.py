@@ -1,7 +1,7 @@
-"""`Model`, and the internal modules behind it."""
+"""`Model`, and the internal modules behind it: a `State`, a module for each verb, a transaction."""
 
-from memhead.model.front import Model
 from memhead.model.lesson import Lesson
+from memhead.model.model import Model
 from memhead.model.predictions import Predictions
 
 __all__ = ["Lesson", "Model", "Predictions"]

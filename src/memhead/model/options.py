@@ -1,66 +1,82 @@
-"""What a model is asked to be, before its first lesson fixes that."""
+"""The options that a model is made with, which its first lesson fixes."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from memhead.encoders import Choice
-from memhead.errors import MemheadError
-from memhead.model.columns import Reading, check_kinds, new_layout
-from memhead.model.features import Features
-from memhead.model.state import State, new_head
-from memhead.readers.base import Source, column_key
+from memhead import encoders
+from memhead.data.readers.base import column_key
+from memhead.data.schema import check_kinds
+from memhead.errors import MemheadError, choices_hint
+from memhead.heads.base import Head
+from memhead.model.vectorizer import Vectorizer
+from memhead.storage.heads import HEADS
+
+_SETTINGS = {name: make().settings for name, make in HEADS.items()}
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """The caller's choice of encoder and columns."""
+class Options:
+    """The caller's choice of encoder and columns, for a model that has no schema yet."""
 
-    encoder: Choice | None = None
-    encoder_options: Mapping[str, Any] = field(default_factory=dict)
+    encoder: encoders.Choice | None = None
+    encoder_settings: Mapping[str, Any] = field(default_factory=dict)
     columns: Mapping[str, str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        check_kinds(self.columns)
 
-    def features_for(
-        self, source: Source, reading: Reading, labels: Sequence[str] | None = None
-    ) -> Features:
-        layout = new_layout(source, reading, self.columns, labels)
-        return replace(
-            Features.create(layout, self.encoder, self.encoder_options), made_by=source.encoder
-        )
+def parse_options(
+    head: str,
+    encoder: encoders.Choice | None,
+    columns: Mapping[str, str] | None,
+    settings: Mapping[str, Any],
+) -> tuple[Head, Options]:
+    """Make a head from its share of `settings`, and return it with all else."""
+    if head not in HEADS:
+        raise MemheadError(f"There is no head {head!r}. {choices_hint(str(head), HEADS)}")
+    check_kinds(columns or {})
+    own = vars(_SETTINGS[head])
+    for key, value in settings.items():
+        if key not in own and key not in encoders.OPTIONS:
+            owner = next((other for other in HEADS if key in vars(_SETTINGS[other])), None)
+            hint = choices_hint(key, [*own, *encoders.OPTIONS], most=20)
+            hint = f"It belongs to the {owner} head: add `head={owner!r}`." if owner else hint
+            raise MemheadError(f"The {head} head has no setting {key!r}. {hint}")
+        kind = encoders.OPTIONS.get(key)
+        if kind and (type(value) is not kind or (isinstance(value, int) and value < 4)):
+            what = "a whole number of at least 4" if kind is int else "text"
+            raise MemheadError(f"{key} must be {what}, not {value!r}.")
+    chosen = dataclasses.replace(_SETTINGS[head], **{k: settings[k] for k in own & settings.keys()})
+    rest = {key: value for key, value in settings.items() if key not in own}
+    return HEADS[head](chosen), Options(encoder, rest, dict(columns or {}))
 
 
 def check_unchanged(
-    state: State, head: str | None, wishes: Wishes, settings: Mapping[str, Any]
+    head: Head, vectorizer: Vectorizer | None, options: Options, asked: Mapping[str, Any]
 ) -> None:
     """Options may be repeated for a model that exists, but not changed."""
 
-    def refuse(what: str, has: object, asked: object) -> None:
-        if has != asked:
+    def refuse(what: str, has: object, wanted: object) -> None:
+        if has != wanted:
             raise MemheadError(
-                f"The model's {what} is {has!r}, not {asked!r}, and was fixed when the model was "
+                f"The model's {what} is {has!r}, not {wanted!r}, and was fixed when the model was "
                 "made. Leave the option out, or start a new model."
             )
 
-    refuse("head", state.head.name, head or state.head.name)
-    new_head(state.head.name, settings)  # It names a setting that does not exist.
-    saved = dataclasses.asdict(state.head.settings)
-    if state.features is None:
-        saved = dict(settings) | saved
+    saved = {"head": head.name} | vars(head.settings)
+    if vectorizer is None:
+        saved = dict(asked) | saved
     else:
-        encoders = list(state.features.encoders.values())
-        saved |= encoders[0].identity["options"] if encoders else {}
-        if wishes.encoder and encoders:
-            encoders[0].load()
-        elif wishes.encoder:
-            refuse("encoder", None, wishes.encoder)
-        kinds = {column_key(name): kind for name, kind in state.features.layout.columns}
-        for name, kind in wishes.columns.items():
+        encoder = vectorizer.main_encoder
+        saved |= encoder.identity.settings if encoder else {}
+        if options.encoder and encoder:
+            encoder.load()
+        elif options.encoder:
+            refuse("encoder", None, options.encoder)
+        kinds = {column_key(name): kind for name, kind in vectorizer.schema.kinds.items()}
+        for name, kind in options.columns.items():
             refuse(f"use of the column {name!r}", kinds.get(column_key(name), "ignore"), kind)
-    for key, value in settings.items():
+    for key, value in asked.items():
         refuse(key, saved.get(key), value)

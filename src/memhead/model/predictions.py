@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.heads.base import Answer
-from memhead.model.sorting import copy_into
+from memhead.model.sorting import sort_into
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,28 +38,8 @@ class Predictions:
         Nothing is overwritten, and nothing is put outside `folder`. Returns the number of copies.
         """
         rows = zip(self._images, self.labels, self.unknown, strict=True)
-        return sum(
-            copy_into(Path(folder), None if unknown else label, image)
-            for image, label, unknown in rows
-            if image and image.is_file()
-        )
-
-
-def from_answer(answer: Answer, names: Sequence[str], top: int, unread: list[int]) -> Predictions:
-    """Put names to a head's answer, with no ids yet. The rows in `unread` become unknown."""
-    probabilities, unknown = answer.probabilities, answer.unknown.copy()
-    if top == 1:
-        best = probabilities.argmax(axis=1)[:, None]
-    else:
-        best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top]
-    shares = np.take_along_axis(probabilities, best, axis=1).astype(np.float64)
-    shares[unread], unknown[unread] = 0, True
-    runners_up = [
-        [(names[column], share) for column, share in zip(columns, row_shares, strict=True)]
-        for columns, row_shares in zip(best[:, 1:].tolist(), shares[:, 1:].tolist(), strict=True)
-    ]
-    labels = [names[column] for column in best[:, 0].tolist()]
-    return Predictions(labels, shares[:, 0], unknown, [], runners_up)
+        files = [(file, None if unknown else label) for file, label, unknown in rows if file]
+        return sort_into(Path(folder), [pair for pair in files if pair[0].is_file()])
 
 
 def joined(parts: Iterable[Predictions]) -> Predictions:

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from memhead.data.batches import Batch
 from memhead.encoders.base import Encoded
 from memhead.heads.base import Head
 from memhead.heads.growing import GrowingHead
-from memhead.model.features import Batch, Features
-from memhead.model.gaps import Restatement
-
-
-class Job(NamedTuple):
-    """Some rows of a batch to encode, with their labels and keys if they are to be learned."""
-
-    batch: Batch
-    rows: Sequence[int]
-    labels: Sequence[str] = ()
-    keys: Sequence[str] | None = None
+from memhead.model.missing import Restatement
+from memhead.model.vectorizer import Vectorizer
 
 
 class Part(NamedTuple):
@@ -34,9 +27,11 @@ class Part(NamedTuple):
 class Workers:
     """Does the work in this process. `memhead.cluster` does it on Ray."""
 
-    def encode(self, features: Features, jobs: Iterable[Job]) -> Iterator[tuple[Job, Encoded]]:
-        """Encode jobs in order. This may read ahead of what it has given back."""
-        return ((job, features.encode(job.batch, job.rows)) for job in jobs)
+    def encode(
+        self, vectorizer: Vectorizer, batches: Iterable[Batch]
+    ) -> Iterator[tuple[Batch, Encoded]]:
+        """Encode batches in order. This may read ahead of what it has given back."""
+        return ((batch, vectorizer.encode(batch)) for batch in batches)
 
     def teach(self, head: Head, parts: Iterable[Part]) -> None:
         for vectors, labels, restatements in parts:
@@ -44,3 +39,7 @@ class Workers:
                 for restatement in restatements:
                     head.restate(*restatement)
             head.learn(vectors, labels)
+
+
+WORKERS = ContextVar("workers", default=Workers())  # noqa: B039
+"""The workers of whichever model is used in this context."""

@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from memhead import store
 from memhead.errors import MemheadError
+from memhead.storage import container
+from memhead.storage.files import lock
 
+_FORMAT = 1
 _KEY = "slow_learner"
 
 
@@ -21,15 +23,15 @@ def write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any]) -> N
         name: (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
         for name, tensor in tensors.items()
     }
-    with store.lock(path):
-        store.write(path, store.pack(arrays, {_KEY: notes}))
+    with lock(path):
+        container.write(path, container.pack(_FORMAT, arrays, {_KEY: notes}))
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if not path.is_file():
         raise MemheadError(f"There is no checkpoint at {path}. Check the path.")
     try:
-        arrays, meta, _ = store.read(path)
+        _, arrays, meta, _ = container.read(path, _FORMAT)
         notes = meta[_KEY]
     except (MemheadError, KeyError) as error:
         raise MemheadError(
@@ -41,7 +43,7 @@ def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 def check_writable(path: Path) -> None:
     """Fail now, and not after the first task's hours of training."""
-    with store.lock(path):
+    with lock(path):
         pass
 
 

@@ -75,7 +75,8 @@ def write_classifier(
     arrays |= {"uses": layer.uses.numpy(force=True), "ages": layer.ages.numpy(force=True)}
     # The head gathers these two from labelled rows, and a layer never sees a label.
     arrays |= {"rows": np.zeros(n_classes, np.int64), "match_moments": np.zeros(3)}
-    head = MemoryHead.from_state(arrays, {"settings": settings, "labels": labels.tolist()})
+    _, meta = MemoryHead(MemorySettings(**settings)).to_state()
+    head = MemoryHead.from_state(arrays, meta | {"labels": labels.tolist()})
 
     parameters = {"random_state" if name == "seed" else name: v for name, v in settings.items()}
     classifier = MemoryHeadClassifier(**parameters)

@@ -1,4 +1,4 @@
-"""What `MemoryLinear` and `MemoryConv2d` share: their state, and the way to an attention."""
+"""What `MemoryLinear` and `MemoryConv2d` share: the way to an attention."""
 
 from __future__ import annotations
 
@@ -16,18 +16,8 @@ from memhead.nn._projections import Projection, project, resolve_projection
 from memhead.nn._settings import LayerSettings, check_count, parse_options
 
 
-class MemoryLayer(nn.Module):
-    """m units, each a key and a copy of a classic layer's weight and bias.
-
-    `weight` is (m, n, ...) and `bias` is (m, n). `keys` is (m, ũ), and `uses` and `ages` are
-    (m,); with `keys_per_neuron`, those three have n as one more leading dimension.
-    """
-
-    weight: nn.Parameter
-    bias: nn.Parameter | None
-    keys: Tensor
-    uses: Tensor
-    ages: Tensor
+class MemoryLayer(_state.Units):
+    """Units that an input attends to, and whose keys learn from it."""
 
     def __init__(
         self,
@@ -181,11 +171,12 @@ class MemoryLayer(nn.Module):
         keys = self._key_sets()
         if not len(queries):
             return self.uses.new_empty(0, len(keys))
-        # One NaN would spread to a key, and from there to every later output.
-        if not queries.sum().isfinite():
+        # One NaN, or a square that overflows, would spread to a key and so to later outputs.
+        if not queries.square().sum(dim=1).max().isfinite():
             raise MemheadError(
-                "A memory layer was given NaN or infinity in training, and learned nothing from "
-                "this batch. Check the data, or lower the learning rate of the layers before it."
+                "A memory layer was given NaN or infinity in training, or values that overflow, "
+                "and learned nothing from this batch. Check the data, or lower the learning rate "
+                "of the layers before it."
             )
         uses, ages = self.uses.view(keys.shape[:2]), self.ages.view(keys.shape[:2])
         winners, takeover = _keys.learn_keys(queries, keys.to(queries), uses, ages, self._rules())

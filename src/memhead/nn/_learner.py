@@ -153,10 +153,11 @@ class SlowLearner(nn.Module):
                 _tasks.check_dataset(dataset)
         if checkpoint is not None:
             _checkpoint.check_writable(Path(checkpoint))
-            if Path(checkpoint).exists():
+        with self._undo_on_failure():  # The checkpoint may prove to be of other tasks.
+            if checkpoint is not None and Path(checkpoint).exists():
                 self.load(checkpoint)
-        for number, (done, dataset) in enumerate(zip(self._tasks, tasks, strict=False), 1):
-            _tasks.check_unchanged(number, done, self._describe(dataset), scored=bool(tests))
+            for number, (done, dataset) in enumerate(zip(self._tasks, tasks, strict=False), 1):
+                _tasks.check_unchanged(number, done, self._describe(dataset), scored=bool(tests))
         for number in range(len(self._tasks), len(tasks)):
             # A task that is learned but not scored could never be scored later.
             with self._undo_on_failure() if tests else contextlib.nullcontext():

@@ -1,9 +1,8 @@
-"""Changes to a layer's tensors that no gradient makes: drawing, copying and growing them."""
+"""A layer's tensors, and the changes that no gradient makes: drawing, copying and growing them."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -11,18 +10,31 @@ from torch import Tensor, nn
 from memhead.errors import MemheadError
 from memhead.nn._keys import Takeover
 from memhead.nn._projections import normalize
-
-if TYPE_CHECKING:
-    from memhead.nn._layer import MemoryLayer
+from memhead.nn._settings import LayerSettings
 
 
-def memories(layer: MemoryLayer) -> list[nn.Parameter]:
+class Units(nn.Module):
+    """m units, each a key and a copy of a classic layer's weight and bias.
+
+    `weight` is (m, n, ...) and `bias` is (m, n). `keys` is (m, ũ), and `uses` and `ages` are
+    (m,); with `keys_per_neuron`, those three have n as one more leading dimension.
+    """
+
+    settings: LayerSettings
+    weight: nn.Parameter
+    bias: nn.Parameter | None
+    keys: Tensor
+    uses: Tensor
+    ages: Tensor
+
+
+def memories(layer: Units) -> list[nn.Parameter]:
     """The parameters whose first two dimensions are units and outputs."""
     return [layer.weight] if layer.bias is None else [layer.weight, layer.bias]
 
 
 @torch.no_grad()
-def reset(layer: MemoryLayer, first_output: int = 0) -> None:
+def reset(layer: Units, first_output: int = 0) -> None:
     """Draw all that belongs to the outputs from `first_output` on, and to no earlier one."""
     bound = 1 / math.sqrt(math.prod(layer.weight.shape[2:]))
     for memory in memories(layer):
@@ -37,7 +49,7 @@ def reset(layer: MemoryLayer, first_output: int = 0) -> None:
 
 
 @torch.no_grad()
-def copy_classic(layer: MemoryLayer, classic: nn.Linear | nn.Conv2d) -> None:
+def copy_classic(layer: Units, classic: nn.Linear | nn.Conv2d) -> None:
     """Give every unit the classic layer's weights. Shares sum to 1, so the outputs are equal."""
     for memory, source in zip(memories(layer), (classic.weight, classic.bias), strict=False):
         assert source is not None
@@ -45,7 +57,7 @@ def copy_classic(layer: MemoryLayer, classic: nn.Linear | nn.Conv2d) -> None:
     layer.train(classic.training)
 
 
-def warm_start(layer: MemoryLayer, takeover: Takeover) -> None:
+def warm_start(layer: Units, takeover: Takeover) -> None:
     """Mⱼ ← M†, in new storage: an earlier call may still need the old for its backward pass."""
     outputs = takeover.sets if layer.settings.keys_per_neuron else slice(None)
     for memory in memories(layer):
@@ -55,7 +67,7 @@ def warm_start(layer: MemoryLayer, takeover: Takeover) -> None:
         memory.data = changed
 
 
-def grow(layer: MemoryLayer, count: int, optimizer: torch.optim.Optimizer | None = None) -> None:
+def grow(layer: Units, count: int, optimizer: torch.optim.Optimizer | None = None) -> None:
     if getattr(layer, "groups", 1) != 1:
         raise MemheadError(
             "A grouped convolution cannot take more outputs, since the old ones would move to "
@@ -79,7 +91,7 @@ def grow(layer: MemoryLayer, count: int, optimizer: torch.optim.Optimizer | None
     reset(layer, known)
 
 
-def grow_to_fit(layer: MemoryLayer, saved: object) -> None:
+def grow_to_fit(layer: Units, saved: object) -> None:
     """Make room for a saved weight that differs from the layer's only in having more outputs."""
     if isinstance(saved, Tensor) and saved.ndim == layer.weight.ndim:
         (units, outputs, *rest), own = saved.shape, layer.weight.shape

@@ -19,15 +19,15 @@ def serve(
         import_extra(module, "serve")
     uvicorn = import_extra("uvicorn", "serve")
     from memhead.server.guard import is_local
-    from memhead.server.keeper import Keeper
     from memhead.server.routes import create_app
+    from memhead.server.served import ServedModel
 
     if not token and not is_local(host):
         raise MemheadError(
             f"Other machines can reach {host}, so the server needs a token. "
             "Set MEMHEAD_TOKEN to a long secret, or leave --host out."
         )
-    keeper = Keeper(path, encoder, read_only=read_only)
+    served = ServedModel(path, encoder, read_only=read_only)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -39,5 +39,5 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = f"[{host}]" if ":" in host else host
     _log.info("Serving %s at http://%s:%d/", path, address, listener.getsockname()[1])
-    config = uvicorn.Config(create_app(keeper, token), log_level="warning", server_header=False)
+    config = uvicorn.Config(create_app(served, token), log_level="warning", server_header=False)
     uvicorn.Server(config).run([listener])

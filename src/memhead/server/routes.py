@@ -5,7 +5,7 @@ import functools
 import itertools
 import shutil
 import tempfile
-from importlib import resources
+from importlib import metadata, resources
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,17 +13,16 @@ from fastapi import FastAPI, Form, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-import memhead
+from memhead.data.cells import as_text
+from memhead.data.detection import TEXT_NAMES, detect_kinds
+from memhead.data.readers import open_sources
+from memhead.data.readers.base import empty_error
 from memhead.errors import MemheadError, MissingExtraError
 from memhead.model import Model
-from memhead.model.detection import TEXT_NAMES, detect_kinds
-from memhead.readers import open_sources
-from memhead.readers.base import empty_error
-from memhead.readers.cells import as_text
 from memhead.server import bodies
 from memhead.server.batching import Batcher
 from memhead.server.guard import Guard
-from memhead.server.keeper import Keeper, ReadOnlyError
+from memhead.server.served import ReadOnlyError, ServedModel
 
 MOST_REVIEW_ROWS = 5000
 
@@ -41,16 +40,18 @@ _PAGE_HEADERS = {
 }
 
 
-def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
+def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
     """Return the ASGI application."""
     # FastAPI's own documentation pages fetch scripts from other sites.
-    app = FastAPI(title="memhead", version=str(memhead.__version__), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="memhead", version=metadata.version("memhead"), docs_url=None, redoc_url=None
+    )
     app.add_middleware(Guard, token=token)
     for kind in (MemheadError, MissingExtraError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
 
     def answer(data: list[Any], top: int) -> list[dict[str, Any]]:
-        return bodies.listed(keeper.model().predict(data, top=top, opens_files=False))
+        return bodies.listed(served.model().predict(data, top=top, opens_files=False))
 
     def answer_together(questions: list[bodies.Question]) -> list[Any]:
         texts = [text for question in questions for text in question.data()]
@@ -67,7 +68,7 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
 
     async def teach(data: list[Any], labels: list[Any] | None, **reading: Any) -> bodies.Learned:
         options: dict[str, Any] = {"align": False, "again": True, "opens_files": False} | reading
-        change = keeper.change(lambda model: model.learn(data, labels, **options))
+        change = served.change(lambda model: model.learn(data, labels, **options))
         lesson = await asyncio.wrap_future(change)
         return bodies.Learned(rows=lesson.rows, labels=lesson.labels, new_labels=lesson.new_labels)
 
@@ -101,7 +102,7 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
     @app.post("/review")
     def review(table: UploadFile, top: Annotated[int, Query(ge=1)] = 3) -> dict[str, Any]:
         """Read an uploaded table, and return its rows with their answers, the least sure first."""
-        model = keeper.model()
+        model = served.model()
         rows, is_cut = _read_rows(table, model)
         if not model.labels:
             # One row is too little to tell the columns' kinds from, so the page sends these along.
@@ -117,18 +118,18 @@ def create_app(keeper: Keeper, token: str | None = None) -> FastAPI:
     async def forget(forgetting: bodies.Forgetting) -> dict[str, list[str]]:
         """Remove labels for good."""
         labels = list(map(as_text, forgetting.labels))
-        await asyncio.wrap_future(keeper.change(lambda model: model.forget(*labels, align=False)))
+        await asyncio.wrap_future(served.change(lambda model: model.forget(*labels, align=False)))
         return {"forgotten": labels}
 
     @app.post("/undo")
     def undo() -> dict[str, Any]:
         """Take back the last save, and return its entry in the history."""
-        return keeper.undo()
+        return served.undo()
 
     @app.get("/info")
     def info() -> dict[str, Any]:
         """Describe the model, as `memhead info --json` does."""
-        return keeper.model().info() | {"read_only": keeper.read_only}
+        return served.model().info() | {"read_only": served.read_only}
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -153,9 +154,10 @@ async def _refuse(_: Request, error: Exception) -> Response:
         detail = f"{'.'.join(map(str, first['loc']))}: {first['msg']}. See /openapi.json."
         return JSONResponse({"detail": as_text(detail)}, 422)
     if isinstance(error, OSError):
-        return JSONResponse({"detail": f"The model could not be saved: {error.strerror}."}, 500)
-    status = 403 if isinstance(error, ReadOnlyError) else 400
-    return JSONResponse({"detail": as_text(str(error)).replace(", or use --skip-bad", "")}, status)
+        cause = f"{error.strerror}." if error.strerror else as_text(str(error))
+        return JSONResponse({"detail": f"The model could not be saved: {cause}"}, 500)
+    detail = as_text(str(error)).replace(", or use `skip_bad=True`", "")
+    return JSONResponse({"detail": detail}, 403 if isinstance(error, ReadOnlyError) else 400)
 
 
 def _read_rows(table: UploadFile, model: Model) -> tuple[list[dict[str, str]], bool]:
@@ -173,7 +175,9 @@ def _read_rows(table: UploadFile, model: Model) -> tuple[list[dict[str, str]], b
                     )
                 for chunk in source.chunks(MOST_REVIEW_ROWS + 1):
                     for row, problem in chunk.problems.items():
-                        raise MemheadError(f"{source.where(chunk, row)}: {problem}. Mend it.")
+                        raise MemheadError(
+                            f"{source.where(chunk.places[row])}: {problem}. Mend it."
+                        )
                     cells = zip(*(map(as_text, it) for it in chunk.columns.values()), strict=True)
                     rows += [dict(zip(chunk.columns, row, strict=True)) for row in cells]
                     if len(rows) > MOST_REVIEW_ROWS:

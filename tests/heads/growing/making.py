@@ -30,6 +30,11 @@ def guesses(head, vectors):
     return np.array(head.labels)[head.predict(vectors).probabilities.argmax(axis=1)]
 
 
+def by_label(head, vectors):
+    """The probabilities, with the labels in sorted order."""
+    return head.predict(vectors).probabilities[:, np.argsort(head.labels)]
+
+
 def reloaded(head):
     """Pass the head through bytes and JSON, as a file does. Its arrays come back read-only."""
     arrays, meta = head.to_state()

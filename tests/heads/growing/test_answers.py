@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_moons
 
-from tests.heads.growing.making import SMALL, blobs, guesses, reloaded, taught
+from tests.heads.growing.making import SMALL, blobs, by_label, guesses, reloaded, taught
 
 both_states = pytest.mark.parametrize("align", [False, True])
 
@@ -129,7 +129,7 @@ def test_teaching_a_row_again_corrects_its_label():
 
 def test_a_row_taught_often_under_two_labels_gets_their_shares():
     head = taught(np.tile([[0.0], [1.0]], (1000, 1)), ([0, 1] * 7 + [1, 0] * 3) * 100)
-    assert_allclose(head.predict([[0], [1]]).probabilities, [[0.7, 0.3], [0.3, 0.7]], atol=0.02)
+    assert_allclose(by_label(head, [[0], [1]]), [[0.7, 0.3], [0.3, 0.7]], atol=0.02)
 
 
 @both_states

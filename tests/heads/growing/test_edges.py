@@ -1,11 +1,14 @@
 """Bad input, empty heads, and what a saved state must hold."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead, GrowingSettings
+from memhead.heads.growing.settings import ReadoutConstants
 from tests.heads.growing.making import SMALL, bits, blobs, guesses, reloaded, taught
 
 VECTORS, LABELS = blobs(30, width=3)
@@ -13,7 +16,9 @@ VECTORS, LABELS = blobs(30, width=3)
 
 def with_constants(head, **constants):
     arrays, meta = head.to_state()
-    return GrowingHead.from_state(arrays, meta | {"constants": meta["constants"] | constants})
+    for name, value in constants.items():
+        meta["learning" if name in meta["learning"] else "readout"][name] = value
+    return GrowingHead.from_state(arrays, meta)
 
 
 @pytest.mark.parametrize(
@@ -29,13 +34,11 @@ def with_constants(head, **constants):
         (lambda head: head.forget("abc"), "list of labels"),
         (lambda head: head.merge(taught(*blobs(9, width=4))), "3 features and the other 4"),
         (lambda head: head.merge(taught(VECTORS, LABELS, SMALL)), "different settings"),
-        (lambda head: head.merge(with_constants(head, reach=1.0)), "different constants"),
         (lambda head: head.merge(taught(VECTORS[:1], ["a"])), "of one kind"),
         (lambda head: head.calibrate(VECTORS + 1, LABELS + 1), "no label 3"),
         (lambda head: head.calibrate(VECTORS + 1, LABELS, keep=95), "keep must be"),
         (lambda head: head.calibrate(VECTORS, LABELS), "held out"),
         (lambda head: head.calibrate(VECTORS[:0], []), "no rows"),
-        (lambda head: setattr(head, "threads", 0), "threads must be"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(action, message):
@@ -69,10 +72,10 @@ def test_no_rows_get_no_answers():
     assert (answer.probabilities.shape, answer.unknown.shape) == ((0, 3), (0,))
 
 
-def test_a_late_label_takes_its_sorted_place():
+def test_a_late_label_is_counted_and_found():
     head = taught([[0.0], [10.0]], ["b", "c"])
     head.learn([[20.0], [21.0]], np.array(["a", "a"]))
-    assert list(head.label_rows.items()) == [("a", 2), ("b", 1), ("c", 1)]
+    assert head.label_rows == {"a": 2, "b": 1, "c": 1}
     assert guesses(head, [[0.5], [9.5], [20.5]]).tolist() == ["b", "c", "a"]
 
 
@@ -116,19 +119,42 @@ def test_degenerate_rows_give_finite_answers(vectors, classes):
         head.align()
 
 
-def test_a_saved_head_keeps_its_own_constants():
+def test_a_saved_head_learns_as_before_and_keeps_its_read_out_until_it_changes():
     head = taught(*blobs(900, apart=1))
     old = reloaded(with_constants(head, unknown_energy=-9.0, free_values=0))
     vectors, labels = blobs(30, seed=1, apart=1)
     assert old.predict(vectors).unknown.all()
+    old.rename(0, 7)
+    assert old.predict(vectors).unknown.all()
+    old.rename(7, 0)
     old.learn(vectors, labels)
+    assert old.predict(vectors + 0.1).unknown.mean() < 0.2
     assert old.n_units == 3 * int(7 * 310 / 13) < head.n_units
 
 
+def test_heads_of_releases_with_other_constants_merge_as_todays_would():
+    first, second = (taught(*blobs(300, seed=seed), SMALL) for seed in (0, 1))
+    wanted = first.copy()
+    wanted.merge(second)
+    old = with_constants(first, reach=1.0, least_protected=1)
+    for one, other in ((old.copy(), second), (second.copy(), old)):
+        one.merge(other)
+        assert bits(one) == bits(wanted)
+
+
+def test_aligning_again_brings_todays_read_out():
+    head = taught(VECTORS, LABELS, align=True)
+    old = with_constants(head, kernel_width=1.0)
+    assert (head.align(), old.align()) == (False, True)
+    assert bits(old) == bits(head)
+
+
 @pytest.mark.parametrize(("most", "centres"), [(36, 36), (2, 0)])
-def test_alignment_takes_an_equal_quota_when_units_are_many(most, centres):
-    head = with_constants(taught(*blobs(300)), most_centres=most)
-    head.align()
+def test_alignment_takes_an_equal_quota_when_units_are_many(most, centres, monkeypatch):
+    fewer = functools.partial(ReadoutConstants, most_centres=most)
+    with monkeypatch.context() as patch:
+        patch.setattr("memhead.heads.growing.head.ReadoutConstants", fewer)
+        head = taught(*blobs(300), align=True)
     assert head.aligned
     assert len(head.to_state()[0]["alignment_weights"]) == centres
     vectors, labels = blobs(60, seed=1)

@@ -77,7 +77,7 @@ def energies(points, keys, counts, constants):
     left_out = left_out_errors(keys, counts, constants) if len(keys) > 1 else np.ones(1)
     usual = (left_out.sum() + constants.prior_keys) / (len(keys) + constants.prior_keys)
     allowed = (1 + constants.small_class_rows / counts.sum()) * usual**constants.looseness
-    return (1 + constants.stretch_rows / counts.sum()) * np.log(errors) - np.log(allowed)
+    return (1 + constants.slope_rows / counts.sum()) * np.log(errors) - np.log(allowed)
 
 
 def regression_scores(points, keys, counts, spreads, owners, classes, ridge, width):

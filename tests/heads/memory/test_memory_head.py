@@ -160,12 +160,13 @@ def test_pieces_equal_learning_at_once(seed, similarity, cuts, batch_size):
     }
 
 
-def test_classes_that_come_alone_are_all_learned_and_sorted():
+def test_classes_that_come_alone_are_all_learned():
     head = MemoryHead()
     for label, x in zip("bca", np.eye(3), strict=True):
         head.learn(np.tile(x, (20, 1)), [label] * 20)
     assert head.label_rows == {"a": 20, "b": 20, "c": 20}
-    assert head.predict(np.eye(3)).probabilities.argmax(axis=1).tolist() == [1, 2, 0]
+    best = head.predict(np.eye(3)).probabilities.argmax(axis=1)
+    assert [head.labels[column] for column in best] == ["b", "c", "a"]
 
 
 def test_a_row_far_from_every_used_key_is_unknown():

@@ -21,10 +21,10 @@ from memhead.bench.backbone.gdumb import Retrainer
 from memhead.bench.backbone.l2p import L2P
 from memhead.bench.backbone.lwf import LwF
 from memhead.bench.backbone.presets import Preset
-from memhead.bench.backbone.pretrained import load_pretrained
 from memhead.bench.backbone.slow_learner import Slow
 from memhead.bench.competitors.buffers import BalancedBuffer, Buffer
 from memhead.bench.method import Grid, Learner, Method, check_names
+from memhead.bench.pretrained import load_pretrained
 from memhead.bench.streams.stream import Stream
 from memhead.errors import MemheadError
 from memhead.nn import MemoryLinear, SlowLearner

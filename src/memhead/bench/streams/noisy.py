@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from memhead import store
 from memhead.bench.streams.pictures import pixels_of
 from memhead.bench.streams.splits import Labelled, class_incremental
 from memhead.bench.streams.stream import Array, Rows, Stream, digest
 from memhead.errors import import_extra
+from memhead.storage.files import replacing
 
 ENCODER = "microsoft/resnet-50"
 SIDE = 84
@@ -72,7 +72,7 @@ class _CachedEncoder:
                 batches = np.split(some, range(_BATCH_IMAGES, len(some), _BATCH_IMAGES))
                 features = np.concatenate([self._encode(x, deviation, rng) for x in batches])
                 self.cache.mkdir(parents=True, exist_ok=True)
-                with store.replacing(path) as file:
+                with replacing(path) as file:
                     np.save(file, features)
             parts.append(np.load(path))
         return np.concatenate(parts) if parts else np.empty((0, 0), np.float32)
@@ -80,7 +80,7 @@ class _CachedEncoder:
     @functools.cached_property
     def _encode(self) -> Callable[[Array, float, np.random.Generator], Array]:
         torch = import_extra("torch", "bench")
-        from memhead.bench.backbone.pretrained import load_pretrained
+        from memhead.bench.pretrained import load_pretrained
 
         network = load_pretrained(self.name, SIDE)
         device = next(network.parameters()).device

@@ -10,9 +10,9 @@ import numpy as np
 
 from memhead.bench.streams.splits import SPLITS, Labelled
 from memhead.bench.streams.stream import Array
+from memhead.data.readers.base import refusing_damage
+from memhead.data.readers.folders import open_folder
 from memhead.errors import MemheadError
-from memhead.readers.base import refusing_damage
-from memhead.readers.folders import open_folder
 
 _CIFAR_RECORD = 2 + 3 * 32 * 32  # A coarse label, a fine label, and three planes of pixels.
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from memhead.bench.streams.splits import SPLITS, Labelled
 from memhead.bench.streams.stream import Array, digest
+from memhead.data.readers import open_sources
+from memhead.data.readers.base import refusing_damage
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import check_vectors
 from memhead.heads.memory.readout import unit_length
-from memhead.readers import open_sources
-from memhead.readers.base import refusing_damage
 
 SCALES = ("none", "unit", "standard")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from memhead.heads.base import Floats
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
 from memhead.heads.growing.readout import Readout
+from memhead.heads.growing.units import ClassUnits
 
 
 class Centres(NamedTuple):
@@ -25,9 +27,9 @@ class Centres(NamedTuple):
     nearer to everything than any real row is, and the regression learns that in place of classes.
     """
 
-    def targets(self) -> Floats:
+    def targets(self, kernel_width: float) -> Floats:
         targets = as_targets(self.points)
-        targets[:, -1] += self.spreads
+        targets[:, -1] += self.spreads + kernel_width
         return targets
 
     def queries(self) -> Floats:
@@ -36,49 +38,43 @@ class Centres(NamedTuple):
         return queries
 
 
-def choose_homes(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int32]:
+def assign_centres(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int32]:
     """Return the number of each unit's centre, or no numbers if there are too many classes.
 
     Each of the units in `alone` is a centre of its own, and these come last. Every class gets the
-    same quota for the rest. Units are numbered through all classes in order.
+    same quota for the rest.
     """
-    sizes = np.array([len(units.counts) for units in readout.classes])
-    free = np.ones(sizes.sum(), np.bool_)
-    free[alone] = False
-    free_by_class = np.split(free, np.cumsum(sizes)[:-1])
-    wanted = np.array([np.count_nonzero(places) for places in free_by_class])
-    quota = int(sizes.max())
+    leaders = np.arange(len(readout.keys))
+    free = ~np.isin(leaders, alone)
+    wanted = np.add.reduceat(free, readout.starts[:-1], dtype=np.intp)
+    quota = int(np.diff(readout.starts).max())
     while quota and len(alone) + np.minimum(wanted, quota).sum() > readout.constants.most_centres:
         quota -= 1
     if not quota:
         return np.empty(0, np.int32)
-
-    leaders = np.arange(len(free))
     leaders[alone] += len(free)
     for index in np.flatnonzero(wanted > quota).tolist():
-        units, places = readout.classes[index], np.flatnonzero(free_by_class[index])
-        keys = readout.scaling.keys(units, readout.dtype)[places]
-        numbers = sizes[:index].sum() + places
-        leaders[numbers] = numbers[_ward_leaders(keys, units.counts[places], quota)]
+        own = readout.starts[index] + np.flatnonzero(free[readout.units(index)])
+        leaders[own] = own[_ward_leaders(readout.keys[own, :-2], readout.counts[own], quota)]
     return np.unique(leaders, return_inverse=True)[1].astype(np.int32)
 
 
-def centres_of(readout: Readout, homes: NDArray[np.int32]) -> Centres:
+def centres_of(
+    readout: Readout, classes: Sequence[ClassUnits], assignments: NDArray[np.integer]
+) -> Centres:
     """Gather the units into their centres."""
-    rows = np.bincount(homes, np.concatenate([units.counts for units in readout.classes]))
-    points = np.zeros((len(rows), len(readout.scaling.factors)), readout.dtype)
-    spreads = np.zeros(len(rows), readout.dtype)
-    start = 0
-    for units in readout.classes:
-        own = homes[start : start + len(units.counts)]
-        start += len(own)
-        members = np.unique(own)
-        shares = (members[:, None] == own) * units.counts / rows[members, None]
-        points[members] = shares.astype(readout.dtype) @ readout.scaling.keys(units, readout.dtype)
+    scaling, dtype = readout.scaling, readout.keys.dtype
+    rows = np.bincount(assignments, readout.counts)
+    points, spreads = np.zeros((len(rows), len(scaling.factors)), dtype), np.zeros(len(rows), dtype)
+    for index, units in enumerate(classes):
+        own = readout.units(index)
+        members = np.unique(assignments[own])
+        shares = (members[:, None] == assignments[own]) * units.counts / rows[members, None]
+        points[members] = shares.astype(dtype) @ readout.keys[own, :-2]
         # The part of the class's scatter that is not between its centres lies within them.
-        mean = readout.scaling.rows(units.mean, readout.dtype)
+        mean = scaling.rows(units.mean, dtype, readout.constants.farthest)
         between = rows[members] @ np.square(points[members] - mean).sum(axis=1)
-        within = max(units.scatter @ readout.scaling.factors**2 - between, 0)
+        within = max(units.scatter @ scaling.factors**2 - between, 0)
         spreads[members] = (1 - 1 / rows[members]) * within / max(units.rows - len(members), 1)
     return Centres(points, rows.astype(np.float64), spreads)
 

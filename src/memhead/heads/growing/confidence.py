@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.kriging import small_class_stretch
-from memhead.heads.growing.readout import Readout
-
-LEVELS = (-2.0, 1.0)
-LEAST_LOG_ODDS = -60.0
-"""Keeps every probability above zero in float32."""
-_RIVALS = 64
-"""A fit looks at so many runners-up of each row."""
-_SURPRISE = 1e-4
-"""A fit takes no outcome to be less likely than this, since a label may be wrong."""
+from memhead.heads.growing.settings import ReadoutConstants
 
 
 class Curve(NamedTuple):
@@ -32,11 +22,24 @@ class Curve(NamedTuple):
     power: float
     tilt: float
 
-    def odds(self, gaps: Floats, levels: Floats) -> Floats:
-        sharpness = np.exp(self.log_sharpness + self.tilt * levels)
-        log_odds = -((gaps * sharpness[:, None]) ** self.power)
-        odds: Floats = np.exp(np.maximum(log_odds, LEAST_LOG_ODDS))
+    def odds(self, gaps: Floats, levels: Floats, constants: ReadoutConstants) -> Floats:
+        log_odds = -((gaps * np.exp(self.log_sharpness + self.tilt * levels)) ** self.power)
+        odds: Floats = np.exp(np.maximum(log_odds, constants.least_log_odds))
         return odds
+
+
+class Correction(NamedTuple):
+    """What calibration adds to each field of the curve, and to the limit of unknown."""
+
+    log_sharpness: float = 0.0
+    power: float = 0.0
+    tilt: float = 0.0
+    limit: float = 0.0
+
+    def applied_to(self, curve: Curve, share: Any = 1) -> Curve:
+        """`share` may be a column, which gives each row a curve of its own."""
+        pairs = zip(curve, self, strict=False)
+        return Curve(*(value + share * step if step else value for value, step in pairs))
 
 
 class Outcomes(NamedTuple):
@@ -46,46 +49,37 @@ class Outcomes(NamedTuple):
     levels: Floats
     right: NDArray[np.bool_]
 
-    def loss(self, curve: Curve) -> float:
+    def loss(self, curve: Curve, constants: ReadoutConstants) -> float:
         """Return the negative log likelihood of which best guesses were right."""
-        confidence = 1 / (1 + curve.odds(self.rival_gaps, self.levels).sum(axis=1))
-        return float(-np.log(np.where(self.right, confidence, 1 - confidence) + _SURPRISE).sum())
+        confidence = 1 / (1 + curve.odds(self.rival_gaps, self.levels, constants).sum(axis=1))
+        likelihoods = np.where(self.right, confidence, 1 - confidence)
+        return float(-np.log(likelihoods + constants.least_likelihood).sum())
 
 
-def outcomes_of(energies: Floats, levels: Floats, truth: NDArray[np.intp]) -> Outcomes:
+def outcomes_of(
+    energies: Floats, levels: Floats, truth: NDArray[np.intp], constants: ReadoutConstants
+) -> Outcomes:
     """Reduce energies of the shape (rows, classes) to what a fit needs."""
-    lowest = np.sort(energies, axis=1)[:, : _RIVALS + 1].astype(np.float64)
+    lowest = np.sort(energies, axis=1)[:, : constants.rivals + 1].astype(np.float64)
     return Outcomes(lowest[:, 1:] - lowest[:, :1], levels, energies.argmin(axis=1) == truth)
 
 
-def levels_of(energies: Floats, readout: Readout) -> Floats:
-    """Return how far each row is from its nearest class, given the plain energies."""
-    levels: Floats = np.clip(energies.min(axis=1) + readout.usual_allowance, *LEVELS)
+def levels_of(lowest: Floats, usual_offset: float, constants: ReadoutConstants) -> Floats:
+    """Return how far each row is from its nearest class, given its lowest plain energy."""
+    levels: Floats = np.clip(lowest + usual_offset, *constants.levels)
     return levels
 
 
-def default_curve(readout: Readout) -> Curve:
-    """Guess the curve from the head's sizes. The powers are a regression over many data sets."""
-    constants, scaling, classes = readout.constants, readout.scaling, readout.classes
-    units = sum(len(units.counts) for units in classes) / len(classes)
-    sizes = np.log([scaling.dimensions, scaling.spread, units, len(classes)])
-    log_sharpness = math.log(constants.sharpness) + float(sizes @ constants.sharpness_powers)
-    rows = sum(units.rows for units in classes) / len(classes)
-    # Where all classes are small, the stretch of their energies is no sign of certainty.
-    stretch = small_class_stretch(rows, constants)
-    log_sharpness -= math.log(stretch) / 2
-    return Curve(log_sharpness, constants.gap_power, constants.tilt * scaling.wideness / stretch)
-
-
-def refit_sharpness(guess: Curve, outcomes: Outcomes, trust: float) -> Curve:
+def refit_sharpness(
+    guess: Curve, outcomes: Outcomes, trust: float, constants: ReadoutConstants
+) -> Curve:
     """Move the sharpness as far from the guess as the outcomes warrant.
 
     A step s in its logarithm must gain trust·s² in log likelihood.
     """
-    steps = np.linspace(-2, 2, 33)
-    losses = [outcomes.loss(guess._replace(log_sharpness=guess.log_sharpness + s)) for s in steps]
-    step = posterior_mean(steps, np.array(losses) + trust * steps**2)
-    return guess._replace(log_sharpness=guess.log_sharpness + step)
+    steps = np.linspace(*constants.sharpness_steps)
+    losses = [outcomes.loss(Correction(step).applied_to(guess), constants) for step in steps]
+    return Correction(posterior_mean(steps, losses + trust * steps**2)).applied_to(guess)
 
 
 def posterior_mean(values: Floats, losses: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Squared distances as one matrix product: ‖x − k‖² = [x, ‖x‖², 1] · [−2k, 1, ‖k‖²]."""
+"""Squared distances as one matrix product: ‖x − k‖² = [−2x, ‖x‖², 1] · [k, 1, ‖k‖²]."""
 
 from __future__ import annotations
 
@@ -8,25 +8,23 @@ from memhead.heads.base import Floats
 
 
 def as_queries(points: Floats) -> Floats:
-    """Return [x, ‖x‖², 1] for each row."""
-    lifted = np.empty((len(points), points.shape[1] + 2), points.dtype)
-    lifted[:, :-2] = points
-    lifted[:, -1] = 1
-    lifted[:, -2] = np.einsum("ij,ij->i", points, points)
-    return lifted
+    """Return [−2x, ‖x‖², 1] for each row."""
+    squares = np.vecdot(points, points)[:, None]
+    return np.concatenate([-2 * points, squares, np.ones_like(squares)], axis=1)
 
 
 def as_targets(points: Floats) -> Floats:
-    """Return [−2k, 1, ‖k‖²] for each row."""
-    lifted = np.empty((len(points), points.shape[1] + 2), points.dtype)
-    np.multiply(points, -2, out=lifted[:, :-2])
-    lifted[:, -2] = 1
-    lifted[:, -1] = np.einsum("ij,ij->i", points, points)
-    return lifted
+    """Return [k, 1, ‖k‖²] for each row."""
+    return finish_targets(np.pad(points, [(0, 0), (0, 2)]))
 
 
-def squared_distances(queries: Floats, targets: Floats) -> Floats:
-    """Return a (queries, targets) matrix. Rounding never leaves an entry below zero."""
+def finish_targets(targets: Floats) -> Floats:
+    """`as_targets` in place, for rows that have two spare columns."""
+    targets[:, -2], targets[:, -1] = 1, np.vecdot(targets[:, :-2], targets[:, :-2])
+    return targets
+
+
+def squared_distances(queries: Floats, targets: Floats, least: float = 0) -> Floats:
+    """Return a (queries, targets) matrix. Rounding never leaves an entry below `least`."""
     distances: Floats = queries @ targets.T
-    np.maximum(distances, 0, out=distances)
-    return distances
+    return np.maximum(distances, least, out=distances)

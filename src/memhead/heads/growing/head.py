@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import functools
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
-from memhead.heads.growing.alignment import Alignment, fit_alignment
-from memhead.heads.growing.calibration import Calibration, fit_calibration
-from memhead.heads.growing.imputation import impute
-from memhead.heads.growing.labels import plain_labels, sorted_labels
-from memhead.heads.growing.predictor import Correction, Predictor
-from memhead.heads.growing.readout import Readout
+from memhead.heads.growing.alignment import Alignment, fit_alignment, with_alignment
+from memhead.heads.growing.calibration import Corrections, fit_correction
+from memhead.heads.growing.confidence import Correction
+from memhead.heads.growing.freezing import freeze
+from memhead.heads.growing.labels import check_new_labels, plain_labels
+from memhead.heads.growing.leave_one_out import with_fitted_sharpness
+from memhead.heads.growing.readout import Readout, answer
 from memhead.heads.growing.scaling import Scaling, fit_scaling
-from memhead.heads.growing.settings import Constants, GrowingSettings
+from memhead.heads.growing.settings import GrowingSettings, LearningConstants, ReadoutConstants
 from memhead.heads.growing.state import pack, unpack
 from memhead.heads.growing.units import ClassUnits
+
+if TYPE_CHECKING:
+    from memhead.heads.growing.learning import Learner
 
 _MOST_CLASSES_WORTH_ALIGNING = 1000
 
@@ -41,41 +47,32 @@ class GrowingHead:
     """
 
     name: ClassVar[str] = "growing"
+    _classes: dict[Label, ClassUnits]
+    """Copies share it, so it is replaced and never changed."""
+    _constants: ReadoutConstants
+    _alignment: Alignment | None
+    # What is derived when it is first needed.
+    _order: list[Label] | None
+    _scaling: Scaling | None
+    _plain: dict[np.dtype[Any], Readout]
+    _readouts: dict[np.dtype[Any], Readout]
 
     def __init__(self, settings: GrowingSettings | None = None, threads: int | None = None) -> None:
-        self.threads = threads
-        self._settings = settings or GrowingSettings()
-        self._constants = Constants()
-        self._n_features: int | None = None
-        self._calibration: Calibration | None = None
-        # Copies share `_classes`, so it is replaced and never changed.
-        self._classes: dict[Label, ClassUnits] = {}
-        self._alignment: Alignment | None = None
-        # What `predict` has prepared, until the next change.
-        self._fitted_scaling: Scaling | None = None
-        self._predictors: dict[np.dtype[Any], Predictor] = {}
-
-    @property
-    def settings(self) -> GrowingSettings:
-        return self._settings
-
-    @property
-    def threads(self) -> int | None:
-        return self._threads
-
-    @threads.setter
-    def threads(self, threads: int | None) -> None:
-        if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
-            raise MemheadError(f"threads must be a whole number of at least 1, not {threads!r}.")
-        self._threads = threads and int(threads)
+        self.settings, self.threads = settings or GrowingSettings(), threads
+        self._learning = LearningConstants()
+        self._corrections: Corrections | None = None
+        self._change({})
 
     @property
     def n_features(self) -> int | None:
-        return self._n_features
+        return next((len(units.origin) for units in self._classes.values()), None)
 
     @property
     def labels(self) -> list[Label]:
-        return list(self._classes)
+        """In an order that follows from the classes' rows, so that no answer depends on a name."""
+        if self._order is None:
+            self._order = sorted(sorted(self._classes), key=lambda it: _rank(self._classes[it]))
+        return list(self._order)
 
     @property
     def label_rows(self) -> dict[Label, int]:
@@ -98,207 +95,210 @@ class GrowingHead:
     @property
     def calibration(self) -> Literal["none", "fresh", "stale"]:
         """Whether `calibrate` has run, and on the head as it now answers."""
-        if self._calibration is None:
+        if self._corrections is None:
             return "none"
-        return "fresh" if self._calibration.is_fresh(self.aligned) else "stale"
+        return "stale" if self._corrections.stale or self._correction() is None else "fresh"
 
     def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
         """Learn rows in order. Bad input raises before anything changes."""
-        matrix = check_lesson(vectors, labels, self._n_features)
+        matrix = check_lesson(vectors, labels, self.n_features)
         if not len(matrix):
             return
         positions: dict[Label, list[int]] = {}
         for position, label in enumerate(plain_labels(labels)):
             positions.setdefault(label, []).append(position)
-        order = sorted_labels(self._classes, positions)
-
-        from memhead.heads.growing.learning import Learner  # Numba takes a second to load.
-
-        learner = Learner(self._settings, self._constants, matrix.shape[1])
+        check_new_labels(self._classes, positions)
         lessons = [(self._classes.get(label), np.array(at)) for label, at in positions.items()]
-        learned = dict(zip(positions, learner.learn(matrix, lessons, self.threads), strict=True))
-        self._n_features = matrix.shape[1]
-        self._change(self._classes | learned, order)
+        learned = self._learner(matrix.shape[1]).learn(matrix, lessons, self.threads)
+        self._change(self._classes | dict(zip(positions, learned, strict=True)))
 
     def forget(self, labels: Iterable[Label]) -> None:
         """Become the head that never saw these labels."""
-        unwanted = set(plain_labels(labels))
-        self._require_labels(unwanted)
-        if unwanted:
-            self._change(self._classes, [label for label in self._classes if label not in unwanted])
+        if unwanted := set(self._known(labels)):
+            self._change({k: units for k, units in self._classes.items() if k not in unwanted})
 
     def merge(self, other: GrowingHead) -> None:
         """Add what `other` knows. The units of a label that both have merge down to its budget."""
-        if (self._settings, self._constants) != (other._settings, other._constants):
+        if self.settings != other.settings:
             raise MemheadError(
-                "The models were made with different settings, or by versions of memhead with "
-                "different constants. Make both in the same way to merge them."
+                "The models were made with different settings. Use the same to merge them."
             )
-        width = other._n_features
-        if width is None:
+        if not (width := other.n_features):
             return
-        if self._n_features not in (None, width):
+        if self.n_features not in (None, width):
             raise MemheadError(
-                f"One model takes vectors of {self._n_features} features and the other {width}. "
+                f"One model takes vectors of {self.n_features} features and the other {width}. "
                 "Only models of the same vectors can merge."
             )
-        order = sorted_labels(self._classes, other._classes)
+        check_new_labels(self._classes, other._classes)
+        # Heads of releases that learned differently go on as today's do, whichever comes first.
+        agree = self._learning == other._learning or not self._classes
+        self._learning = other._learning if agree else LearningConstants()
         classes = self._classes | other._classes
-        if shared := self._classes.keys() & other._classes.keys():
-            from memhead.heads.growing.learning import Learner
+        for label in self._classes.keys() & other._classes.keys():
+            classes[label] = self._learner(width).join(self._classes[label], other._classes[label])
+        self._change(classes)
 
-            learner = Learner(self._settings, self._constants, width)
-            for label in shared:
-                classes[label] = learner.join(self._classes[label], other._classes[label])
-        self._n_features = width
-        self._change(classes, order)
+    def rename(self, old: Label, new: Label) -> None:
+        """Give a label a name that the head does not have. The read-out stays as it is."""
+        self._order = [new if label == old else label for label in self.labels]
+        self._classes = {new if k == old else k: units for k, units in self._classes.items()}
 
-    def align(self) -> None:
-        """Learn what sets the classes apart, from their units. Any change drops the result."""
+    def join(self, labels: Sequence[Label], new: Label) -> None:
+        """Make one class of several. Its units merge down to the budget."""
+        classes = dict(self._classes)
+        parts = sorted((classes.pop(label) for label in self._known(labels)), key=_rank)
+        joined = functools.reduce(self._learner(len(parts[0].origin)).join, parts)
+        self._change(classes | {new: joined})
+
+    def restate(self, label: Label, features: Sequence[int], values: Floats) -> None:
+        """Give all past rows of `label` these values, in features that were constant so far."""
+        origin = self._classes[label].origin.copy()
+        origin[features] = values
+        self._change(self._classes | {label: self._classes[label]._replace(origin=origin)})
+
+    def widen(self, n_features: int) -> None:
+        """Add features, which were zero in all past rows."""
+        self._change({label: units.widened(n_features) for label, units in self._classes.items()})
+
+    def only(self, labels: Collection[Label]) -> Self:
+        """Return a head with those of these classes that it has, to learn apart from the rest."""
+        part = self.copy()
+        part._change({label: units for label, units in self._classes.items() if label in labels})
+        return part
+
+    def adopt(self, parts: Sequence[Self]) -> None:
+        """Take the classes of heads that `only` gave, in place of its own."""
+        for part in parts:
+            self._change(self._classes | part._classes)
+
+    def align(self) -> bool:
+        """Learn what sets the classes apart, from their units. Return whether that was to do."""
+        if self._constants != ReadoutConstants():
+            self._change(self._classes)
         if self.aligned or not self._classes:
-            return
-        readout = self._predictor(np.dtype(np.float32)).readout
-        self._alignment = fit_alignment(readout)
-        self._predictors = {readout.dtype: Predictor(readout, self._alignment)}
+            return False
+        self._alignment = fit_alignment(self.plain_readout(np.float32), self._in_order())
+        self._readouts = {}
+        return True
 
     def calibrate(self, vectors: Floats, labels: Sequence[Label], keep: float = 0.95) -> None:
         """Refine confidence and unknown from rows that were not learned.
 
         About the share `keep` of such rows is then not flagged. No best guess changes.
         """
-        matrix = check_lesson(vectors, labels, self._n_features)
+        matrix = check_lesson(vectors, labels, self.n_features)
         if not 0 < keep <= 1:
             raise MemheadError(f"keep must be a share above 0 and at most 1, not {keep!r}.")
-        predictor = self._predictor(matrix.dtype)
-        labels = plain_labels(labels)
-        self._require_labels(labels)
-        places = {label: place for place, label in enumerate(self._classes)}
-        truth = np.array([places[label] for label in labels], np.intp)
-        self._calibration = fit_calibration(predictor, matrix, truth, keep)
+        if not len(matrix):
+            raise MemheadError("There are no rows to calibrate on. Give some that were held out.")
+        plain = with_fitted_sharpness(self.plain_readout(matrix.dtype))
+        places = {label: place for place, label in enumerate(self.labels)}
+        truth = np.array([places[label] for label in self._known(labels)], np.intp)
+        fit = functools.partial(fit_correction, vectors=matrix, truth=truth, keep=keep)
+        aligned = fit(self.readout(matrix.dtype)) if self.aligned else None
+        self._corrections, self._readouts = Corrections(fit(plain), aligned), {}
 
     def predict(self, vectors: Floats) -> Answer:
         """Answer for each row. Several threads may call this at once."""
-        matrix = check_vectors(vectors, self._n_features)
-        predictor, correction = self.answering(matrix.dtype)
-        return predictor.answer(matrix, correction)
+        matrix = check_vectors(vectors, self.n_features)
+        return answer(self.readout(matrix.dtype), matrix)
 
-    def rename(self, old: Label, new: Label) -> None:
-        """Give a label a name that the head does not have."""
-        was_aligned, calibration = self.aligned, self._calibration
-        classes = {new if label == old else label: units for label, units in self._classes.items()}
-        self._change(classes, sorted(classes))
-        self._calibration = calibration
-        if was_aligned:  # Alignment lists the classes in their sorted order.
-            self.align()
+    def readout(self, dtype: DTypeLike) -> Readout:
+        """Return the arrays that answer for vectors of this type."""
+        plain = self.plain_readout(dtype)
+        if (precision := plain.keys.dtype) not in self._readouts:
+            if self._alignment and len(self._alignment.assignments):
+                fitted = with_alignment(plain, self._in_order(), self._alignment)
+            else:
+                fitted = with_fitted_sharpness(plain)
+            correction = self._correction() or Correction()
+            self._readouts[precision] = replace(fitted, correction=correction)
+        return self._readouts[precision]
 
-    def join(self, labels: Sequence[Label], new: Label) -> None:
-        """Make one class of several. Its units merge down to the budget."""
-        from memhead.heads.growing.learning import Learner
-
-        self._require_labels(labels)
-        learner = Learner(self._settings, self._constants, self._n_features or 0)
-        classes = dict(self._classes)
-        joined, *others = (classes.pop(label) for label in sorted(labels))
-        for units in others:
-            joined = learner.join(joined, units)
-        self._change(classes | {new: joined}, sorted([*classes, new]))
-
-    def restate(self, label: Label, features: Sequence[int], values: Floats) -> None:
-        """Give all past rows of `label` these values, in features that were constant so far."""
-        origin = self._classes[label].origin.copy()
-        origin[features] = values
-        restated = self._classes[label]._replace(origin=origin)
-        self._change(self._classes | {label: restated}, self.labels)
-
-    def impute(self, vectors: Floats) -> Floats:
-        """Return the vectors with a guess in place of each NaN."""
-        readout = self._predictor(vectors.dtype).readout
-        return impute(vectors, readout.classes, readout.scaling)
-
-    def widen(self, n_features: int) -> None:
-        """Add features, which were zero in all past rows."""
-        classes = {label: units.widened(n_features) for label, units in self._classes.items()}
-        self._n_features = n_features
-        self._change(classes, self.labels)
-
-    def answering(self, dtype: DTypeLike = np.float32) -> tuple[Predictor, Correction]:
-        """Return what `predict` works with, given vectors of this type."""
-        correction = self._calibration.correction(self.aligned) if self._calibration else None
-        return self._predictor(np.dtype(dtype)), correction or Correction()
-
-    def only(self, labels: Collection[Label]) -> Self:
-        """Return a head with those of these classes that it has, to learn apart from the rest."""
-        part = self.copy()
-        part._change(self._classes, [label for label in self._classes if label in labels])
-        return part
-
-    def adopt(self, parts: Sequence[Self]) -> None:
-        """Take the classes of heads that `only` gave, in place of its own."""
-        for part in parts:
-            classes, self._n_features = self._classes | part._classes, part._n_features
-            self._change(classes, sorted(classes))
+    def plain_readout(self, dtype: DTypeLike) -> Readout:
+        """Return the part of `readout` that needs no fit. Two threads may both make it."""
+        if not self._classes:
+            raise MemheadError("The model has learned nothing yet. Teach it some rows first.")
+        self._scaling = scaling = self._scaling or fit_scaling(self._in_order(), self._constants)
+        precision = np.dtype(dtype if scaling.spread < self._constants.float32_spread else float)
+        if precision not in self._plain:
+            self._plain[precision] = freeze(self._in_order(), scaling, self._constants, precision)
+        return self._plain[precision]
 
     def copy(self) -> Self:
         """Return a head that can learn without changing this one. The two share their units."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
+        vars(twin).update(vars(self))
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the read-outs out of what goes to another process."""
+        return vars(self) | {"_order": self.labels, "_scaling": None, "_plain": {}, "_readouts": {}}
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         """Return everything it knows, as arrays and JSON values."""
-        meta = {
-            "settings": asdict(self._settings),
-            "constants": asdict(self._constants),
-            "n_features": self._n_features,
+        meta: dict[str, Any] = {
+            "settings": asdict(self.settings),
+            "learning": asdict(self._learning),
+            "readout": asdict(self._constants),
+            "n_features": self.n_features,
             "labels": self.labels,
-            "calibration": self._calibration and asdict(self._calibration),
+            "calibration": None,
         }
-        return pack(list(self._classes.values()), self._alignment), meta
+        if self._corrections:
+            plain, aligned, stale = self._corrections
+            meta["calibration"] = {"plain": [*plain], "aligned": aligned and [*aligned]}
+            meta["calibration"]["stale"] = stale
+        return pack(self._in_order(), self._alignment), meta
 
     @classmethod
     def from_state(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Self:
         """Rebuild a head from the result of `to_state`. It keeps the arrays: leave them alone."""
         head = cls(GrowingSettings(**meta["settings"]))
-        head._constants = Constants.from_json(meta["constants"])
-        head._n_features = meta["n_features"]
-        if meta["calibration"] is not None:
-            head._calibration = Calibration.from_json(meta["calibration"])
+        head._learning = LearningConstants(**meta["learning"])
+        # Each is looked up, so that one which the file lacks never takes today's value unnoticed.
+        stored = (meta["readout"][name] for name in vars(head._constants))
+        values: list[Any] = [tuple(it) if isinstance(it, list) else it for it in stored]
+        head._constants = ReadoutConstants(*values)
+        if fitted := meta["calibration"]:
+            aligned = fitted["aligned"] and Correction(*fitted["aligned"])
+            head._corrections = Corrections(Correction(*fitted["plain"]), aligned, fitted["stale"])
         classes, head._alignment = unpack(arrays, len(meta["labels"]), meta["n_features"])
         head._classes = dict(zip(meta["labels"], classes, strict=True))
+        head._order = list(head._classes)
         return head
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out of a pickle what `predict` has prepared."""
-        return self.__dict__ | {"_predictors": {}, "_fitted_scaling": None}
+    def _change(self, classes: dict[Label, ClassUnits]) -> None:
+        """Drop all that was derived from the old units. The next read-out is today's."""
+        self._classes, self._constants = classes, ReadoutConstants()
+        self._alignment = self._order = self._scaling = None
+        self._plain, self._readouts = {}, {}
+        if self._corrections:
+            self._corrections = self._corrections._replace(stale=True) if classes else None
 
-    def _set(self, classes: dict[Label, ClassUnits], alignment: Alignment | None) -> None:
-        self._classes, self._alignment = classes, alignment
-        self._fitted_scaling, self._predictors = None, {}
+    def _correction(self) -> Correction | None:
+        if self._corrections is None:
+            return None
+        return self._corrections.aligned if self.aligned else self._corrections.plain
 
-    def _change(self, classes: Mapping[Label, ClassUnits], labels: Sequence[Label]) -> None:
-        self._set({label: classes[label] for label in labels}, None)
-        self._calibration = self._calibration and self._calibration.made_stale()
-        if not labels:
-            self._n_features = self._calibration = None
+    def _in_order(self) -> list[ClassUnits]:
+        return [self._classes[label] for label in self.labels]
 
-    def _scaling(self) -> Scaling:
-        if self._fitted_scaling is None:
-            self._fitted_scaling = fit_scaling(list(self._classes.values()), self._constants)
-        return self._fitted_scaling
+    def _learner(self, width: int) -> Learner:
+        from memhead.heads.growing.learning import Learner  # Numba takes a second to load.
 
-    def _predictor(self, input_dtype: np.dtype[Any]) -> Predictor:
-        if not self._classes:
-            raise MemheadError("The model has learned nothing yet. Teach it some rows first.")
-        scaling = self._scaling()
-        dtype = scaling.precision(input_dtype)
-        if dtype not in self._predictors:
-            readout = Readout(list(self._classes.values()), scaling, self._constants, dtype)
-            self._predictors[dtype] = Predictor(readout, self._alignment)
-        return self._predictors[dtype]
+        return Learner(self.settings, self._learning, width)
 
-    def _require_labels(self, labels: Iterable[Label]) -> None:
-        for label in labels:
+    def _known(self, labels: Iterable[Label]) -> list[Label]:
+        for label in (given := plain_labels(labels)):
             if label not in self._classes:
-                known = map(str, self._classes)
-                hint = choices_hint(str(label), known) if self._classes else "It has none yet."
+                known = sorted(map(str, self._classes))
+                hint = choices_hint(str(label), known) if known else "It has none yet."
                 raise MemheadError(f"The model has no label {label!r}. {hint}")
+        return given
+
+
+def _rank(units: ClassUnits) -> tuple[float, int]:
+    """Any order would do. A sum comes first since, unlike a hash, rounding seldom reorders it."""
+    return float(units.origin.sum()), zlib.crc32(units.origin.tobytes() + units.moments.tobytes())

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import itertools
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -22,11 +22,12 @@ def plain_labels(labels: Iterable[Label]) -> list[Label]:
     return [label.item() if isinstance(label, np.generic) else label for label in labels]
 
 
-def sorted_labels(known: Mapping[Label, Any], new: Mapping[Label, Any]) -> list[Label]:
+def check_new_labels(known: Collection[Label], given: Iterable[Label]) -> None:
+    new = [label for label in given if label not in known]
     if any(label is None or label != label for label in new):
         raise MemheadError("A label is missing (None or NaN). Label that row or remove it.")
     try:
-        return sorted([*known, *(label for label in new if label not in known)])
+        sorted([*itertools.islice(known, 1), *new])
     except TypeError as error:
         raise MemheadError(
             "Labels must be of one kind, such as all text or all whole numbers."

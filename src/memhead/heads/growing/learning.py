@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.growing import ward
-from memhead.heads.growing.settings import Constants, GrowingSettings
+from memhead.heads.growing.settings import GrowingSettings, LearningConstants
 from memhead.heads.growing.units import ClassUnits
 
 _VALUES_AT_ONCE = 2**19
@@ -19,7 +19,7 @@ _VALUES_AT_ONCE = 2**19
 _VALUES_FOR_A_THREAD = 2**15
 """A lesson that is smaller than this ends before threads would pay for themselves."""
 
-Lesson = tuple[ClassUnits | None, NDArray[np.intp]]
+ClassRows = tuple[ClassUnits | None, NDArray[np.intp]]
 """What a class knows so far, and the positions of its new rows."""
 
 
@@ -28,7 +28,7 @@ class Learner:
     """Makes the next state of a class, for vectors of one width."""
 
     settings: GrowingSettings
-    constants: Constants
+    constants: LearningConstants
     width: int
 
     def budgets(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -48,11 +48,11 @@ class Learner:
         return min(self.constants.free_values // self.width, self.settings.max_units)
 
     def learn(
-        self, vectors: Floats, lessons: list[Lesson], threads: int | None
+        self, vectors: Floats, lessons: list[ClassRows], threads: int | None
     ) -> list[ClassUnits]:
         """Return the new state of each class. Classes share nothing, so they run in parallel."""
 
-        def learn_share(share: list[Lesson]) -> list[ClassUnits]:
+        def learn_share(share: list[ClassRows]) -> list[ClassUnits]:
             return [self._learn_class(units, vectors, positions) for units, positions in share]
 
         threads = min(threads or _usable_cores(), len(lessons))

@@ -1,6 +1,6 @@
 """The compiled read-out for one row: kriging on only the nearest keys of the nearest classes.
 
-It needs nothing prepared, so it suits a head that changes between any two rows.
+It solves no class's system, so it suits a head that changes between any two rows.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def _insert(values: Array, places: Array, value: float, place: int) -> None:
 
 
 @kernel
-def _error(keys: Array, doubts: Array, distances: Array, neighbours: int, reach: float) -> float:
+def _error(keys: Array, noise: Array, distances: Array, neighbours: int, reach: float) -> float:
     """Return `kriging`'s D for one class's nearest keys, as what is left of the point's variance.
 
     With C(a, b) = g(a, k₀) + g(b, k₀) − g(a, b) + λ₀ + λₐ[a = b] among the other keys and the
@@ -56,9 +56,9 @@ def _error(keys: Array, doubts: Array, distances: Array, neighbours: int, reach:
             g[a, b] = scale * math.log(1 + total / reach)
     for a in range(1, size + 1):
         for b in range(1, a + 1):
-            g[a, b] = g[a, 0] + g[b, 0] - g[a, b] + doubts[chosen[0]]
+            g[a, b] = g[a, 0] + g[b, 0] - g[a, b] + noise[chosen[0]]
         if a < size:
-            g[a, a] += doubts[chosen[a]]
+            g[a, a] += noise[chosen[a]]
     for pivot in range(1, size):
         for a in range(pivot + 1, size + 1):
             factor = g[a, pivot] / g[pivot, pivot]
@@ -79,12 +79,13 @@ def measure_row(
     point: Array,
     keys: Array,
     sizes: Array,
-    doubts: Array,
-    stretches: Array,
-    allowances: Array,
+    noise: Array,
+    slopes: Array,
+    offsets: Array,
     attended: int,
     neighbours: int,
     reach: float,
+    least_error: float,
 ) -> Array:
     """Return each class's energy. `keys` is (classes, features, room), with `sizes` in use."""
     n_classes, width, room = keys.shape
@@ -114,8 +115,8 @@ def measure_row(
             _insert(closest, classes, np.float64(nearest[c]), c)
     energies, highest = np.full(n_classes, np.inf), -np.inf
     for c in classes:
-        error = _error(keys[c], doubts[c], distances[c, : sizes[c]], neighbours, reach)
-        energies[c] = stretches[c] * math.log(max(error, 1e-6)) - allowances[c]
+        error = _error(keys[c], noise[c], distances[c, : sizes[c]], neighbours, reach)
+        energies[c] = slopes[c] * math.log(max(error, least_error)) - offsets[c]
         highest = max(highest, energies[c])
     for c in range(n_classes):
         if energies[c] == np.inf:

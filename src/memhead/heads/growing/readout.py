@@ -1,116 +1,223 @@
-"""From inputs to each class's energy: attend to the nearest classes, and measure those."""
+"""The read-out: one frozen set of arrays, and `answer`, a pure function of them.
+
+The export runs `weigh` and `decide` on ONNX tensors, and so gets the same formulas. So all that
+they call, but for `measure_nearest`, must use the result of each step, never branch on a row's
+values, and keep to the NumPy functions that `memhead.export.graph` knows.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from memhead.heads.base import Floats
-from memhead.heads.growing.distances import as_queries, as_targets
-from memhead.heads.growing.kriging import ClassShape, krige, shape_class, small_class_factor
+from memhead.heads.base import Answer, Floats
+from memhead.heads.growing.confidence import Correction, Curve, levels_of
+from memhead.heads.growing.distances import as_queries, squared_distances
+from memhead.heads.growing.kriging import System, measure
 from memhead.heads.growing.scaling import Scaling
-from memhead.heads.growing.settings import Constants
-from memhead.heads.growing.units import ClassUnits
+from memhead.heads.growing.settings import ReadoutConstants
 
 KEYS_AT_ONCE = 512
-"""Keys are screened in blocks whose distances stay in the processor's cache."""
+"""Keys are taken in blocks whose distances stay in the processor's cache."""
+_VALUES_AT_ONCE = 2**21
+"""The most numbers in a working array, unless one row needs more."""
 
 
+class Regression(NamedTuple):
+    """An alignment, laid out to answer: scores = (kernel − usual_kernel)·weights + bias."""
+
+    centres: Floats
+    weights: Floats
+    usual_kernel: float
+    bias: Floats
+    score_weight: float
+    usual_score: float
+
+
+@dataclass(frozen=True, eq=False)
 class Readout:
-    """Measures inputs against a fixed set of classes, at one precision.
+    """All that answers depend on, at one precision. Threads share it with no lock."""
 
-    A class is prepared when it is first attended to. Two threads may both prepare it: they get
-    the same result, so there is no lock.
-    """
+    constants: ReadoutConstants
+    scaling: Scaling
+    starts: list[int]
+    """Class c has the units from starts[c] up to starts[c + 1], oldest first."""
+    keys: Floats
+    """Scaled, and from `as_targets`."""
+    folded_keys: Floats
+    counts: NDArray[np.int64]
+    noise: Floats
+    votes: Floats
+    slopes: Floats
+    offsets: Floats
+    """A class's energy is slope·log D − offset − looseness."""
+    usual_offset: float
+    system: Callable[[int], System]
+    """Each class's keys and noise, solved when first asked for: most inputs need few classes."""
+    curve: Curve
+    unknown_energy: float
+    regression: Regression | None = None
+    correction: Correction = Correction()  # noqa: RUF009
 
-    def __init__(
-        self,
-        classes: Sequence[ClassUnits],
-        scaling: Scaling,
-        constants: Constants,
-        dtype: np.dtype[Any],
-    ) -> None:
-        self.classes = classes
-        self.scaling = scaling
-        self.constants = constants
-        self.dtype = dtype
-        self._shapes: dict[int, ClassShape] = {}
+    def __post_init__(self) -> None:
+        for array in (*vars(self).values(), *vars(self.scaling).values(), *(self.regression or ())):
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
 
-    @cached_property
-    def usual_allowance(self) -> float:
-        """What the energy of a typical row is lowered by because its class is small."""
-        rows = [units.rows for units in self.classes]
-        factors = [small_class_factor(count, self.constants) for count in rows]
-        return float(np.average(np.log(factors), weights=rows))
+    @property
+    def n_classes(self) -> int:
+        return len(self.slopes)
 
-    def shape(self, index: int) -> ClassShape:
-        """Return the class at this place among the labels, prepared."""
-        if index not in self._shapes:
-            units = self.classes[index]
-            keys = self.scaling.keys(units, self.dtype)
-            self._shapes[index] = shape_class(units, keys, self.constants)
-        return self._shapes[index]
+    def units(self, index: int) -> slice:
+        return slice(self.starts[index], self.starts[index + 1])
 
-    def measure(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return the energies and the votes of scaled rows, each as (rows, classes).
 
-        The lowest energy is the nearest class. A vote says that the class was taught that row.
-        """
-        queries = as_queries(points)
-        size = (len(self.classes), len(points))
-        energies, votes = np.full(size, -np.inf, self.dtype), np.zeros(size, self.dtype)
-        if len(self.classes) <= self.constants.attended:
-            for index in range(len(self.classes)):
-                energies[index], votes[index] = krige(self.shape(index), queries, self.constants)
-        else:
-            nearest = self._screen(points)
-            last = self.constants.attended - 1
-            horizon = np.partition(nearest.T.copy(), last, axis=1)[:, last]
-            attended = nearest <= horizon
-            for index in np.flatnonzero(attended.any(axis=1)).tolist():
-                rows = np.flatnonzero(attended[index])
-                found = krige(self.shape(index), queries[rows], self.constants)
-                energies[index, rows], votes[index, rows] = found
-            # The other classes rank behind all of those, in the order of their nearest keys.
-            beyond = energies.max(axis=0) + np.log((nearest + 1) / (horizon + 1))
-            energies = np.where(attended, energies, beyond)
+class Evidence(NamedTuple):
+    """What the head makes of some rows, before calibration."""
+
+    energies: Floats
+    """Shape (rows, classes). The lowest is the best guess, unless the row has votes."""
+    votes: Floats
+    """Shape (rows, classes). Above zero where the class was taught this very row."""
+    levels: Floats
+    novelty: Floats
+    """Shape (rows, 1). Above zero where the row is unknown."""
+
+
+Measuring: TypeAlias = Callable[[Readout, Floats], tuple[Floats, Floats]]
+
+
+def answer(readout: Readout, vectors: Floats) -> Answer:
+    """Return the probabilities, at the precision of the vectors, and the unknown flags."""
+    probabilities = np.empty((len(vectors), readout.n_classes), vectors.dtype)
+    unknown = np.empty((len(vectors), 1), np.bool_)
+    for chunk in chunks(readout, vectors):
+        evidence = weigh(readout, vectors[chunk], measure_nearest)
+        probabilities[chunk], unknown[chunk] = decide(readout, evidence)
+    return Answer(probabilities, unknown[:, 0])
+
+
+def chunks(readout: Readout, vectors: Floats) -> Iterator[slice]:
+    step = max(_VALUES_AT_ONCE // max(vectors.shape[1], readout.n_classes, KEYS_AT_ONCE), 1)
+    return (slice(start, start + step) for start in range(0, len(vectors), step))
+
+
+def weigh(readout: Readout, vectors: Floats, measuring: Measuring) -> Evidence:
+    constants, regression = readout.constants, readout.regression
+    points = readout.scaling.rows(vectors, readout.keys.dtype, constants.farthest)
+    energies, votes = measuring(readout, points)
+    lowest = energies.min(axis=1, keepdims=True)
+    levels = levels_of(lowest, readout.usual_offset, constants)
+    if regression:
+        scores = aligned_scores(regression, points, constants.kernel_width)
+        if regression.usual_score:  # A row that no class claims is newer than its distance says.
+            lowest = (energies - scores).min(axis=1, keepdims=True) + regression.usual_score
+        energies = energies - regression.score_weight * scores
+    return Evidence(energies, votes, levels, lowest - readout.unknown_energy)
+
+
+def decide(readout: Readout, evidence: Evidence) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return the probabilities, and the unknown flags as a column."""
+    energies, votes, levels, novelty = evidence
+    is_new = votes.max(axis=1, keepdims=True) <= 0
+    # Taught rows keep the default curve, so that calibration cannot change their order.
+    steps = is_new.astype(energies.dtype)
+    gaps = energies - energies.min(axis=1, keepdims=True)
+    odds = readout.correction.applied_to(readout.curve, steps).odds(gaps, levels, readout.constants)
+    odds *= readout.constants.energy_votes / odds.sum(axis=1, keepdims=True)
+    odds += votes
+    return odds / odds.sum(axis=1, keepdims=True), is_new & (novelty > readout.correction.limit)
+
+
+def measure_nearest(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
+    """Return the energies and votes of scaled rows, each as (rows, classes)."""
+    constants, queries = readout.constants, as_queries(points)
+    size = (readout.n_classes, len(points))
+    energies, votes = np.full(size, -np.inf, points.dtype), np.zeros(size, points.dtype)
+
+    def measure_class(index: int, rows: Any) -> None:
+        units, system = readout.units(index), readout.system(index)
+        distances = squared_distances(queries[rows], readout.keys[units])
+        if distances.min(initial=np.inf) <= constants.match_radius:
+            votes[index, rows] = count_votes(distances, readout.votes[units], constants)
+        errors, offset = measure(system, distances, constants), readout.offsets[index]
+        energies[index, rows] = compare(errors, readout.slopes[index], offset + system.looseness)
+
+    if readout.n_classes <= constants.attended:
+        for index in range(readout.n_classes):
+            measure_class(index, slice(None))
         return energies.T, votes.T
+    nearest, horizon = attend(readout, points)
+    attended = nearest <= horizon
+    for index in np.flatnonzero(attended.any(axis=1)).tolist():
+        measure_class(index, np.flatnonzero(attended[index]))
+    return rank_unattended(energies, nearest, horizon).T, votes.T
 
-    def _screen(self, points: Floats) -> Floats:
-        """Return each class's least squared distance to the points, as (classes, points)."""
-        queries = as_queries(self.fold(points)).T
-        nearest = np.empty((len(self.classes), len(points)), self.dtype)
-        index = 0
-        for targets, ends in self._screening_blocks:
-            distances = targets @ queries
-            for start, end in zip([0, *ends], ends, strict=False):
-                np.minimum.reduce(distances[start:end], axis=0, out=nearest[index])
-                index += 1
-        return np.maximum(nearest, 0, out=nearest)
 
-    def fold(self, points: Floats) -> Floats:
-        """Add a wide vector's parts together. That keeps distances roughly, and zero exactly."""
-        width = points.shape[1]
-        parts = min(max(width // self.constants.screen_width, 1), 4)
-        narrow = -(-width // parts)
-        folded = points[:, :narrow].copy()
-        for start in range(narrow, width, narrow):
-            folded[:, : width - start] += points[:, start : start + narrow]
-        return folded
+def attend(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
+    """Return each class's least squared distance, as (classes, rows), and each row's horizon.
 
-    @cached_property
-    def _screening_blocks(self) -> list[tuple[Floats, list[int]]]:
-        """The folded keys of a few classes at a time, with the row at which each class ends."""
-        blocks = []
-        keys: list[Floats] = []
-        ends: list[int] = []
-        for index, units in enumerate(self.classes):
-            keys.append(self.scaling.keys(units, self.dtype))
-            ends.append(len(units.counts) + (ends[-1] if ends else 0))
-            if ends[-1] >= KEYS_AT_ONCE or index == len(self.classes) - 1:
-                blocks.append((as_targets(self.fold(np.concatenate(keys))), ends))
-                keys, ends = [], []
-        return blocks
+    That is the distance of the last class that the row attends to.
+    """
+    queries = as_queries(fold(points, readout.constants)).T
+    nearest = np.empty((readout.n_classes, len(points)), points.dtype)
+    spans = enumerate(itertools.pairwise(readout.starts))
+    for _, group in itertools.groupby(spans, lambda span: span[1][0] // KEYS_AT_ONCE):
+        block = list(group)
+        first, last = block[0][1][0], block[-1][1][1]
+        distances = readout.folded_keys[first:last] @ queries
+        for index, (start, end) in block:
+            np.minimum.reduce(distances[start - first : end - first], axis=0, out=nearest[index])
+    np.maximum(nearest, 0, out=nearest)
+    place = readout.constants.attended - 1
+    return nearest, np.partition(nearest.T.copy(), place, axis=1)[:, place]
+
+
+def fold(points: Floats, constants: ReadoutConstants) -> Floats:
+    """Add a wide vector's parts together. That keeps distances roughly, and zero exactly."""
+    width = points.shape[1]
+    narrow = -(-width // min(max(width // constants.folded_width, 1), constants.most_folds))
+    folded = points[:, :narrow].copy() if narrow < width else points
+    for start in range(narrow, width, narrow):
+        folded[:, : width - start] += points[:, start : start + narrow]
+    return folded
+
+
+def compare(errors: Floats, slope: Any, offset: Any) -> Floats:
+    """Turn errors into energies, which are fair to small classes."""
+    energies: Floats = slope * np.log(errors) - offset
+    return energies
+
+
+def rank_unattended(energies: Floats, nearest: Floats, horizon: Floats) -> Floats:
+    """Put the other classes, whose energy is −∞, last, in the order of their nearest keys."""
+    beyond = energies.max(axis=0) + np.log((nearest + 1) / (horizon + 1))
+    return np.where(nearest <= horizon, energies, beyond)
+
+
+def count_votes(distances: Floats, votes: Floats, constants: ReadoutConstants) -> Floats:
+    """Add up the votes of the keys that an input repeats."""
+    total: Floats = np.vecdot((distances <= constants.match_radius).astype(votes.dtype), votes)
+    return total
+
+
+def aligned_scores(regression: Regression, points: Floats, width: float) -> Floats:
+    """Return (rows, classes) scores: near 1 − 1/classes for the right one, else −1/classes."""
+    queries, scores = as_queries(points), regression.bias
+    for start in range(0, len(regression.centres), KEYS_AT_ONCE):
+        block = slice(start, start + KEYS_AT_ONCE)
+        values = kernel(queries, regression.centres[block], width)
+        values -= regression.usual_kernel
+        scores = scores + values @ regression.weights[block]
+    return scores
+
+
+def kernel(queries: Floats, centres: Floats, width: float) -> Floats:
+    """Return width / (width + squared distance). `Centres.targets` have the width added."""
+    values = squared_distances(queries, centres, least=width)
+    return np.divide(width, values, out=values)

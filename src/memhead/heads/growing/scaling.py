@@ -1,25 +1,23 @@
-"""The scale of each feature, which the read-out derives from all classes' moments."""
+"""Step 1 of the read-out: the scale of each feature, derived from all classes' moments."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.settings import Constants
+from memhead.heads.growing.settings import ReadoutConstants
 from memhead.heads.growing.units import ClassUnits
 
 Doubles = NDArray[np.float64]
 
-FARTHEST = 1e9
-"""Scaled values are clipped here, so that their squares are finite in float32."""
-_WIDEST_SPREAD_FOR_FLOAT32 = 8.0
 
-
-class Scaling(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scaling:
     """Maps x to (x − centre)·factors, where a row lies about 1 from its class's nearest key."""
 
     centre: Doubles
@@ -29,31 +27,24 @@ class Scaling(NamedTuple):
     spread: float
     """The mean squared length of the scaled rows."""
 
-    @property
-    def wideness(self) -> float:
+    def wideness(self, constants: ReadoutConstants) -> float:
         """Near 0 for a table of a few columns, and near 1 for an encoder's vectors."""
-        return self.dimensions / (self.dimensions + 100)
+        return self.dimensions / (self.dimensions + constants.half_wide)
 
-    def precision(self, wanted: np.dtype[Any]) -> np.dtype[Any]:
-        """Return `wanted`, unless neighbours are too close for float32 to tell them apart."""
-        return wanted if self.spread < _WIDEST_SPREAD_FOR_FLOAT32 else np.dtype(np.float64)
-
-    def rows(self, vectors: Floats, dtype: np.dtype[Any]) -> Floats:
+    def rows(self, vectors: Floats, dtype: np.dtype[Any], farthest: float) -> Floats:
         # The centre is taken off in two parts, as float32 may not hold all of its digits.
         most = self.centre.astype(dtype)
-        scaled: Floats = np.subtract(vectors, most, dtype=dtype)
+        scaled: Floats = vectors.astype(dtype, copy=False) - most
         scaled -= (self.centre - most).astype(dtype)
         scaled *= self.factors.astype(dtype)
-        np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
-        return scaled
+        return np.clip(scaled, -farthest, farthest, out=scaled)
 
-    def keys(self, units: ClassUnits, dtype: np.dtype[Any]) -> Floats:
-        scaled: Floats = units.keys * self.factors.astype(dtype)
-        scaled += ((units.origin - self.centre) * self.factors).astype(dtype)
-        return scaled
+    def write_keys(self, units: ClassUnits, out: Floats) -> None:
+        shift = ((units.origin - self.centre) * self.factors).astype(out.dtype)
+        np.add(units.keys * self.factors.astype(out.dtype), shift, out=out)
 
 
-def fit_scaling(classes: Sequence[ClassUnits], constants: Constants) -> Scaling:
+def fit_scaling(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> Scaling:
     """Divide each feature by its local deviation, and weigh it by how well it tells classes."""
     rows = np.array([units.rows for units in classes], np.float64)
     total_rows = float(rows.sum())
@@ -62,10 +53,11 @@ def fit_scaling(classes: Sequence[ClassUnits], constants: Constants) -> Scaling:
     between = rows @ (means - centre) ** 2
     scatter = between + np.sum([units.scatter for units in classes], axis=0)
     # Below this, a variance is what rounding left of a constant, or too small for float32 keys.
-    varies = scatter > total_rows * np.maximum(1e-14 * np.abs(centre), 1e-20) ** 2
+    share, least = constants.least_deviation
+    varies = scatter > total_rows * np.maximum(share * np.abs(centre), least) ** 2
     if not varies.any():
         # One point has no scale but its own length.
-        length = max(float(np.linalg.norm(centre)), 1e-20) if centre.any() else 1.0
+        length = max(float(np.linalg.norm(centre)), least) if centre.any() else 1.0
         factors = np.full_like(centre, 1 / (length * constants.prior_variance**0.5))
         return Scaling(centre, factors, len(centre), 1.0)
 
@@ -74,7 +66,7 @@ def fit_scaling(classes: Sequence[ClassUnits], constants: Constants) -> Scaling:
     local = ((rows - 1) @ np.stack([units.local_variance for units in classes]))[varies]
     local += constants.prior_rows * constants.prior_variance * variance
     local /= pairs + constants.prior_rows
-    divisors = _steady(
+    divisors = _shrunk(
         local + constants.variance_floor * variance, pairs or total_rows - 1, constants
     )
     weights = _weights(between[varies] / scatter[varies], len(classes), total_rows, constants)
@@ -88,19 +80,20 @@ def fit_scaling(classes: Sequence[ClassUnits], constants: Constants) -> Scaling:
     )
 
 
-def _steady(variances: Doubles, samples: float, constants: Constants) -> Doubles:
+def _shrunk(variances: Doubles, samples: float, constants: ReadoutConstants) -> Doubles:
     """Pull variances together by as much of their spread as sampling would explain."""
     logs = np.log(variances)
     sampling = 2 / samples + 3 / samples**2  # The variance of log χ², nearly.
     # The features of a wide vector are mostly of one kind, and those that are seldom active
     # have variances far less certain than χ² says.
-    sampling += constants.kinship * len(logs) / (len(logs) + 500)
+    by_chance, half_width = constants.variance_shrinkage
+    sampling += by_chance * len(logs) / (len(logs) + half_width)
     kept = 1 - sampling / max(float(logs.var()), sampling)
-    steadied: Doubles = np.exp(logs.mean() + kept * (logs - logs.mean()))
-    return steadied
+    shrunk: Doubles = np.exp(logs.mean() + kept * (logs - logs.mean()))
+    return shrunk
 
 
-def _weights(shares: Doubles, classes: int, rows: float, constants: Constants) -> Doubles:
+def _weights(shares: Doubles, classes: int, rows: float, constants: ReadoutConstants) -> Doubles:
     """Weigh features by the share of their variance that lies between classes. The most is 1."""
     if classes == 1 or rows == classes:
         return np.ones_like(shares)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from memhead.heads.settings import settle_number
 
@@ -24,14 +22,9 @@ class GrowingSettings:
 
 
 @dataclass(frozen=True)
-class Constants:
-    """Every other number that shapes an answer. A saved head keeps those it was made with.
+class LearningConstants:
+    """How rows become units. A head keeps these for life, so its classes all learn alike."""
 
-    Squared distances are in spacings. One spacing is the mean squared distance from a row to
-    the nearest key of its class.
-    """
-
-    # Learning
     free_values: int = 4096
     """A class need not merge until its keys hold this many numbers: narrow keys are cheap."""
     rows_for_growth: float = 13.0
@@ -41,41 +34,76 @@ class Constants:
     metric_period: int = 128
     """The rows between two measurements of a class's feature ranges."""
 
-    # Scaling
+
+@dataclass(frozen=True)
+class ReadoutConstants:
+    """Every number between the units and an answer. A stored head keeps its own until it changes.
+
+    Squared distances are in spacings. One spacing is the mean squared distance from a row to
+    the nearest key of its class.
+    """
+
+    # Scale
     relevance_knee: float = 0.3
     """A feature with this share of the mean relevance gets half weight."""
     least_weight: float = 0.1
     """A feature may matter although its mean is the same in all classes."""
     variance_floor: float = 0.01
     """The share of a feature's total variance that is added to its local variance."""
-    kinship: float = 4.0
-    """In wide vectors, this much variance among the features' log variances is taken for chance."""
+    variance_shrinkage: tuple[float, float] = (4.0, 500.0)
+    """How much log variances differ by chance in wide vectors, and the width with half of that."""
     prior_rows: float = 0.25
     """The weight, in rows, of the guess at the local variance that serves before any is seen."""
     prior_variance: float = 0.8
     """That guess, as a share of the total variance."""
+    least_deviation: tuple[float, float] = (1e-14, 1e-20)
+    """A feature is constant if it deviates less: as a share of its mean, or outright."""
+    half_wide: float = 100.0
+    """The dimensions that lie halfway between a small table and an encoder's vectors."""
+    farthest: float = 1e9
+    """Scaled values are clipped here, so that their squares are finite in float32."""
+    float32_spread: float = 8.0
+    """From this spread on, neighbours are too close for float32 to tell them apart."""
+    imputation_keys: int = 5
+    """A missing feature is guessed from so many of the nearest keys."""
+    imputation_floor: float = 1e-12
+    """The least squared distance that such a key counts as having."""
 
-    # Read-out
+    # Attend
     attended: int = 8
     """How many of the nearest classes are measured in full."""
-    screen_width: int = 128
+    folded_width: int = 128
     """Wide vectors are folded, to no less than this width, to find the nearest classes."""
+    most_folds: int = 4
+    one_row_attended: tuple[int, int] = (4, 12)
+    """How many classes the one-row path measures, and how many keys of each."""
+
+    # Measure
     reach: float = 3.0
     """Keys are blended as if on a flat surface within about this squared distance."""
     noise: float = 0.5
-    """How far a key of one row is doubted."""
+    """Kriging's measurement error, for a key of one row."""
     noise_decay: float = 0.75
-    """The doubt of a key of n rows is noise / n^noise_decay."""
+    """The noise of a key of n rows is noise / n^noise_decay."""
+    least_error: float = 1e-6
+
+    # Compare
     small_class_rows: float = 5.0
     """A class of N rows is allowed 1 + small_class_rows / N times the error."""
-    stretch_rows: float = 1.0
-    """Its log errors differ less, so they are multiplied by 1 + stretch_rows / N."""
+    slope_rows: float = 1.0
+    """Its log errors differ less, so they are multiplied by 1 + slope_rows / N."""
     looseness: float = 0.05
     """A class is allowed its own leave-one-out error, to this power, times the error."""
     prior_keys: float = 30.0
     """That error is first averaged with this many errors of 1."""
+
+    # Votes
     match_radius: float = 1e-4
     """Within this squared distance, an input is a row that was taught."""
+    newest_votes: float = 2.0
+    """A class's nth newest key counts for its rows, and for this over n."""
+    energy_votes: float = 0.05
+    """What the energies together count for, beside the votes of a taught row."""
 
     # Confidence and unknown
     sharpness: float = 1.57
@@ -86,14 +114,29 @@ class Constants:
     """Odds fall with this power of a gap in energy."""
     tilt: float = 0.8
     """In wide vectors, a gap counts for more where even the nearest class is far."""
-    most_rehearsed_classes: int = 16
-    """A plain head with no more classes fits its sharpness to its own keys, each left out."""
+    levels: tuple[float, float] = (-2.0, 1.0)
+    """The range of lowest energies over which that holds."""
+    least_log_odds: float = -60.0
+    """Keeps every probability above zero in float32."""
     unknown_energy: float = 0.15
     """Above this energy a row is unknown."""
     unknown_margins: tuple[float, float] = (0.6, 1.8)
     """What is added to that when a class has few rows, and when the whole head has."""
 
-    # Alignment
+    # Leave-one-out
+    most_refitted_classes: int = 16
+    """A plain head with no more classes fits its sharpness to its own keys, each left out."""
+    left_out_keys: int = 384
+    sharpness_trust: tuple[float, float] = (2.0, 16.0)
+    """The weight of the default sharpness in that fit, and what is added for wide vectors."""
+    sharpness_steps: tuple[float, float, int] = (-2.0, 2.0, 33)
+    """The range and the number of the steps in log sharpness that a fit tries."""
+    rivals: int = 64
+    """A fit looks at so many runners-up of each row."""
+    least_likelihood: float = 1e-4
+    """A fit takes no outcome to be less likely than this, since a label may be wrong."""
+
+    # Alignment. What it fits is stored, so the numbers of the fit itself need not be.
     most_centres: int = 6144
     """Alignment solves one linear system, of at most this many equations."""
     kernel_width: float = 5.0
@@ -102,12 +145,3 @@ class Constants:
     """The ridge, and what is added to it for the share of left-out keys that are missed."""
     score_weight: float = 0.7
     """The first guess at what a class's aligned score takes from its energy."""
-
-    @classmethod
-    def from_json(cls, values: Mapping[str, Any]) -> Constants:
-        """Undo `asdict`, after JSON has turned tuples into lists."""
-        fields: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in values.items()
-        }
-        return cls(**fields)

@@ -27,7 +27,7 @@ def pack(classes: Sequence[ClassUnits], alignment: Alignment | None) -> Arrays:
         "counts": np.concatenate([units.counts for units in classes]),
     }
     if alignment is not None:
-        arrays["alignment_homes"] = alignment.homes.copy()
+        arrays["alignment_assignments"] = alignment.assignments.copy()
         arrays["alignment_weights"] = alignment.weights.copy()
         arrays["alignment_blend"] = np.array(
             [alignment.score_weight, alignment.usual_score, alignment.log_sharpness]
@@ -57,17 +57,16 @@ def unpack(
         ClassUnits(rows[i], origins[i], moments[i], metrics[i], keys[start:end], counts[start:end])
         for i, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True))
     ]
-    if "alignment_homes" not in arrays:
+    if "alignment_assignments" not in arrays:
         return unpacked, None
-    homes = _checked(
-        arrays, "alignment_homes", np.int32, (arrays["alignment_homes"].size and total,)
-    )
-    size = len(np.unique(homes))
-    if size and (homes.min(), homes.max()) != (0, size - 1):
-        raise _damaged("alignment_homes")
+    assigned = total if arrays["alignment_assignments"].size else 0
+    assignments = _checked(arrays, "alignment_assignments", np.int32, (assigned,))
+    size = len(np.unique(assignments))
+    if size and (assignments.min(), assignments.max()) != (0, size - 1):
+        raise _damaged("alignment_assignments")
     weights = _checked(arrays, "alignment_weights", np.float16, (size, classes))
     blend = _checked(arrays, "alignment_blend", np.float64, (3,))
-    return unpacked, Alignment(homes, weights, *blend.tolist())
+    return unpacked, Alignment(assignments, weights, *blend.tolist())
 
 
 def _checked(

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
 from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors, widened
-from memhead.heads.memory import readout
+from memhead.heads.memory.readout import Readout, answer, unit_length
 from memhead.heads.memory.settings import SIMILARITIES, MemorySettings
 
 _INITIAL_WEIGHT = 1e-3
-_PREDICT_ROWS = 4096
+_SAFE_PRODUCT = 1e36
+"""Well within float32."""
 _CACHE_LINE = 64
 
 
@@ -33,6 +34,9 @@ class MemoryHead:
         self.settings = settings or MemorySettings()
         self._slots: dict[Label, int] = {}
         self._arrays: Arrays = {}
+        self._unknown_deviations = 2.0
+        self._largest: float | None = None
+        """A bound on the keys and memories, once a lesson has needed it."""
 
     @property
     def n_features(self) -> int | None:
@@ -40,7 +44,8 @@ class MemoryHead:
 
     @property
     def labels(self) -> list[Label]:
-        return sorted(self._slots)
+        """In their order of arrival."""
+        return list(self._slots)
 
     @property
     def label_rows(self) -> dict[Label, int]:
@@ -52,11 +57,34 @@ class MemoryHead:
 
     def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
         """Run Algorithm 1, or 2 if `batch_size` is over 1. The last batch may be short."""
-        from memhead.heads.memory import kernel
-
         rows = check_lesson(vectors, labels, self.n_features)
         if not len(rows):
             return
+        # The kernel works in place. A copy would cost far more than a small lesson, so only a
+        # lesson that might overflow is tried on one. No step moves a value by over 2·rate·size.
+        settings, size = self.settings, max(float(np.abs(rows).max()), 1.0)
+        rate = max(settings.learning_rate, settings.key_rate / min(settings.rbf_width, 1) ** 2)
+        largest = (self._largest or self._measure_largest()) + 2 * len(rows) * rate * size
+        if largest * size * rows.shape[1] < _SAFE_PRODUCT:
+            self._run(rows, labels)
+            self._largest = max(largest, size)  # A scramble makes a row a key.
+            return
+        trial = self.copy()
+        if not (trial._run(rows, labels) and np.isfinite(trial._measure_largest())):
+            raise MemheadError(
+                "The memory head's output overflowed, so it learned none of these rows. Scale the "
+                "features to about 1, or start again with a lower learning_rate."
+            )
+        vars(self).update(vars(trial), _largest=None)
+
+    def _measure_largest(self) -> float:
+        arrays = (self._arrays[name] for name in ("keys", "weights", "biases") if self._arrays)
+        return float(np.max([1, *(np.maximum(array.max(), -array.min()) for array in arrays)]))
+
+    def _run(self, rows: Floats, labels: Sequence[Label]) -> bool:
+        """Learn in place, and return whether every output was finite."""
+        from memhead.heads.memory import kernel
+
         slot_of = dict(self._slots)
         slots = np.array([slot_of.setdefault(label, len(slot_of)) for label in labels], np.int64)
         known = len(self._slots)
@@ -86,34 +114,25 @@ class MemoryHead:
             state["match_moments"],
             rules,
         )
-        state["rows"] += np.bincount(slots[:learned], minlength=len(state["rows"]))
-        if learned < len(rows):
-            raise MemheadError(
-                "The memory head's output overflowed. Scale the features to about 1, or lower "
-                "learning_rate, and start a new model."
-            )
+        state["rows"] += np.bincount(slots, minlength=len(state["rows"]))
+        return learned == len(rows)
 
     def predict(self, vectors: Floats) -> Answer:
+        return answer(self.readout(), check_vectors(vectors, self.n_features))
+
+    def readout(self) -> Readout:
+        """Return the arrays that answer. They are views, which the next lesson changes."""
         if not self._slots:
             raise MemheadError("The head has learned nothing yet. Teach it some rows first.")
-        rows = check_vectors(vectors, self.n_features)
-        state = self._live_arrays()
-        sorted_slots = [self._slots[label] for label in self.labels]
-        probabilities = np.empty((len(rows), len(sorted_slots)))
-        unknown = np.empty(len(rows), bool)
-        for start in range(0, len(rows), _PREDICT_ROWS):
-            part = slice(start, start + _PREDICT_ROWS)
-            matches = readout.similarities(rows[part], state["keys"], self.settings)
-            top, top_matches = readout.top_units(matches, self.settings.attended)
-            attention = readout.softmax(self.settings.sharpness * top_matches)
-            outputs = readout.blend_outputs(
-                rows[part], top, attention, state["weights"], state["biases"]
-            )
-            probabilities[part] = readout.softmax(outputs[:, sorted_slots])
-            # Keys that never won are still random, and say nothing about the data.
-            best_match = matches.max(axis=1, where=state["uses"] > 0, initial=-np.inf)
-            unknown[part] = best_match < self.least_known_match()
-        return Answer(probabilities, unknown)
+        # A row is unknown if its match is both loose (under τα) and unusually low for the data.
+        # The paper has no such rule. τα alone would flag many known rows once the units run out.
+        state, least = self._live_arrays(), self.settings.match_threshold
+        count, total, squares = state["match_moments"].tolist()
+        if count >= 2:
+            deviation = max(0, squares / count - (total / count) ** 2) ** 0.5
+            least = min(least, total / count - self._unknown_deviations * deviation)
+        memories = (state["keys"], state["weights"], state["biases"])
+        return Readout(self.settings, *memories, state["uses"] > 0, least)
 
     def rename(self, old: Label, new: Label) -> None:
         self._slots = {new if label == old else label: slot for label, slot in self._slots.items()}
@@ -130,13 +149,14 @@ class MemoryHead:
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         """Classes are in slot order, along axis 1 of `weights` and `biases`."""
-        meta = {"settings": dataclasses.asdict(self.settings), "labels": list(self._slots)}
-        return self._live_arrays(), meta
+        meta = {"settings": dataclasses.asdict(self.settings), "labels": self.labels}
+        return self._live_arrays(), meta | {"unknown_deviations": self._unknown_deviations}
 
     @classmethod
     def from_state(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Self:
         head = cls(MemorySettings(**meta["settings"]))
         head._slots = {label: slot for slot, label in enumerate(meta["labels"])}
+        head._unknown_deviations = meta["unknown_deviations"]
         if head._slots:
             # The kernel does not check its indices, so the shapes must be right.
             m, c, d = head.n_units, len(meta["labels"]), arrays["keys"].shape[-1]
@@ -147,17 +167,6 @@ class MemoryHead:
                     raise ValueError(f"the array {name!r} does not fit the settings")
                 head._arrays[name] = _aligned_copy(arrays[name])
         return head
-
-    def least_known_match(self) -> float:
-        """A row is unknown if its match is both loose (under τα) and unusually low for the data.
-
-        The paper has no such rule. τα alone would flag many known rows once the units run out.
-        """
-        count, total, squares = self._arrays["match_moments"]
-        if count < 2:
-            return self.settings.match_threshold
-        deviation = np.sqrt(max(0, squares / count - (total / count) ** 2))
-        return float(min(self.settings.match_threshold, total / count - 2 * deviation))
 
     def _live_arrays(self) -> Arrays:
         """Views of the state without the spare slots."""
@@ -174,7 +183,7 @@ class MemoryHead:
         """Random keys, all weak: μ = 0 and η = τη (Appendix A)."""
         m = self.n_units
         draws = np.random.default_rng([self.settings.seed, 0]).uniform(-1, 1, (m, width))
-        keys = readout.unit_length(draws) if self.settings.similarity == "cosine" else draws
+        keys = unit_length(draws) if self.settings.similarity == "cosine" else draws
         return {
             "keys": _aligned_copy(keys.astype(np.float32)),
             "weights": np.zeros((m, 0, width), np.float32),

@@ -1,0 +1,1 @@
+"""Users' files and Python values to typed batches, by a schema. Internal."""

@@ -1,0 +1,181 @@
+"""Where a given source has a schema's columns, or why it does not fit."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from memhead.data.cells import NumberFormat, count_marks
+from memhead.data.detection import TEXT_NAMES
+from memhead.data.readers.base import Source, column_key, empty_error
+from memhead.data.readers.folders import is_image_name
+from memhead.data.schema import Kind, Reading, Schema
+from memhead.errors import MemheadError, choices_hint
+
+_SAMPLE_ROWS = 4096
+_log = logging.getLogger("memhead")
+
+
+class Binding(NamedTuple):
+    """A source's own names for a schema's columns, and the signs in its numbers."""
+
+    inputs: dict[str, str]
+    label: str | None
+    id: str | None
+    number_formats: dict[str, NumberFormat]
+
+
+def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool) -> Binding:
+    """Find a schema's columns in a source, or say which is missing."""
+    if source.kind != "table":
+        _check_kind(schema, source)
+        if needs_labels and "label" not in source.columns:
+            cure = "Save them as its array y" if source.file else "Give one for each row"
+            if source.kind == "images":
+                cure = "Give a folder with a subfolder for each label"
+            raise MemheadError(f"There are no labels in {source.name}. {cure}.")
+        label = "label" if "label" in source.columns else None
+        return Binding(dict.fromkeys(schema.kinds, "input"), label, None, {})
+    label = label_column(source, reading.label, schema.label)
+    if needs_labels and not label:
+        raise MemheadError(
+            f"{source.name} has no column {schema.label or 'label'!r}. Name the column of labels "
+            f"with `label`. {choices_hint(schema.label or 'label', source.columns)}"
+        )
+    id_column = column_of(source, reading.id) if reading.id else _find(source, schema.id or "id")
+    if schema.id and not id_column and source.file:
+        _log.warning("%s has no column %r, so its rows have no ids.", source.name, schema.id)
+    inputs = _input_columns(schema, source, reading, others={label, id_column})
+    numbers = schema.of("number")
+    if reading.decimal or not numbers:
+        formats = {it.name: NumberFormat.of(reading.decimal or ".") for it in numbers}
+    else:
+        sample = first_rows(source)
+        marks = shown_marks({it.name: sample[inputs[it.name]] for it in numbers})
+        formats = {
+            it.name: _number_format(it.number_format, marks[it.name], source.usual_decimal)
+            for it in numbers
+        }
+    return Binding(inputs, label, id_column, formats)
+
+
+def _number_format(own: NumberFormat | None, shown: str | None, usual: str | None) -> NumberFormat:
+    """Apply a column's `own` format, unless the file's separator has another `usual` mark.
+
+    Cells that have `shown` another mark never change a value. They leave it in doubt.
+    """
+    if shown:
+        is_backed = own is None or shown in (own.decimal, usual)
+        return NumberFormat.of(shown) if is_backed else NumberFormat("", "")
+    if own and (own.thousands or usual in (None, own.decimal)):
+        return own
+    return NumberFormat(usual or ".", "")
+
+
+def shown_marks(columns: Mapping[str, Sequence[Any]]) -> dict[str, str | None]:
+    """The decimal mark that most of each column's cells prove, or else most of the others'."""
+    counts = {name: count_marks(cells) for name, cells in columns.items()}
+    pooled = sum(counts.values(), Counter[str]())
+    return {
+        name: max(".,", key=(own or pooled).__getitem__) if pooled else None
+        for name, own in counts.items()
+    }
+
+
+def _check_kind(schema: Schema, source: Source) -> None:
+    if source.kind == "vectors":
+        if schema.of("number", "category"):
+            raise MemheadError(
+                f"The model matches columns by name ({schema.describe()}), but "
+                f"{source.name} has no names. Give a table, a frame or dicts."
+            )
+        return
+    found, kinds = lone_kind(source), list(schema.kinds.values())
+    # Strings may be image paths, and any other value may be written as text.
+    is_text = found != "image" and set(kinds) == {"text"}
+    if not (is_text or (found != "item" and kinds == ["image"]) or kinds == ["item"]):
+        raise MemheadError(
+            f"The model reads {schema.describe()}, but {source.name} holds {found}s. "
+            "Give data like that which it learned, or start a new model."
+        )
+
+
+def _input_columns(
+    schema: Schema, source: Source, reading: Reading, others: set[str | None]
+) -> dict[str, str]:
+    wanted = {name: name for name in schema.kinds}
+    if schema.of("vector"):
+        raise MemheadError(
+            f"The model takes vectors, but {source.name} is a table. Give an .npz file or an "
+            "array, or start a new model."
+        )
+    texts = [column.name for column in schema.of("text")]
+    if reading.text and set(map(column_key, reading.text)) != set(map(column_key, texts)):
+        if len(reading.text) != len(texts):
+            raise MemheadError(
+                f"The model reads {schema.describe()}, and its columns are fixed. "
+                f"Name {len(texts)} text columns, or start a new model."
+            )
+        wanted |= dict(zip(texts, reading.text, strict=True))
+    elif list(wanted) == ["input"] and not _find(source, "input"):
+        # A model made from a list or a folder has no column name to look for.
+        spare = [name for name in source.columns if name not in others]
+        likely = [name for name in spare if name in (*TEXT_NAMES, "path", "image", "file")]
+        wanted["input"] = (likely or spare)[0] if len(likely or spare) == 1 else "text"
+        if not likely and len(spare) == 1:
+            _log.warning("The first row of %s, %r, is taken as its header.", source.name, spare[0])
+    by_key = {column_key(name): name for name in source.columns}
+    return {n: by_key.get(column_key(to)) or column_of(source, to) for n, to in wanted.items()}
+
+
+def label_column(source: Source, stated: str | None, remembered: str | None) -> str | None:
+    if stated:
+        return column_of(source, stated)
+    return _find(source, remembered or "label") or _find(source, "label")
+
+
+def _find(source: Source, name: str) -> str | None:
+    key = column_key(name)
+    return next((column for column in source.columns if column_key(column) == key), None)
+
+
+def column_of(source: Source, name: str) -> str:
+    column = _find(source, name)
+    if column is None:
+        hint = choices_hint(name, source.columns)
+        raise MemheadError(f"{source.name} has no column {name!r}. {hint}")
+    return column
+
+
+def first_rows(source: Source) -> dict[str, list[Any]]:
+    """The sound rows of the first chunk, by column."""
+    for chunk in source.chunks(_SAMPLE_ROWS):
+        sound = [row for row in range(len(chunk)) if row not in chunk.problems]
+        if not sound:
+            raise MemheadError(
+                f"{source.where(chunk.places[0])}: {chunk.problems[0]}. Mend the file."
+            )
+        return {name: [cells[row] for row in sound] for name, cells in chunk.columns.items()}
+    raise empty_error(source.name)
+
+
+def lone_kind(source: Source, *, opens_files: bool = False) -> Kind:
+    """What a source that is not a table holds."""
+    if source.kind != "items":
+        return "vector" if source.kind == "vectors" else "image"
+    for chunk in source.chunks(_SAMPLE_ROWS):
+        first = next((item for item in chunk.columns["input"] if not _is_missing(item)), "")
+        if isinstance(first, str):
+            names_image = opens_files and is_image_name(first) and os.path.isfile(first)  # noqa: PTH113
+            return "image" if names_image else "text"
+        is_image = isinstance(first, bytes | os.PathLike) or hasattr(first, "getbands")
+        return "image" if is_image else "item"
+    raise empty_error(source.name)
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or (isinstance(item, float) and math.isnan(item))

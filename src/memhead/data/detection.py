@@ -1,0 +1,111 @@
+"""Telling what each column of a new table holds, from its name and its first rows."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from memhead.data.cells import BOOLEANS, MISSING, as_text, is_one_value, possible_marks
+from memhead.data.readers.base import column_key
+from memhead.data.readers.folders import is_image_name
+
+TEXT_NAMES = ("text", "body", "subject", "message", "title", "description", "sentence", "comment")
+
+_ID_NAME = re.compile(r"(^| )(id|uuid|guid|no\.?|nr\.?|number|key)$|#$|^(index|row|unnamed:)\b")
+# Without its capitals, OrderNo or PassengerId is one word.
+_JOINED_ID_NAME = re.compile(r"((?<!pa|al|ac|qu|ip|gr)(?<![bm])id|no|nr|num|number|ticket)$")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAYS = (
+    r"\d{1,4}[-/]\d\d?[-/]\d{2,4}",
+    r"\d\d?\.\d\d?\.\d{4}|\d{4}\.\d\d?\.\d\d?|\d\d\.\d\d\.\d\d",
+    rf"\d\d?[-/ ]{_MONTH}[-/ ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}",
+)
+_DATE = re.compile(rf"([a-z]{{3,9}},? )?({'|'.join(_DAYS)})([T, ]+\d.*)?", re.IGNORECASE)
+_UNIX_TIME = re.compile(r"(1[2-9]|2[01])\d{8}(\d{3}){0,3}(\.\d+)?")  # The years 2008 to 2039.
+_LOOKS_LIKE_AN_ID = "looks like an id"
+
+
+def detect_kinds(
+    sample: Mapping[str, Sequence[Any]], stated: Collection[str] = (), n_labels: int = 0
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the kind of each usable column, and why each of the others is left out.
+
+    `stated` are the kinds of the columns that the user named, which are not in `sample`.
+    """
+    kinds, left_out = {}, {}
+    for name, cells in sample.items():
+        kinds[name], reason = _detect(column_key(name), cells)
+        if not reason and "text" in stated and kinds[name] in ("text", "image"):
+            reason = "is not among those named"
+        if reason:
+            left_out[name] = reason
+    if "text" in (*stated, *(kinds[name] for name in kinds.keys() - left_out)) and n_labels > 1:
+        # Such as status = closed in old tickets: any new ticket would then be unknown.
+        for name, cells in sample.items():
+            if len(cells) >= 20 and len(set(map(as_text, cells))) == 1:
+                left_out.setdefault(name, "is the same in all the first rows")
+    if not stated and len(left_out) == len(sample):  # An odd column is better than none.
+        odd = [name for name, reason in left_out.items() if reason == _LOOKS_LIKE_AN_ID]
+        if len(unnamed := [name for name in odd if not _ID_NAME.search(column_key(name))]) == 1:
+            del left_out[unnamed[0]]
+    kinds = {name: kind for name, kind in kinds.items() if name not in left_out}
+    if not stated and list(kinds.values()) == ["category"]:
+        kinds = dict.fromkeys(kinds, "text")  # Alone, short strings are better read for meaning.
+    return kinds, left_out
+
+
+def _detect(key: str, cells: Sequence[Any]) -> tuple[str, str | None]:
+    present = [cell for cell in cells if as_text(cell).lower() not in MISSING]
+    texts = [as_text(cell) for cell in present]
+    if not all(map(is_one_value, cells)):
+        return "category", "holds lists or objects"
+    if key in TEXT_NAMES and any(as_text(cell) and not possible_marks(cell) for cell in cells):
+        return "text", None
+    if not texts:
+        return "number", "is empty in the first rows"
+
+    def most(matches: Any) -> bool:
+        return 2 * sum(map(bool, matches)) > len(texts)
+
+    distinct = len(set(texts)) / len(texts)
+    if most(is_image_name(text) and len(text.split()) < 8 for text in texts):
+        return "image", None if len(texts) > 0.8 * len(cells) else "names images in only some rows"
+    is_date = (isinstance(cell, datetime.date | datetime.time) for cell in present)
+    if most(is_date) or most(map(_DATE.fullmatch, texts)) or all(map(_UNIX_TIME.fullmatch, texts)):
+        return "category", "holds dates"
+    are_whole = all(text.isdecimal() and len(text) < 19 for text in texts)
+    are_numbers = most(
+        possible_marks(cell) or text.lower() in BOOLEANS
+        for cell, text in zip(present, texts, strict=True)
+    )
+    # A column with no name is an index only if it counts, and no id is a fraction.
+    may_be_id = are_whole or not (are_numbers or key.startswith("unnamed"))
+    if key == "id" or (may_be_id and _ID_NAME.search(key) and distinct >= 0.9):
+        return "number", _LOOKS_LIKE_AN_ID
+    are_padded = are_whole and len(set(map(len, texts))) == 1 and len(texts[0]) > 1
+    is_code = key.endswith(" id") or (are_padded and any(text[0] == "0" for text in texts))
+    if are_numbers and not is_code:
+        is_serial = are_whole and distinct >= 0.97 and _is_serial(key, texts)
+        return "number", _LOOKS_LIKE_AN_ID if is_serial else None
+    # Chinese, Japanese and Thai put no spaces between words, which have about two characters.
+    words = np.mean([len(t.split()) + sum(c >= "\u0e00" for c in t[:99]) / 2 for t in texts])
+    if words >= 4 or (words >= 2 and distinct > 0.5 and len(set(texts)) > 12):
+        return "text", None
+    return "category", _LOOKS_LIKE_AN_ID if distinct >= 0.9 and len(texts) >= 20 else None
+
+
+def _is_serial(key: str, texts: list[str]) -> bool:
+    """Whether distinct whole numbers count rows. In a sorted file, those would tell the label."""
+    if len(texts) < 8:
+        return False
+    numbers = np.array([int(text) for text in texts])
+    span, rising = np.ptp(numbers), np.mean(np.diff(numbers) > 0)
+    counts_with_gaps = abs(rising - 0.5) > 0.45 and span < 5 * len(numbers)
+    starts_high = span < 0.2 * numbers.min()
+    if _JOINED_ID_NAME.search(key) or span < 1.2 * len(numbers):
+        return True
+    return len(numbers) >= 30 and bool(counts_with_gaps or starts_high)

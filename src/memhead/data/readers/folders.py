@@ -1,0 +1,90 @@
+"""Image files, and folders of them with a subfolder for each label."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+from memhead.data.readers.base import IMAGE_SUFFIXES, Source, chunk_columns
+from memhead.errors import MemheadError
+
+UNKNOWN_FOLDER = "_unknown"
+"""Where sorting puts unknown images. It is no label, so it is passed over as a subfolder."""
+
+_LITTER = {UNKNOWN_FOLDER, "__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_log = logging.getLogger("memhead")
+
+# What some file system forbids or gives a meaning to, and the escape sign itself. A first
+# underscore is escaped so that no label shares the folder of unknown photos.
+_UNSAFE = re.compile(
+    r'[\x00-\x1f\x7f%/\\:*?"<>|]|^[._]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
+)
+_MOST_NAME_BYTES = 200
+
+
+def folder_name(label: str) -> str:
+    """Percent-encode what would make a label more than one plain folder's name."""
+    name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", label)
+    if len(name.encode()) > _MOST_NAME_BYTES:
+        start = name.encode()[: _MOST_NAME_BYTES - 9].decode(errors="ignore")
+        name = f"{start}-{hashlib.sha256(label.encode()).hexdigest()[:8]}"
+    return name
+
+
+def _label_of(name: str) -> str:
+    """Undo `folder_name`. A name that it would not have made, such as 50%acrylic, stays."""
+    return label if folder_name(label := unquote(name)) == name else name
+
+
+def is_image_name(name: object) -> bool:
+    """Whether a path or a cell ends like an image file."""
+    return str(name).strip().lower().endswith(IMAGE_SUFFIXES)
+
+
+def open_folder(folder: Path) -> Source:
+    """An image's label is the subfolder that it lies in, at any depth."""
+    files = list(_walk(folder))
+    images = [path for path in files if is_image_name(path)]
+    if not images:
+        raise MemheadError(
+            f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}). "
+            "Put them in a subfolder for each label, or name a table file."
+        )
+    if others := [path for path in files if not is_image_name(path)]:
+        _log.warning(
+            "Passed over %d files that are not images, such as %s.", len(others), others[0]
+        )
+    subfolders = (path.relative_to(folder).parts[:-1] for path in images)
+    labels = [_label_of(parts[0]) if parts else "" for parts in subfolders]
+    columns = {"input": images, "label": labels} if any(labels) else {"input": images}
+    return Source(str(folder), "images", list(columns), partial(chunk_columns, columns))
+
+
+def open_images(paths: Sequence[Path]) -> Source:
+    """Images that were named one by one. They have no labels."""
+    name = str(paths[0]) if len(paths) == 1 else "the images"
+    return Source(name, "images", ["input"], partial(chunk_columns, {"input": paths}))
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    for parent, subfolders, names in os.walk(folder, onerror=fail, followlinks=True):
+        here = Path(parent)
+        above = {path.resolve() for path in (here, *here.parents)}
+        # A link to a folder above would never end.
+        subfolders[:] = [n for n in _tidy(subfolders) if (here / n).resolve() not in above]
+        yield from (here / name for name in _tidy(names))
+
+
+def _tidy(names: list[str]) -> list[str]:
+    """Sort names, with 2 before 10, and drop what systems and editors leave behind."""
+    kept = (name for name in names if not name.startswith(".") and name.lower() not in _LITTER)
+    return sorted(kept, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))

@@ -1,0 +1,121 @@
+"""What each column means. The first lesson settles it, and the model's file stores it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from memhead.data.cells import NumberFormat
+from memhead.data.readers.base import column_key
+from memhead.errors import MemheadError, choices_hint
+
+Kind: TypeAlias = Literal["text", "image", "number", "category", "vector", "item"]
+
+TABLE_KINDS = ("text", "image", "number", "category")
+"""Any other source has one column, `input`, which may also be a "vector" or an "item"."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input."""
+
+    name: str
+    kind: Kind
+    missing: frozenset[str] = frozenset()
+    """The marks that stand for no value, in lower case."""
+    number_format: NumberFormat | None = None
+    """None for numbers of a model from format 1, which leaves it to each file."""
+    code_width: int = 0
+    """How many features a category becomes."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model uses: its inputs, in the order of their features, label and id."""
+
+    columns: tuple[Column, ...]
+    label: str | None = None
+    id: str | None = None
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
+    def of(self, *kinds: Kind) -> list[Column]:
+        return [column for column in self.columns if column.kind in kinds]
+
+    def matches(self, other: Schema) -> bool:
+        """Whether both give the same features. A lone input may go by any name."""
+        is_named = len(self.columns) > 1 or bool(self.of("number", "category"))
+        mine, theirs = (
+            [(column_key(c.name) * is_named, c.kind, c.code_width) for c in schema.columns]
+            for schema in (self, other)
+        )
+        return mine == theirs
+
+    def describe(self) -> str:
+        """For example: "text from 'subject', 'body'; numbers from 'age'"."""
+        plurals = {"text": "text", "category": "categories"}
+        parts = []
+        for kind in dict.fromkeys(column.kind for column in self.columns):
+            names = [column.name for column in self.of(kind)]
+            more = f" and {len(names) - 8} more" * (len(names) > 8)
+            listed = f" from {', '.join(map(repr, names[:8]))}{more}" * (names != ["input"])
+            parts.append(plurals.get(kind, f"{kind}s") + listed)
+        return "; ".join(parts)
+
+    def to_json(self) -> dict[str, Any]:
+        """Neighbours that differ only in name share an entry, which keeps a wide table's short."""
+        entries = []
+        for _, group in itertools.groupby(self.columns, lambda it: vars(it) | {"name": None}):
+            columns = list(group)
+            entry = vars(columns[0]) | {"missing": sorted(columns[0].missing), "name": None}
+            entry["number_format"] = list(entry["number_format"] or ())
+            entry["names"] = [column.name for column in columns]
+            entries.append({key: value for key, value in entry.items() if value})
+        return {"columns": entries, "label": self.label, "id": self.id}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Schema:
+        columns = []
+        for entry in values["columns"]:
+            signs = NumberFormat(*entry["number_format"]) if entry.get("number_format") else None
+            rest = (frozenset(entry.get("missing", ())), signs, entry.get("code_width", 0))
+            columns += [Column(name, entry["kind"], *rest) for name in entry["names"]]
+        return cls(tuple(columns), values["label"], values["id"])
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the caller says about this data, in place of what the schema holds or is detected."""
+
+    label: str | None = None
+    id: str | None = None
+    text: Sequence[str] = ()
+    decimal: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Kinds of columns, for a model that has no schema yet."""
+    opens_files: bool = True
+    """False for data from strangers: a cell that names an image file is then refused."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.text, str):
+            object.__setattr__(self, "text", [self.text])
+        if self.decimal not in (None, ".", ","):
+            raise MemheadError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
+        check_kinds(self.columns)
+
+    def expected_names(self, schema: Schema | None) -> set[str]:
+        """The names that a table's header is likely to have."""
+        names = {self.label, self.id, *self.text, *self.columns, "label", "text"}
+        names |= {schema.label, schema.id, *schema.kinds} if schema else set()
+        return {name for name in names if name}
+
+
+def check_kinds(columns: Mapping[str, str]) -> None:
+    for kind in columns.values():
+        if kind not in (*TABLE_KINDS, "ignore"):
+            hint = choices_hint(str(kind), (*TABLE_KINDS, "ignore"))
+            raise MemheadError(f"There is no kind of column {kind!r}. {hint}")

@@ -1,0 +1,81 @@
+"""What a model stores of its encoder: enough to find it again, and to prove it the same."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+Kind: TypeAlias = Literal["text", "image", "any"]
+
+# Between vectors of unit length, this distance is a cosine of 0.999.
+_PROBE_TOLERANCE = (2 * 0.001) ** 0.5
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """sentence-transformers applies a model's own pooling and case, so those are then None."""
+
+    prefix: str
+    max_tokens: int
+    pooling: str | None = None
+    lowercase: bool | None = None
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    image_size: int
+    mean: Sequence[float]
+    std: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Identity:
+    kind: Kind
+    backend: str
+    """Such as "text-onnx" or "image-torch", or "callable" for the user's function."""
+    name: str
+    revision: str | None
+    """None for the user's own folder, file or function."""
+    files: Mapping[str, str]
+    """The SHA-256 of each."""
+    options: TextOptions | ImageOptions | None
+    probe: Sequence[float] | None = None
+    """The vector of one fixed input."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options that this encoder has."""
+        options = vars(self.options) if self.options else {}
+        return {name: value for name, value in options.items() if value is not None}
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for encoders with the same files and options, wherever those lie."""
+        parts = [self.kind, self.backend, self.settings, sorted(self.files.values())]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+    def matches(self, other: Identity) -> bool:
+        """Whether both give the same vectors, as far as their identities can tell."""
+        if self.probe is None or other.probe is None:
+            return self.probe is other.probe and self.name == other.name
+        return self.fingerprint == other.fingerprint and self.agrees_with(other.probe)
+
+    def agrees_with(self, probe: Sequence[float] | None) -> bool:
+        if self.probe is None or probe is None or len(self.probe) != len(probe):
+            return self.probe is None
+        distance = np.linalg.norm(np.subtract(self.probe, probe))
+        return bool(distance <= _PROBE_TOLERANCE * np.linalg.norm(self.probe))
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"options": self.settings}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Identity:
+        make = TextOptions if values["kind"] == "text" else ImageOptions
+        options = make(**values["options"]) if values["options"] else None
+        return cls(**{**values, "options": options})

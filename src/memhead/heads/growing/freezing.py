@@ -1,0 +1,92 @@
+"""From units to the arrays of the plain read-out."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from memhead.heads.growing import kriging
+from memhead.heads.growing.confidence import Curve
+from memhead.heads.growing.distances import finish_targets
+from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout, fold
+from memhead.heads.growing.scaling import Scaling
+from memhead.heads.growing.settings import ReadoutConstants
+from memhead.heads.growing.units import ClassUnits
+
+
+def freeze(
+    classes: Sequence[ClassUnits], scaling: Scaling, constants: ReadoutConstants, dtype: Any
+) -> Readout:
+    """Return the read-out of these classes, in this order, with the default curve."""
+    starts = [0, *itertools.accumulate(len(units.counts) for units in classes)]
+    keys = folded = np.empty((starts[-1], len(scaling.centre) + 2), dtype)
+    for units, (start, end) in zip(classes, itertools.pairwise(starts), strict=True):
+        scaling.write_keys(units, keys[start:end, :-2])
+    finish_targets(keys)
+    if (narrow := fold(keys[:0, :-2], constants).shape[1]) < len(scaling.centre):
+        folded = np.empty((len(keys), narrow + 2), dtype)
+        for start in range(0, len(keys), KEYS_AT_ONCE):
+            block = slice(start, start + KEYS_AT_ONCE)
+            folded[block, :-2] = fold(keys[block, :-2], constants)
+        finish_targets(folded)
+
+    counts = np.concatenate([units.counts for units in classes])
+    noise = key_noise(counts, constants)
+    # The newest keys count most, so that teaching a row again under another label corrects it.
+    ages = np.repeat(starts[1:], np.diff(starts)) - np.arange(len(counts))
+    votes = counts + constants.newest_votes / ages
+    rows = np.array([units.rows for units in classes])
+    slopes, offsets = small_class_terms(rows, constants)
+    usual_offset = float(np.average(offsets, weights=rows))
+
+    @functools.cache
+    def system(index: int) -> kriging.System:
+        own = slice(starts[index], starts[index + 1])
+        return kriging.solve(keys[own], noise[own], constants)
+
+    # From few rows, the spacing is an uncertain guess.
+    n_rows, (for_a_class, for_the_head) = int(rows.sum()), constants.unknown_margins
+    margin = max(for_a_class * (len(classes) / n_rows) ** 2, for_the_head / (n_rows + 2))
+    usual_slope, _ = small_class_terms(n_rows / len(classes), constants)
+    return Readout(
+        constants=constants,
+        scaling=scaling,
+        starts=starts,
+        keys=keys,
+        folded_keys=folded,
+        counts=counts,
+        noise=noise,
+        votes=votes.astype(dtype),
+        slopes=slopes.astype(dtype),
+        offsets=offsets.astype(dtype),
+        usual_offset=usual_offset,
+        system=system,
+        curve=_default_curve(scaling, len(counts), len(classes), usual_slope, constants),
+        unknown_energy=usual_slope * (constants.unknown_energy + margin) - usual_offset,
+    )
+
+
+def key_noise(counts: Any, constants: ReadoutConstants) -> Any:
+    return constants.noise / counts**constants.noise_decay
+
+
+def small_class_terms(rows: Any, constants: ReadoutConstants) -> tuple[Any, Any]:
+    """Return the slope and the offset of the energy of a class of so many rows."""
+    return 1 + constants.slope_rows / rows, np.log(1 + constants.small_class_rows / rows)
+
+
+def _default_curve(
+    scaling: Scaling, n_units: int, n_classes: int, usual_slope: float, constants: ReadoutConstants
+) -> Curve:
+    """Guess the curve from the head's sizes. The powers are a regression over many data sets."""
+    sizes = np.log([scaling.dimensions, scaling.spread, n_units / n_classes, n_classes])
+    log_sharpness = math.log(constants.sharpness) + float(sizes @ constants.sharpness_powers)
+    # Where all classes are small, the slope of their energies is no sign of certainty.
+    log_sharpness -= math.log(usual_slope) / 2
+    tilt = constants.tilt * scaling.wideness(constants) / usual_slope
+    return Curve(log_sharpness, constants.gap_power, tilt)

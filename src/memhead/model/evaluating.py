@@ -1,0 +1,90 @@
+"""`evaluate`: accuracy, calibration and confusions, gathered one batch at a time."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from memhead.errors import MemheadError
+from memhead.model.inputs import Data
+from memhead.model.predicting import answers
+from memhead.model.predictions import Predictions
+from memhead.model.state import State
+
+_BINS = 15
+_MOST_CONFUSIONS = 10
+_log = logging.getLogger("memhead")
+
+
+def evaluate(state: State, data: Data) -> dict[str, Any]:
+    scores = _Scoreboard()
+    for batch, rows, predictions in answers(state, data, 1, labelled=True):
+        scores.add(batch.single_labels()[rows], predictions)
+    if not scores.n_rows:
+        raise MemheadError("There are no rows to evaluate. Give one or more.")
+    report = scores.report()
+    if strangers := sorted(report["labels"].keys() - state.head.label_rows):
+        note = "The model lacks %d of these labels, such as %r. Their rows count as wrong."
+        _log.warning(note, len(strangers), strangers[0])
+    return report
+
+
+class _Scoreboard:
+    """Counts that do not grow with the number of rows."""
+
+    def __init__(self) -> None:
+        self._pairs: Counter[tuple[str, str]] = Counter()
+        self._n_unknown = 0
+        self._bins = np.zeros((3, _BINS))  # Rows, right answers and summed confidence.
+
+    def add(self, truths: Sequence[str], predictions: Predictions) -> None:
+        pairs = list(zip(truths, predictions.labels, strict=True))
+        self._pairs.update(pairs)
+        self._n_unknown += int(predictions.unknown.sum())
+        bins = np.minimum((predictions.confidence * _BINS).astype(int), _BINS - 1)
+        right = [truth == guess for truth, guess in pairs]
+        for sums, weights in zip(self._bins, (None, right, predictions.confidence), strict=True):
+            sums += np.bincount(bins, weights, _BINS)
+
+    @property
+    def n_rows(self) -> int:
+        return self._pairs.total()
+
+    def report(self) -> dict[str, Any]:
+        """Labels are those that occur, as a truth or as a guess."""
+        rows, guessed = Counter[str](), Counter[str]()
+        for (truth, guess), count in self._pairs.items():
+            rows[truth] += count
+            guessed[guess] += count
+        labels = {}
+        for label in sorted(rows | guessed):
+            right = self._pairs[label, label]
+            labels[label] = {
+                "rows": rows[label],
+                "precision": right / max(1, guessed[label]),
+                "recall": right / max(1, rows[label]),
+                "f1": 2 * right / (rows[label] + guessed[label]),
+            }
+        mistakes = sorted((-n, pair) for pair, n in self._pairs.items() if pair[0] != pair[1])
+        _, rights, confidences = self._bins
+        return {
+            "rows": self.n_rows,
+            "accuracy": float(rights.sum() / self.n_rows),
+            "macro_f1": sum(scores["f1"] for scores in labels.values()) / len(labels),
+            "ece": float(np.abs(rights - confidences).sum() / self.n_rows),
+            "unknown_rate": self._n_unknown / self.n_rows,
+            "labels": labels,
+            "confusions": [
+                {"label": truth, "predicted": guess, "rows": -count}
+                for count, (truth, guess) in mistakes[:_MOST_CONFUSIONS]
+            ],
+            "reliability": [
+                {"rows": int(count), "confidence": confidence / count, "accuracy": right / count}
+                for count, right, confidence in self._bins.T.tolist()
+                if count
+            ],
+        }

@@ -1,0 +1,105 @@
+"""The first part of every verb that takes data: from the caller's rows to encoded batches."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+from memhead.data.batches import Batch, BatchReader, Labels, as_labels
+from memhead.data.readers import open_sources
+from memhead.data.readers.base import Source
+from memhead.data.readers.objects import as_list
+from memhead.data.schema import Reading
+from memhead.data.settling import settle
+from memhead.encoders.base import Encoded
+from memhead.errors import MemheadError
+from memhead.model.state import State
+from memhead.model.vectorizer import Vectorizer
+from memhead.model.workers import WORKERS
+
+Progress: TypeAlias = Callable[[str, int, float | None], None]
+"""Takes a source's name, the rows just done, and the share of the source done, if known."""
+
+_log = logging.getLogger("memhead")
+
+
+@dataclass(frozen=True)
+class Data:
+    """What a caller hands to a verb."""
+
+    rows: Any
+    labels: list[Labels] | None
+    reading: Reading
+    progress: Progress | None
+
+    @classmethod
+    def of(
+        cls, rows: Any, labels: Any, reading: Mapping[str, Any], progress: Progress | None = None
+    ) -> Self:
+        given = None if labels is None else as_labels(as_list(labels, "the labels"))
+        return cls(rows, given, Reading(**reading), progress)
+
+
+class Inputs:
+    """Data that is open for one reading by one model. A new model's schema is settled here."""
+
+    def __init__(self, state: State, data: Data, sources: list[Source]) -> None:
+        self.data, self.sources, options = data, sources, state.options
+        self.vectorizer = state.vectorizer or Vectorizer.create(
+            settle(sources[0], data.reading, data.labels),
+            options.encoder,
+            options.encoder_settings,
+            sources[0].encoder,
+        )
+        self.reader = BatchReader(self.vectorizer.schema, data.reading, data.labels)
+        self._old_names, self._redirected = state.old_names, set[str]()
+
+    def batches(self, source: Source, *, labelled: bool) -> Iterator[Batch]:
+        """Check at once that a source fits. Labels that are needed get today's names."""
+        size = self.vectorizer.batch_rows(source)
+        batches = self.reader.open(source, size, needs_labels=labelled)
+        return map(self._renamed, batches) if labelled and self._old_names else batches
+
+    def encode(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Encoded]]:
+        for batch, encoded in WORKERS.get().encode(self.vectorizer, batches):
+            yield batch, encoded
+            self.report(batch, len(batch))
+
+    def every_row(self, *, labelled: bool = False) -> Iterator[tuple[Batch, Encoded]]:
+        """Encode all rows, sound or not. Vectors come from programs, so a bad one is an error."""
+        streams = [self.batches(source, labelled=labelled) for source in self.sources]
+        for batch, encoded in self.encode(batch for stream in streams for batch in stream):
+            refuse(batch, encoded.problems if batch.vectors is not None else {})
+            refuse(batch, batch.unlabelled() if labelled else {})
+            yield batch, encoded
+        self.reader.finish()
+
+    def report(self, batch: Batch, n_rows: int) -> None:
+        if self.data.progress and n_rows:
+            self.data.progress(batch.source, n_rows, batch.done)
+
+    def _renamed(self, batch: Batch) -> Batch:
+        names, labels = self._old_names, batch.labels or ()
+        for old in sorted({it for own in labels for it in own if it in names} - self._redirected):
+            self._redirected.add(old)
+            _log.warning("Rows labelled %r go to its new name, %r.", old, names[old])
+        return replace(batch, labels=[tuple(names.get(it, it) for it in own) for own in labels])
+
+
+@contextlib.contextmanager
+def opened(state: State, data: Data, *, keep_empty: bool = False) -> Iterator[Inputs]:
+    vectorizer, columns = state.vectorizer, {**state.options.columns, **data.reading.columns}
+    data = replace(data, reading=replace(data.reading, columns=columns))
+    expected = data.reading.expected_names(vectorizer.schema if vectorizer else None)
+    as_items = "any" in vectorizer.encoders if vectorizer else callable(state.options.encoder)
+    with open_sources(data.rows, expected, as_items=as_items, keep_empty=keep_empty) as sources:
+        yield Inputs(state, data, sources)
+
+
+def refuse(batch: Batch, problems: Mapping[int, str]) -> None:
+    if problems:
+        row = min(problems)
+        raise MemheadError(f"{batch.where(row)}: {problems[row]}. Mend it, or take it out.")

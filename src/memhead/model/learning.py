@@ -1,0 +1,179 @@
+"""`learn`: teach a copy of the head the rows that are sound and new, and keep it if it passes."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.data.batches import Batch
+from memhead.data.readers.base import Source
+from memhead.errors import MemheadError
+from memhead.model.evaluating import evaluate
+from memhead.model.inputs import Data, Inputs, opened
+from memhead.model.known_rows import KnownRows
+from memhead.model.lesson import Lesson
+from memhead.model.missing import Totals, fill_lesson, warn_of_empty_columns
+from memhead.model.state import State
+from memhead.model.workers import WORKERS, Part
+from memhead.storage.log import Log
+
+_MOST_BAD_ROWS_LISTED = 1000
+_log = logging.getLogger("memhead")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The options of `Model.learn`."""
+
+    align: bool
+    skip_bad: bool
+    again: bool
+    check: Any
+    margin: float
+    dry_run: bool
+
+
+def learn(state: State, data: Data, policy: Policy, log: Log | None) -> tuple[State, Lesson]:
+    """Return the new state, or the old one if the lesson is dropped."""
+    if not 0 <= policy.margin <= 1:
+        raise MemheadError(f"`margin` is a share of rows, from 0 to 1, not {policy.margin}.")
+    recording = log.lesson(state.provenance.relabels) if log else contextlib.nullcontext(None)
+    with opened(state, data) as inputs, recording as drop_record:
+        vectorizer = inputs.vectorizer
+        if state.vectorizer is None:
+            _log.info("Reading %s.", vectorizer.describe())
+        if data.reading.id and vectorizer.schema.id is None:
+            vectorizer = replace(vectorizer, schema=replace(vectorizer.schema, id=data.reading.id))
+        known = KnownRows(log, vectorizer.schema, data, policy.again) if log else None
+        taught, lesson = _Teaching(inputs, known, policy.skip_bad).run(state)
+        provenance = state.provenance.after("learn", *(source.name for source in inputs.sources))
+        taught = replace(
+            taught, vectorizer=vectorizer, provenance=provenance, alignment_due=policy.align
+        )
+        if policy.check is not None and lesson.rows:
+            check = Data(policy.check, None, replace(data.reading, id=None), data.progress)
+            state, taught = state.aligned_if_due(), taught.aligned_if_due()
+            lesson.before = evaluate(state, check) if state.head.labels else None
+            lesson.after = evaluate(taught, check)
+            lesson.judge(policy.margin)
+        if lesson.rows and lesson.passed and not policy.dry_run:
+            return taught, lesson
+        if drop_record:
+            drop_record()
+        return state, lesson
+
+
+@dataclass
+class _Teaching:
+    """A chain of generators, so that memory does not grow with the rows."""
+
+    inputs: Inputs
+    known: KnownRows | None
+    skip_bad: bool
+    lesson: Lesson = field(default_factory=Lesson)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def run(self, state: State) -> tuple[State, Lesson]:
+        head, totals, lesson = state.head.copy(), dict(state.totals), self.lesson
+        # All sources are checked first, so that a missing column does not wait for a long file.
+        streams = [(source, self._open(source)) for source in self.inputs.sources]
+        batches = (batch for stream in streams for batch in self._new_rows(*stream))
+        size = getattr(head.settings, "batch_size", 1)
+        WORKERS.get().teach(head, self._parts(_whole_batches(self._encoded(batches), size), totals))
+        self.inputs.reader.finish()
+        if lesson.n_bad and not self.counts and not lesson.n_known:
+            raise MemheadError(f"Every row is bad. The first is {lesson.bad_rows[0]}.")
+        lesson.labels = dict(sorted(self.counts.items()))
+        lesson.new_labels = sorted(self.counts.keys() - state.head.label_rows)
+        if lesson.new_labels:
+            _warn_of_lookalikes(sorted(head.label_rows), set(lesson.new_labels))
+        warn_of_empty_columns(totals, self.counts, self.inputs.vectorizer.schema)
+        if self.known:
+            self.known.finish()
+        return replace(state, head=head, totals=totals), lesson
+
+    def _open(self, source: Source) -> Iterator[Batch]:
+        is_unmarked = source.kind == "vectors" and source.file and source.encoder is None
+        if is_unmarked and self.inputs.vectorizer.encoders:
+            raise MemheadError(
+                f"The model has an encoder, and nothing shows that the vectors of "
+                f"{source.name} came from it. Give the texts or images, or use `Model.embed_to`."
+            )
+        return self.inputs.batches(source, labelled=True)
+
+    def _new_rows(self, source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for whole in self.known.of_new_file(source, batches) if self.known else batches:
+            sound = whole.without(self._skipped(whole, whole.unlabelled()))
+            batch = self.known.record_new(sound) if self.known else sound
+            self.lesson.n_known += len(sound) - len(batch)
+            self.inputs.report(whole, len(whole) - len(batch))
+            if len(batch):
+                yield batch
+
+    def _encoded(self, batches: Iterator[Batch]) -> Iterator[tuple[NDArray[Any], list[str]]]:
+        """Give the vectors and labels of the rows that prove sound."""
+        for batch, encoded in self.inputs.encode(batches):
+            self.lesson.n_cut += encoded.n_cut
+            bad = self._skipped(batch, encoded.problems)
+            if self.known and bad:
+                self.known.retract(batch.without(range(len(batch)) - bad.keys()))
+            vectors = np.delete(encoded.vectors, list(bad), axis=0) if bad else encoded.vectors
+            yield vectors, batch.without(bad).single_labels()
+
+    def _parts(
+        self, rows: Iterator[tuple[NDArray[Any], list[str]]], totals: Totals
+    ) -> Iterator[Part]:
+        schema = self.inputs.vectorizer.schema
+        for vectors, labels in rows:
+            self.counts.update(labels)
+            yield Part(vectors, labels, fill_lesson(totals, vectors, labels, schema))
+
+    def _skipped(self, batch: Batch, problems: dict[int, str]) -> dict[int, str]:
+        for row in sorted(problems):
+            fault = f"{batch.where(row)}: {problems[row]}"
+            if not self.skip_bad:
+                cure = "Mend it, or use `skip_bad=True`"
+                raise MemheadError(f"{fault}. {cure}. Nothing was learned.")
+            self.lesson.n_bad += 1
+            if len(self.lesson.bad_rows) < _MOST_BAD_ROWS_LISTED:
+                self.lesson.bad_rows.append(fault)
+        return problems
+
+
+def _whole_batches(
+    parts: Iterator[tuple[NDArray[Any], list[str]]], size: int
+) -> Iterator[tuple[NDArray[Any], list[str]]]:
+    """Recut parts to multiples of `size`, so that only the lesson's last batch is short."""
+    spare_vectors, spare_labels = np.empty((0, 0)), list[str]()
+    for vectors, labels in parts:
+        if spare_labels and spare_vectors.shape[1] == vectors.shape[1]:
+            vectors, labels = np.vstack([spare_vectors, vectors]), spare_labels + labels
+        elif spare_labels:  # The head will refuse the second width.
+            yield spare_vectors, spare_labels
+        stop = len(labels) - len(labels) % size
+        if stop:
+            yield vectors[:stop], labels[:stop]
+        spare_vectors, spare_labels = vectors[stop:], labels[stop:]
+    if spare_labels:
+        yield spare_vectors, spare_labels
+
+
+def _warn_of_lookalikes(labels: Iterable[str], new: Collection[str]) -> None:
+    """Point out new labels that differ from another only by case, or as 7 and 7.0 do."""
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[label.casefold().removesuffix(".0")].append(label)
+    for group in spellings.values():
+        if len(group) > 1 and any(label in new for label in group):
+            _log.warning(
+                "The labels %s differ only by case or spelling, and are kept apart. "
+                "If they are one, use `Model.join`.",
+                " and ".join(map(repr, group)),
+            )

@@ -1,0 +1,51 @@
+"""`merge`: one model that knows what several know."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+
+from memhead.errors import MemheadError
+from memhead.heads.growing import GrowingHead
+from memhead.model.state import State
+from memhead.model.vectorizer import Vectorizer
+
+_log = logging.getLogger("memhead")
+
+
+def merge(state: State, other: State) -> State:
+    head, other_head = state.growing_copy("be merged"), other.growing_copy("be merged")
+    if state.vectorizer is None:
+        head = GrowingHead(other_head.settings)
+    elif other.vectorizer:
+        _check_same_inputs(state.vectorizer, other.vectorizer)
+    head.merge(other_head)
+    added = {label: state.totals.get(label, 0) + sums for label, sums in other.totals.items()}
+    known, old_names = head.label_rows, other.old_names | state.old_names
+    for old in sorted(old_names.keys() & known):
+        note = "One model renamed %r to %r, and another still has it, so both are kept."
+        _log.warning(f"{note} If they are one, use `Model.join`.", old, old_names[old])
+    return replace(
+        state,
+        head=head,
+        vectorizer=state.vectorizer or other.vectorizer,
+        totals=state.totals | added,
+        old_names={old: new for old, new in old_names.items() if old not in known},
+        provenance=state.provenance.after("merge", *filter(None, [other.provenance.home])),
+    )
+
+
+def _check_same_inputs(mine: Vectorizer, theirs: Vectorizer) -> None:
+    if not mine.schema.matches(theirs.schema):
+        raise MemheadError(
+            f"The models read different columns: {mine.schema.describe()}, and "
+            f"{theirs.schema.describe()}. Only models with the same columns can be merged."
+        )
+    if mine.made_by and theirs.made_by and mine.made_by != theirs.made_by:
+        raise MemheadError("The models' vectors are from different encoders. Use one for both.")
+    for kind, encoder in mine.encoders.items():
+        if not encoder.identity.matches(other := theirs.encoders[kind].identity):
+            raise MemheadError(
+                f"The models have different encoders, or settings for them: "
+                f"{encoder.identity.name} and {other.name}. Learn both with the same one."
+            )

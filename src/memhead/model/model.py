@@ -1,0 +1,283 @@
+"""`Model`: the public face of a `State` and its verbs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from numpy.typing import NDArray
+
+from memhead.encoders import Choice
+from memhead.errors import MemheadError
+from memhead.model import (
+    calibrating,
+    embedding,
+    evaluating,
+    learning,
+    merging,
+    predicting,
+    relabelling,
+    transaction,
+)
+from memhead.model.inputs import Data, Progress
+from memhead.model.lesson import Lesson
+from memhead.model.options import Options, check_unchanged, parse_options
+from memhead.model.predictions import Predictions, joined
+from memhead.model.provenance import Provenance
+from memhead.model.state import State
+from memhead.storage.log import read_history
+from memhead.storage.migrations import FORMAT
+
+PathName: TypeAlias = str | os.PathLike[str]
+
+
+class Model:
+    """A frozen encoder and a head that keeps learning.
+
+    `head` is "growing" or "memory". `encoder` is a Hugging Face name, a folder, an ONNX file, or
+    a function from a list of inputs to their vectors; by default it suits the first lesson.
+    `columns` gives table columns a kind: "text", "image", "number", "category" or "ignore". The
+    others are detected. `settings` go to the head or the encoder.
+
+    Wherever a method takes `data`, that is a list of texts, images, vectors or dicts, an array,
+    a pandas or Polars frame, or one or more `pathlib.Path`s. Its `reading` options name a
+    table's `label`, `id` and `text` columns and its `decimal` mark.
+
+    A model is a value in memory, which can be copied and pickled. A call that raises changes
+    nothing. Any number of threads may use one model.
+    """
+
+    _state: State
+    _changing: threading.RLock
+    """Threads' changes take turns."""
+    _transaction: transaction.Transaction | None
+    """Set inside the block of `edit`. No copy has it."""
+
+    def __init__(
+        self,
+        head: str = "growing",
+        encoder: Choice | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> None:
+        made_head, options = parse_options(head, encoder, columns, settings)
+        self._hold(State(made_head, options=options))
+
+    def __repr__(self) -> str:
+        head = self._state.head
+        rows = head.label_rows
+        return f"<Model: {head.name} head, {len(rows)} labels, {sum(rows.values())} rows>"
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._hold(self._state)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()  # No state ever changes, so copies can share one.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain arrays and values, as in the file, with what is not yet in a file."""
+        state = self._state
+        encoder = state.vectorizer and state.vectorizer.main_encoder
+        options = vars(state.options) | ({"encoder": encoder.choice} if encoder else {})
+        plain = ((FORMAT, *state.pack()), options, vars(state.provenance), state.alignment_due)
+        return vars(self) | {"_state": plain, "_changing": None, "_transaction": None}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        (version, arrays, meta), options, provenance, is_due = pickled["_state"]
+        state = State.unpack(version, arrays, meta, options["encoder"])
+        state = replace(state, options=Options(**options), provenance=Provenance(**provenance))
+        vars(self).update(pickled)
+        self._hold(replace(state, alignment_due=is_due))
+
+    @classmethod
+    def load(cls, path: PathName, encoder: Choice | None = None) -> Self:
+        """Open a model file. `encoder` is its function, or the new place of its encoder's files."""
+        model = cls()
+        state = model._state = transaction.load(Path(path), encoder)
+        check_unchanged(state.head, state.vectorizer, state.options, {})
+        return model
+
+    def save(self, path: PathName) -> None:
+        """Write the model to one file, in a step that a kill cannot leave half done."""
+        if self._transaction:
+            raise MemheadError("Model.edit saves the model when its block ends. Do not save.")
+        self._change(transaction.save, Path(path))
+
+    @classmethod
+    @contextlib.contextmanager
+    def edit(
+        cls,
+        path: PathName,
+        head: str | None = None,
+        encoder: Choice | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> Iterator[Self]:
+        """Load or make a model, and save it if the block changes it and does not raise.
+
+        Other writers wait until the block ends. The change enters the history and can be undone,
+        and files, ids and images that were learned before are skipped.
+        """
+        with transaction.transaction(Path(path)) as change:
+            if Path(path).exists():
+                model = cls.load(path, encoder)
+                state = model._state
+                asked = {"head": head or state.head.name} | settings
+                _, options = parse_options(asked["head"], encoder, columns, settings)
+                check_unchanged(state.head, state.vectorizer, options, asked)
+                model._state = replace(state, options=options)
+            else:
+                model = cls(head or "growing", encoder, columns=columns, **settings)
+            model._transaction = change
+            try:
+                yield model
+            finally:
+                model._transaction = None
+            if model._state.provenance.actions:
+                model._change(change.commit)
+
+    @staticmethod
+    def history(path: PathName) -> list[dict[str, Any]]:
+        """List the changes in a model file's log, oldest first."""
+        return read_history(Path(path))
+
+    @staticmethod
+    def undo(path: PathName) -> dict[str, Any]:
+        """Take back the last change to a model file, and return its entry in the history."""
+        if not Path(path).exists():
+            transaction.load(Path(path))  # It says so.
+        with transaction.transaction(Path(path)) as change:
+            assert change.log is not None
+            return change.log.undo()
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels learned so far, sorted."""
+        return sorted(self._state.head.label_rows)
+
+    def info(self) -> dict[str, Any]:
+        """Describe the model in JSON values."""
+        return state_of(self).describe()
+
+    def learn(
+        self,
+        data: Any,
+        labels: Iterable[Any] | None = None,
+        *,
+        align: bool = True,
+        skip_bad: bool = False,
+        again: bool = False,
+        check: Any = None,
+        margin: float = 0.01,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        **reading: Any,
+    ) -> Lesson:
+        """Learn rows in order, with `labels` or with the labels that `data` holds.
+
+        With `align`, the model aligns before it next answers or is saved. `again` also learns
+        rows that the log knows. The lesson is dropped if accuracy on the labelled data `check`
+        falls by more than `margin`, or if this is a `dry_run`.
+        """
+        rows = Data.of(data, labels, reading, progress)
+        policy = learning.Policy(align, skip_bad, again, check, margin, dry_run)
+        with self._changing:
+            log = self._transaction.log if self._transaction else None
+            self._state, lesson = learning.learn(self._state, rows, policy, log)
+        return lesson
+
+    def predict(self, data: Any, *, top: int = 1, **reading: Any) -> Predictions:
+        """Answer for every row, in order. `top` counts the best guess and its runners-up."""
+        return joined(self.predict_chunks(data, top=top, **reading))
+
+    def predict_chunks(
+        self, data: Any, *, top: int = 1, progress: Progress | None = None, **reading: Any
+    ) -> Iterator[Predictions]:
+        """Like `predict`, a chunk at a time, so that memory does not grow with the data."""
+        if top < 1:
+            raise MemheadError(f"`top` must be at least 1, not {top}.")
+        rows = Data.of(data, None, reading, progress)
+        yield from (found for *_, found in predicting.answers(state_of(self), rows, top))
+
+    def evaluate(
+        self,
+        data: Any,
+        labels: Iterable[Any] | None = None,
+        *,
+        progress: Progress | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Score the model on labelled rows, in JSON values."""
+        return evaluating.evaluate(state_of(self), Data.of(data, labels, reading, progress))
+
+    def embed(self, data: Any, **reading: Any) -> NDArray[Any]:
+        """Return the vectors that the head is given for `data`. A missing number is NaN."""
+        return embedding.embed(self._state, Data.of(data, None, reading))
+
+    def embed_to(
+        self, out: PathName, data: Any, *, progress: Progress | None = None, **reading: Any
+    ) -> tuple[int, int]:
+        """Write the vectors and any labels to an .npz file, and return the shape of its `X`."""
+        return embedding.embed_to(self._state, Data.of(data, None, reading, progress), Path(out))
+
+    def align(self) -> None:
+        """Fit the read-out across classes now, from the units alone, whatever the model's size."""
+        self._change(calibrating.align)
+
+    def calibrate(
+        self,
+        data: Any,
+        labels: Iterable[Any] | None = None,
+        *,
+        keep: float = 0.95,
+        progress: Progress | None = None,
+        **reading: Any,
+    ) -> None:
+        """Fit confidence to held-out rows, and set unknown so that it keeps the share `keep`."""
+        rows = Data.of(data, labels, reading, progress)
+        self._change(lambda state: calibrating.calibrate(state.aligned_if_due(), rows, keep))
+
+    def forget(self, *labels: str, align: bool = True) -> None:
+        """Become the model that never saw these labels."""
+        self._change(relabelling.forget, labels, align)
+
+    def rename(self, old: str, new: str) -> None:
+        """Rename a label. Later rows with the old name go to the new one."""
+        self._change(relabelling.rename, old, new)
+
+    def join(self, *labels: str, into: str, align: bool = True) -> None:
+        """Make several labels one. If `into` is a label already, it is one of them."""
+        self._change(relabelling.join, labels, into, align)
+
+    def merge(self, *others: Model, align: bool = True) -> None:
+        """Add what other models know. They must have the same encoder, columns and settings."""
+        merged = functools.partial(functools.reduce, merging.merge, [it._state for it in others])
+        self._change(lambda state: replace(merged(state), alignment_due=align))
+
+    def _hold(self, state: State) -> None:
+        self._state, self._changing, self._transaction = state, threading.RLock(), None
+
+    def _change(self, verb: Callable[..., State], *arguments: Any) -> State:
+        with self._changing:
+            self._state = verb(self._state, *arguments)
+            return self._state
+
+
+def state_of(model: Model) -> State:
+    """The state that a model answers from, for the export and the server too.
+
+    Aligning waits until now, so that a run of lessons aligns once.
+    """
+    state = model._state
+    return model._change(State.aligned_if_due) if state.alignment_due else state

@@ -1,0 +1,60 @@
+"""`predict`: an answer for every row, sound or not."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from memhead.data.batches import Batch
+from memhead.heads.base import Answer
+from memhead.model.inputs import Data, opened
+from memhead.model.missing import fill_queries
+from memhead.model.predictions import Predictions
+from memhead.model.state import State
+
+_MOST_WARNINGS = 10
+_MOST_PROBABILITIES = 1 << 23
+_log = logging.getLogger("memhead")
+
+
+def answers(
+    state: State, data: Data, top: int, *, labelled: bool = False
+) -> Iterator[tuple[Batch, slice, Predictions]]:
+    """Answer a few rows of a batch at a time, since each has a probability for every label."""
+    schema, names, n_unread = state.taught_vectorizer().schema, state.head.labels, 0
+    size, pictures = max(1, _MOST_PROBABILITIES // len(names)), schema.of("image")
+    with opened(state, data, keep_empty=not labelled) as inputs:
+        for batch, encoded in inputs.every_row(labelled=labelled):
+            for row in sorted(encoded.problems)[: max(0, _MOST_WARNINGS - n_unread)]:
+                why = encoded.problems[row]
+                _log.warning("%s: %s. It is answered as unknown.", batch.where(row), why)
+            n_unread += len(encoded.problems)
+            unread = np.zeros(len(batch), bool)
+            unread[list(encoded.problems)] = True
+            images = batch.columns.get(pictures[0].name) if pictures else None
+            files = [it if isinstance(it, Path) else None for it in images or [None] * len(batch)]
+            for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
+                vectors = fill_queries(state.head, state.totals, encoded.vectors[rows], schema)
+                answer = state.head.predict(vectors)
+                answer.unknown[unread[rows]] = True
+                best, shares = _ranked(answer, top)
+                shares[unread[rows]] = 0
+                labels = [names[column] for column in best[:, 0].tolist()]
+                pairs = zip(best[:, 1:].tolist(), shares[:, 1:].tolist(), strict=True)
+                others = [[(names[c], p) for c, p in zip(*pair, strict=True)] for pair in pairs]
+                found = (labels, shares[:, 0], answer.unknown, list(batch.ids[rows]), others)
+                yield batch, rows, Predictions(*found, files[rows])
+    if n_unread > _MOST_WARNINGS:
+        _log.warning("In all, %d rows could not be read, and are unknown.", n_unread)
+
+
+def _ranked(answer: Answer, top: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's best columns and their probabilities. Ties go by the head's own order."""
+    if top == 1:
+        best = answer.probabilities.argmax(axis=1)[:, None]
+    else:
+        best = np.argsort(-answer.probabilities, axis=1, kind="stable")[:, :top]
+    return best, np.take_along_axis(answer.probabilities, best, axis=1).astype(np.float64)

@@ -1,0 +1,44 @@
+"""A model's own note of which stored version it descends from, and what was done to it since."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from memhead.storage.log import Relabel
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Plain values. By them a save tells an update from a lost one, and words its history."""
+
+    home: str | None = None
+    """The resolved path of the file that it was loaded from, or first saved to."""
+    versions: Mapping[str, tuple[str, int, int]] = field(default_factory=dict)
+    """The checksum, rows and labels that each file had when the model last read or wrote it."""
+    actions: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    relabels: tuple[Relabel, ...] = ()
+
+    def after(self, action: str, *sources: str) -> Provenance:
+        actions = tuple(dict.fromkeys([*self.actions, action]))
+        return replace(self, actions=actions, sources=tuple(dict.fromkeys(self.sources + sources)))
+
+    def after_relabelling(self, action: str, labels: Sequence[str], new: str | None) -> Provenance:
+        noted = self.after(action, ", ".join(labels) + (f" → {new}" if new else ""))
+        return replace(noted, relabels=(*self.relabels, *((label, new) for label in labels)))
+
+    def after_storing(self, file: str, checksum: str, rows: Mapping[str, int]) -> Provenance:
+        versions = {**self.versions, file: (checksum, sum(rows.values()), len(rows))}
+        if self.home in (None, file):
+            return Provenance(file, versions)
+        return replace(self, versions=versions)  # The changes are still news to its own file.
+
+    def entry(self, file: str, rows: Mapping[str, int]) -> dict[str, Any]:
+        """The history's entry for saving the model, with these rows of each label, to `file`."""
+        _, old_rows, old_labels = self.versions.get(file, ("", 0, 0))
+        entry: dict[str, Any] = {"action": ", ".join(self.actions)}
+        entry |= {"source": ", ".join(self.sources), "rows": sum(rows.values())}
+        entry |= {"rows_added": entry["rows"] - old_rows, "labels": len(rows)}
+        return entry | {"labels_added": len(rows) - old_labels}

@@ -1,0 +1,71 @@
+"""`forget`, `rename` and `join`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from memhead.data.cells import as_text, is_one_value
+from memhead.errors import MemheadError, choices_hint
+from memhead.model.state import State
+
+
+def forget(state: State, names: Iterable[Any], align: bool) -> State:
+    labels = _existing(state, names)
+    head = state.growing_copy("forget a label exactly")
+    head.forget(labels)
+    return _relabelled(replace(state, head=head, alignment_due=align), "forget", labels, None)
+
+
+def rename(state: State, old: Any, new: Any) -> State:
+    (label,), name = _existing(state, [old]), _name(new)
+    if name in state.head.label_rows:
+        raise MemheadError(f"The model has {name!r} already. To make them one, use join.")
+    head = state.head.copy()
+    head.rename(label, name)
+    return _relabelled(replace(state, head=head), "rename", [label], name)
+
+
+def join(state: State, names: Iterable[Any], into: Any, align: bool) -> State:
+    name = _name(into)
+    labels = _existing(state, [*names, *[name] * (name in state.head.label_rows)])
+    if len(labels) < 2:
+        raise MemheadError("Joining takes two labels or more. To rename one, use rename.")
+    head = state.growing_copy("join labels exactly")
+    head.join(labels, name)
+    return _relabelled(replace(state, head=head, alignment_due=align), "join", labels, name)
+
+
+def _relabelled(state: State, action: str, labels: Sequence[str], new: str | None) -> State:
+    """Make all but the head follow. Old names lead to `new` from now on, or nowhere."""
+    totals = {label: sums for label, sums in state.totals.items() if label not in labels}
+    if new and state.totals:
+        first, *others = sorted((state.totals[label] for label in labels), key=bytes)
+        totals[new] = sum(others, first)
+    moved = {old: new if now in labels else now for old, now in state.old_names.items()}
+    moved |= dict.fromkeys(labels, new)
+    old_names = {old: now for old, now in moved.items() if now and old != new}
+    provenance = state.provenance.after_relabelling(action, labels, new)
+    return replace(state, totals=totals, old_names=old_names, provenance=provenance)
+
+
+def _name(new: Any) -> str:
+    if not (name := as_text(new)):
+        raise MemheadError("A label cannot be blank. Give a name.")
+    return name
+
+
+def _existing(state: State, names: Iterable[Any]) -> list[str]:
+    """Return the labels that `names` spell, each once, or say which is not in the model."""
+    flat = (name for it in names for name in ([it] if is_one_value(it) else it))
+    labels, known = list(dict.fromkeys(map(as_text, flat))), state.head.label_rows
+    if not labels:
+        raise MemheadError("No label was named. Name one or more.")
+    for label in labels:
+        if label not in known:
+            hint = choices_hint(label, sorted(known)) if known else "It has none at all."
+            if label in state.old_names:
+                hint = f"That is now called {state.old_names[label]!r}."
+            raise MemheadError(f"The model has no label {label!r}. {hint}")
+    return labels

@@ -1,0 +1,1 @@
+"""Bytes on disk: the model file, its migrations and its log. Internal."""

@@ -1,0 +1,123 @@
+"""The log's SQLite file: opening it, its chain of migrations, and what its errors mean."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from memhead.errors import DiskError, MemheadError
+
+FILE = "log.sqlite"
+
+_DELETE = "Delete that folder to go on without the history, undo and the list of learned rows."
+_READ_ONLY = "it is read-only, or closed to you. Check its permissions, or work on a copy"
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "its disk, or that of temporary files, is full. Free some space",
+    sqlite3.SQLITE_IOERR: "its disk is full, over a quota or failing. Check the disk",
+    sqlite3.SQLITE_BUSY: "another program has it open. Close that program",
+    sqlite3.SQLITE_CANTOPEN: "its disk is read-only or full. Check the disk and its permissions",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_PERM: _READ_ONLY,
+}
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+class Database:
+    """A connection whose errors name their cause. `folder` is what messages call it."""
+
+    def __init__(self, file: Path, folder: Path) -> None:
+        self._folder = folder
+        try:
+            self._sqlite = sqlite3.connect(file, 30, isolation_level=None, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        self.close = self._sqlite.close
+
+    def run(self, statement: str, *values: Any) -> list[Any]:
+        try:
+            return self._sqlite.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def run_each(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        try:
+            self._sqlite.executemany(statement, rows)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    @contextlib.contextmanager
+    def atomically(self) -> Iterator[Callable[[], None]]:
+        """Keep nothing of a block that raises, or that calls the function given."""
+        self.run("BEGIN")
+        try:
+            yield self._sqlite.rollback
+            if self._sqlite.in_transaction:
+                self.run("COMMIT")
+        finally:
+            with contextlib.suppress(sqlite3.Error):  # The next to open the file does it then.
+                self._sqlite.rollback()
+
+    def version(self) -> int:
+        ((version,),) = self.run("PRAGMA user_version")
+        if version > len(_STEPS):
+            raise MemheadError(f"{self._folder} is from a newer memhead. Upgrade memhead.")
+        return int(version)
+
+    def migrate(self) -> None:
+        # Format 1 used a write-ahead log, which needs shared memory, and so fails on network
+        # folders. With an exclusive lock it needs none. It cannot be left inside a transaction.
+        self.run("PRAGMA locking_mode = EXCLUSIVE")
+        version = self.version()
+        self.run("PRAGMA journal_mode = DELETE")
+        self.run("PRAGMA locking_mode = NORMAL")
+        self.run("PRAGMA secure_delete = ON")
+        for number, step in enumerate(_STEPS[version:], version + 1):
+            with self.atomically():
+                step(self)
+                self.run(f"PRAGMA user_version = {number}")
+
+    def _explained(self, error: sqlite3.Error) -> MemheadError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _DAMAGE:
+            return MemheadError(f"{self._folder} is damaged ({error}). {_DELETE}")
+        cause = _CAUSES.get(code, f"{error}. Check its disk")
+        return DiskError(f"{self._folder} cannot be used: {cause}, and try again.")
+
+
+def _to_format_1(database: Database) -> None:
+    # `learned.epoch` is how many relabels had happened, so later ones can be applied to its label.
+    # A file has a row for each of its labels, and one with an empty label while none is forgotten.
+    for definition in (
+        "TABLE changes (seq INTEGER PRIMARY KEY, entry TEXT, before TEXT, after TEXT, undoes INT)",
+        "TABLE relabels (seq INT, old TEXT, new TEXT)",
+        "TABLE learned (key TEXT, label TEXT, epoch INT, seq INT)",
+        "INDEX learned_key ON learned (key)",
+    ):
+        database.run(f"CREATE {definition}")
+
+
+def _to_format_2(database: Database) -> None:
+    """Mark an unlisted change in a column of its own, where format 1 said that it undoes 0."""
+    database.run("ALTER TABLE changes ADD COLUMN listed INT NOT NULL DEFAULT 1")
+    database.run("UPDATE changes SET listed = 0, undoes = NULL WHERE undoes = 0")
+
+
+_STEPS: list[Callable[[Database], None]] = [_to_format_1, _to_format_2]
+
+
+def read_only(folder: Path, query: str) -> list[Any]:
+    """Answer a query with no lock. A log that would first have to be written is read in a copy."""
+    with contextlib.suppress(DiskError), contextlib.closing(Database(folder / FILE, folder)) as own:
+        if own.version() == len(_STEPS):
+            return own.run(query)
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in folder.glob(f"{FILE}*"):
+            shutil.copyfile(file, Path(scratch, file.name))
+        with contextlib.closing(Database(Path(scratch, FILE), folder)) as copy:
+            copy.migrate()
+            return copy.run(query)
