@@ -1,14 +1,21 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from memhead import GrowingHeadClassifier, MemoryHeadClassifier
+from tests import tiny
+from tests.model.test_values import classes_in_pickle
 
 CLASSIFIERS = [GrowingHeadClassifier, MemoryHeadClassifier]
 each_classifier = pytest.mark.parametrize("make", CLASSIFIERS)
@@ -85,3 +92,85 @@ def test_the_growing_classifier_aligns_calibrates_and_forgets():
     kept = (y[::3] > 0) & (y[::3] < 9)
     never = GrowingHeadClassifier(n_jobs=-1).fit(X[::3][kept], y[::3][kept])
     assert_array_equal(classifier.predict(X), never.predict(X))
+
+
+@each_classifier
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        (np.full((2, 5), 1e30), ["x", "y"]),
+        (pd.DataFrame({"u": [1, np.nan]}), ["x", "y"]),
+        (np.ones((2, 5)), [0.5, 1.5]),
+        (sparse.csr_array((2, 20_001)), ["x", "y"]),
+    ],
+)
+def test_a_refused_fit_changes_nothing(make, X, y):
+    for classifier in (make().fit(cluster(0), ["a"] * 20), make()):
+        before = pickle.dumps(classifier)
+        for method in (classifier.fit, classifier.partial_fit):
+            with pytest.raises(ValueError, match=r"1e\+30|NaN|continuous|20,000|features"):
+                method(X, y)
+            assert pickle.dumps(classifier) == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_rows"),
+    [
+        ({"learning_rate": 1e20}, 4),  # An output overflows midway.
+        ({"learning_rate": 1e30}, 1),  # The last step leaves a weight infinite.
+        ({"similarity": "dot", "key_rate": 1e30}, 1),
+    ],
+)
+def test_a_lesson_that_overflows_changes_nothing(settings, n_rows):
+    classifier = MemoryHeadClassifier(1, **settings).fit(np.zeros((2, 3)), ["a", "b"])
+    before, rows = pickle.dumps(classifier), np.full((n_rows, 3), 1e14)
+    with pytest.raises(ValueError, match="overflowed"):
+        classifier.partial_fit(rows, list("cdcd")[:n_rows])
+    assert pickle.dumps(classifier) == before
+
+
+def test_a_sparse_lesson_whose_last_part_is_refused_changes_nothing(monkeypatch):
+    monkeypatch.setattr("memhead.heads.base._DENSE_VALUES", 6)
+    classifier = GrowingHeadClassifier().fit(cluster(0), ["a"] * 20)
+    with pytest.raises(ValueError, match=r"Row 21 holds 1e\+30"):
+        classifier.partial_fit(sparse.csr_array([*cluster(1), [1e30, 0, 0]]), ["b"] * 21)
+    assert classifier.head_.label_rows == {"a": 20}
+
+
+@pytest.mark.parametrize(
+    "classifier", [GrowingHeadClassifier(), MemoryHeadClassifier(batch_size=7)]
+)
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_a_sparse_matrix_gives_what_its_array_gives(classifier, form, monkeypatch):
+    monkeypatch.setattr("memhead.heads.base._DENSE_VALUES", 30)
+    X, y = np.vstack([cluster(0), cluster(1)]), ["a"] * 20 + ["b"] * 20
+    wanted = clone(classifier).fit(X, y).predict_proba(X + 0.1)
+    assert_allclose(classifier.fit(form(X), y).predict_proba(form(X + 0.1)), wanted, atol=1e-9)
+
+
+@each_classifier
+def test_a_pipeline_from_texts(make):
+    texts, labels = zip(*tiny.texts(*tiny.TOPICS, n_rows=30), strict=True)
+    pipeline = make_pipeline(TfidfVectorizer(), make()).fit(texts, labels)
+    assert pipeline.score(*zip(*tiny.texts(*tiny.TOPICS, seed=1), strict=True)) > 0.9
+
+
+def test_n_jobs_counts_as_in_joblib():
+    X, y = load_digits(return_X_y=True)
+    wanted = GrowingHeadClassifier(n_jobs=1).fit(X, y).predict_proba(X + 1)
+    for n_jobs in (-2, -99, np.int64(3)):
+        assert_array_equal(
+            GrowingHeadClassifier(n_jobs=n_jobs).fit(X, y).predict_proba(X + 1), wanted
+        )
+    for n_jobs in (0, 1.5):
+        with pytest.raises(ValueError, match="n_jobs must be"):
+            GrowingHeadClassifier(n_jobs=n_jobs).fit(X, y)
+
+
+@each_classifier
+def test_a_pickle_holds_plain_arrays_and_a_version(make):
+    classifier = make().fit(cluster(0), ["a"] * 20)
+    assert classes_in_pickle(classifier) == {f"memhead.estimators.{make.__name__}"}
+    state = classifier.__getstate__()
+    with pytest.raises(ValueError, match="format 99, from a newer memhead"):
+        make().__setstate__(state | {"head_": (99, *state["head_"][1:])})

@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from river import checks, datasets, evaluate, metrics, preprocessing
 from memhead import MemheadError
 from memhead.heads.growing.local_kriging import measure_row, scale_row
 from memhead.river import GrowingHeadClassifier, MemoryHeadClassifier
+from tests.model.test_values import classes_in_pickle
 
 MODELS = [GrowingHeadClassifier(), MemoryHeadClassifier(n_units=16)]
 each_model = pytest.mark.parametrize("model", MODELS, ids=str)
@@ -88,3 +90,28 @@ def test_the_kernels_agree_with_their_twins(sizes, width):
         assert_allclose(point, np.clip((row - centre) * factors, -2, 2), rtol=1e-6)
         found = measure_row(point, keys, np.array(sizes), noise, *by_class, 3, 6, 2.5, 1e-6)
         assert_allclose(found, twin(point, *flat, *by_class, 3, 6, 2.5), atol=1e-5)
+
+
+@each_model
+def test_a_pickle_holds_plain_arrays_and_goes_on_as_the_original(model):
+    model, rows = model.clone(), list(datasets.ImageSegments().take(300))
+    for x, y in rows[:205]:
+        model.learn_one(x, y)
+    assert classes_in_pickle(model) == {f"memhead.river.{type(model).__name__}"}
+    twin = pickle.loads(pickle.dumps(model))
+    for x, y in rows[205:]:
+        assert twin.predict_proba_one(x) == pytest.approx(model.predict_proba_one(x), abs=1e-9)
+        model.learn_one(x, y)
+        twin.learn_one(x, y)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "error"), [({"a": 1, "b": 1e14}, "y", MemheadError), ({"b": 0}, [], TypeError)]
+)
+def test_a_row_that_overflows_or_has_no_label_changes_nothing(x, y, error):
+    model = MemoryHeadClassifier(n_units=1, learning_rate=1e30)
+    model.learn_one({"a": 1}, "x")
+    before = pickle.dumps(model)
+    with pytest.raises(error):
+        model.learn_one(x, y)
+    assert pickle.dumps(model) == before

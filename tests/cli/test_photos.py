@@ -81,7 +81,9 @@ def test_sorting_stays_inside_and_overwrites_nothing(memhead, learn):
 
     shutil.rmtree("out/_unknown")
     Path("out/_unknown").symlink_to(Path("in").absolute())
-    assert "is a link" in memhead("predict", "m", "in/green", "--sort-into", "out", code=2).err
+    shutil.rmtree("out/%3Cb%3Ex%3C%2Fb%3E")
+    assert "is a link" in memhead("predict", "m", "in", "--sort-into", "out", code=2).err
+    assert not Path("out/%3Cb%3Ex%3C%2Fb%3E").exists()
 
 
 @given(st.text(min_size=1, max_size=300) | st.sampled_from(["..", "_unknown", "CON", "a/b", "a."]))

@@ -181,6 +181,7 @@ def test_from_linear_keeps_the_output(bias):
     ("rows", "message"),
     [
         (torch.ones(3, 6).fill_diagonal_(torch.nan), "NaN or infinity"),
+        (torch.full((3, 6), 1e30), "values that overflow"),
         (torch.ones(3, 6).double(), "the input is torch.float64"),
         (torch.ones(3, 6).numpy(), "not ndarray"),
     ],

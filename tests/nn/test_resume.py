@@ -81,8 +81,10 @@ def test_another_learner_s_checkpoint_is_refused_and_changes_nothing(path, make,
 
 
 def test_a_run_does_not_resume_on_other_terms(path):
+    before = snapshot(other := learner())
     with pytest.raises(MemheadError, match="Task 1 was learned with 40 examples"):
-        learner().fit(blob_tasks(rows=10), checkpoint=path)
+        other.fit(blob_tasks(rows=10), checkpoint=path)
+    assert_same(other.state_dict(), before)
     with pytest.raises(MemheadError, match="learned without tests"):
         learner().fit(blob_tasks(), blob_tasks(), path)
 

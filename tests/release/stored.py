@@ -145,6 +145,10 @@ def _classifiers():
             "unknown": classifier.predict_unknown(queries).tolist(),
         }
         Path(f"sklearn-{name}.pickle").write_bytes(pickle.dumps(classifier))
+    model = Model(max_units=20)
+    model.learn(X, y)
+    Path("model.pickle").write_bytes(pickle.dumps(model))
+    found["model"] = answers(model, vectors(9, seed=1)[0])
     streams = {"growing": river.GrowingHeadClassifier(20), "memory": river.MemoryHeadClassifier(4)}
     for name, classifier in streams.items():
         for row, label in zip(as_dicts(X[:200]), y.tolist(), strict=False):

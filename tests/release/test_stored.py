@@ -11,6 +11,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from memhead import MemheadError, Model
+from memhead.storage.migrations import FORMAT
 from tests.release import stored
 from tests.release.stored import ENCODERS, HEADS, answers, data
 
@@ -75,6 +76,36 @@ def test_it_goes_on_learning_and_knows_its_old_rows(recorded, kind, head):
     assert path.read_bytes() == before
     Model.undo(path)
     assert_version(Model.load(path, ENCODERS[kind]), kind, then[-2])
+
+
+@each_model
+def test_a_rename_changes_none_of_its_answers(recorded, kind, head):
+    with Model.edit(f"{kind}-{head}.memhead", encoder=ENCODERS[kind]) as model:
+        before = model.predict(data(kind, "queries")).confidence
+        model.rename("wallet", "a wallet")
+    after = Model.load(f"{kind}-{head}.memhead").predict(data(kind, "queries")).confidence
+    assert after.tolist() == before.tolist()
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_it_merges_with_a_model_of_today(recorded, kind):
+    old = Model.load(f"{kind}-growing.memhead", ENCODERS[kind])
+    new = Model(encoder=ENCODERS[kind], columns=old.info()["columns"], **HEADS["growing"])
+    rows = old.info()["labels"] | new.learn(data(kind, "third")).labels
+    new.merge(old)
+    assert new.info()["labels"] == rows
+
+
+def test_there_are_files_of_every_format():
+    assert [f"format-{number}" for number in range(1, FORMAT + 1)] == FORMATS
+
+
+def test_a_pickled_model(recorded):
+    if not Path("model.pickle").exists():
+        pytest.skip("models of format 1 could not be pickled")
+    model = pickle.loads(Path("model.pickle").read_bytes())
+    assert_answers(answers(model, stored.vectors(9, seed=1)[0]), recorded["model"])
+    assert model.learn([[9, 9, 9]], ["new"]).new_labels == ["new"]
 
 
 def test_a_model_of_the_default_encoder(recorded):

@@ -75,7 +75,7 @@ class Head(Protocol):
         """Rebuild a head from the result of `to_state`."""
 
 
-def check_vectors(vectors: Any, n_features: int | None) -> Floats:
+def check_vectors(vectors: Any, n_features: int | None, first_row: int = 1) -> Floats:
     """Return `vectors` as a C-ordered float32 or float64 matrix that a head can take."""
     matrix = np.asarray(vectors)
     if matrix.dtype.kind not in "biuf":
@@ -99,7 +99,7 @@ def check_vectors(vectors: Any, n_features: int | None) -> Floats:
         value = float(matrix[row, column])
         found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
         raise MemheadError(
-            f"Row {row + 1} holds {found} in feature {column + 1}. Values must be "
+            f"Row {row + first_row} holds {found} in feature {column + 1}. Values must be "
             f"finite and within ±{LARGEST_VALUE:g}: mend or remove that row."
         )
     return matrix
@@ -125,7 +125,8 @@ def dense_chunks(matrix: Any, multiple: int = 1) -> Iterator[tuple[slice, NDArra
         )
     rows, step = matrix.tocsr(), multiple * max(_DENSE_VALUES // (multiple * matrix.shape[1]), 1)
     for start in range(0, rows.shape[0], step):
-        yield slice(start, start + step), rows[start : start + step].toarray()
+        part = slice(start, start + step)
+        yield part, check_vectors(rows[part].toarray(), None, start + 1)
 
 
 def widened(array: NDArray[Any], n_features: int) -> NDArray[Any]:

@@ -53,6 +53,8 @@ class Model:
     nothing. Any number of threads may use one model.
     """
 
+    __module__ = "memhead"  # A pickle records this, and only the public name is sure to stay.
+
     _state: State
     _changing: threading.RLock
     """Threads' changes take turns."""
