@@ -46,7 +46,7 @@ class _HeadClassifier(base.Classifier):
         if not features:
             raise MemheadError("The first row has no features. Give it one or more.")
         number = self._numbers.get(y, len(self._numbers))
-        self._learn(_vector(x, features), number, is_wider=features is not self._features)
+        self._learn(_vector(x, features), number, features is not self._features)
         self._features, self._numbers[y] = features, number
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "–", "—"])
 BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
+_COLLECTIONS = (list, tuple, dict, set, np.ndarray)
 _DRESSING = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$|(?<=^-)[$€£¥]|(?<=\d)[ '’](?=\d{3}\b)")
 _PLAIN_DECIMAL = re.compile(r"-?\d+\.(\d\d?|\d{4,})", re.ASCII)  # The usual case, told quickly.
 _EXPONENT = r"([eE][+-]?\d+)?"
@@ -56,7 +57,7 @@ def as_text(cell: Any) -> str:
 
 
 def is_one_value(cell: Any) -> bool:
-    return not isinstance(cell, list | tuple | dict | set | np.ndarray)
+    return not isinstance(cell, _COLLECTIONS)
 
 
 def as_label(cell: Any) -> str:
@@ -82,7 +83,11 @@ def possible_marks(cell: Any) -> str:
 def count_marks(cells: Iterable[Any]) -> Counter[str]:
     """Count the cells that prove each decimal mark."""
     signed = (cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell))
-    return Counter(marks for marks in map(possible_marks, signed) if len(marks) == 1)
+    counts = Counter[str]()
+    for cell, repeats in Counter(signed).items():
+        if len(marks := possible_marks(cell)) == 1:
+            counts[marks] += repeats
+    return counts
 
 
 def as_number(cell: Any, signs: NumberFormat, missing: Collection[str] = MISSING) -> float | None:

@@ -140,6 +140,8 @@ class Tensor(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
         if function is np.concatenate:
             return self.graph.op("Concat", self.dtype, *inputs[0], axis=options["axis"])
+        if function is np.einsum and inputs[0] == "ij,ij->i":
+            return np.vecdot(*(it.astype(options["dtype"]) for it in inputs[1:]))
         if function is np.ones_like:
             return self.graph.op("Expand", self.dtype, 1, self.op("Shape"))
         if function is np.where:

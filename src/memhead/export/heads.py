@@ -54,20 +54,18 @@ def _measure_all(readout: growing.Readout, points: Any) -> tuple[Any, Any]:
     def stacked(arrays: Any) -> Any:
         return np.array([np.pad(it, (0, len(slots) - len(it))) for it in arrays])
 
-    quadratic, linear, constant, looseness, _ = zip(
-        *map(readout.system, range(len(sizes))), strict=True
-    )
-    system = kriging.System(
-        stacked(quadratic), stacked(linear)[:, None], np.vstack(constant), 0, slots
-    )
-    distances = distances_to(readout.keys, points)
+    systems = map(readout.system, range(len(sizes)))
+    keys, quadratic, linear, constant, looseness, _ = zip(*systems, strict=True)
+    padded = (stacked(quadratic), stacked(linear)[:, None], np.vstack(constant))
+    system = kriging.System(np.concatenate(keys), *padded, looseness, np.empty(0))
+    distances = distances_to(system.keys, points)
     offsets = np.vstack(looseness) + readout.offsets[:, None]
     errors = kriging.measure(system, distances, constants)
     energies: Any = growing.compare(errors, readout.slopes[:, None], offsets)
     key_votes = (readout.votes[units] * (slots < sizes)).astype(points.dtype)[:, None]
     votes: Any = growing.count_votes(distances, key_votes, constants)
-    if readout.n_classes > constants.attended:
-        if readout.folded_keys is not readout.keys:
+    if len(sizes) > constants.attended:
+        if readout.folded_keys.shape != system.keys.shape:
             folding = growing.fold(np.eye(len(readout.scaling.centre), dtype=np.float32), constants)
             distances = distances_to(readout.folded_keys, points @ folding)
         nearest = distances.min(axis=2)

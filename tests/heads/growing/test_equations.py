@@ -36,7 +36,7 @@ def readout_of(vectors, labels):
 
 
 def scaled(readout, vectors):
-    return readout.scaling.rows(vectors, readout.keys.dtype, CONSTANTS.farthest)
+    return readout.scaling.rows(vectors, readout.dtype, CONSTANTS.farthest)
 
 
 def test_distances():
@@ -146,13 +146,11 @@ def test_the_regression_and_its_left_out_scores():
     spreads = (1 - 1 / counts) * within[owners] / (40 - 12)
     left_out, width = leave_one_out(readout, 100), CONSTANTS.kernel_width
     assignments = assign_centres(readout, left_out.units)
-    centres = centres_of(readout, classes, assignments)
+    centres = centres_of(readout, assignments)
     centre_owners = np.empty(36, np.intp)
     centre_owners[assignments] = owners
     weights, scores = _regress(centres, centre_owners, width, 0.1, len(left_out.units))
-    regression = with_alignment(
-        readout, classes, Alignment(assignments, weights, 1, 0, 0)
-    ).regression
+    regression = with_alignment(readout, Alignment(assignments, weights, 1, 0, 0)).regression
 
     points = scaled(readout, blobs(10, seed=1, apart=1)[0])
     wanted = twins.regression_scores(points, keys, counts, spreads, owners, 3, 0.1, width)
@@ -168,7 +166,7 @@ def test_too_many_keys_merge_into_centres_but_those_that_must_stay_alone():
     readout, classes, by_class = readout_of(*blobs(120))
     readout = replace(readout, constants=replace(CONSTANTS, most_centres=18))
     assignments = assign_centres(readout, alone=np.array([11, 23, 35]))
-    centres, rows, _ = centres_of(readout, classes, assignments)
+    centres, rows, _ = centres_of(readout, assignments)
     for index, units in enumerate(classes):
         keys, counts = list(by_class[index]), list(units.counts)
         while len(keys) > 6:

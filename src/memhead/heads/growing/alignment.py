@@ -7,7 +7,6 @@ learns that. It reads the units alone, so it can be made again after any change.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from memhead.heads.growing.confidence import outcomes_of, posterior_mean, refit_
 from memhead.heads.growing.leave_one_out import LeftOut, leave_one_out
 from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout, Regression, kernel
 from memhead.heads.growing.settings import ReadoutConstants
-from memhead.heads.growing.units import ClassUnits
 
 _MOST_TRUSTED_ROWS = 16
 """A key of more rows is trusted no further, which keeps the weights small enough for float16."""
@@ -42,9 +40,9 @@ class Alignment(NamedTuple):
     """For the curve that turns those energies into probabilities."""
 
 
-def fit_alignment(readout: Readout, classes: Sequence[ClassUnits]) -> Alignment:
+def fit_alignment(readout: Readout) -> Alignment:
     """Fit the regression. Leave-one-out sets its ridge, its say, and the confidence."""
-    constants, curve = readout.constants, readout.curve
+    constants, curve, classes = readout.constants, readout.curve, readout.classes
     no_weights = np.empty((0, len(classes)), np.float16)
     nothing = Alignment(np.empty(0, np.int32), no_weights, 0.0, 0.0, 0.0)
     if not 1 < len(classes) <= constants.most_centres:
@@ -56,7 +54,7 @@ def fit_alignment(readout: Readout, classes: Sequence[ClassUnits]) -> Alignment:
     # Where classes overlap or labels are wrong, the regression must be smoother.
     missed = np.count_nonzero(left_out.energies.argmin(axis=1) != left_out.truth)
     ridge = constants.ridge[0] + constants.ridge[1] * (missed + 1) / (len(left_out.truth) + 5)
-    centres = centres_of(readout, classes, assignments)
+    centres = centres_of(readout, assignments)
     owners = np.empty(len(centres.rows), np.intp)
     owners[assignments] = np.repeat(np.arange(len(classes)), np.diff(readout.starts))
     weights, scores = _regress(centres, owners, constants.kernel_width, ridge, len(left_out.units))
@@ -76,7 +74,7 @@ def fit_alignment(readout: Readout, classes: Sequence[ClassUnits]) -> Alignment:
     return Alignment(assignments, weights, score_weight, usual_score, log_sharpness)
 
 
-def with_alignment(readout: Readout, classes: Sequence[ClassUnits], fitted: Alignment) -> Readout:
+def with_alignment(readout: Readout, fitted: Alignment) -> Readout:
     """Add the regression to a plain read-out, in a form that keeps its digits in float32.
 
     A score is a sum of thousands of terms that nearly cancel, and it rounds by as much as its
@@ -84,8 +82,8 @@ def with_alignment(readout: Readout, classes: Sequence[ClassUnits], fitted: Alig
     and if the classes' centres, whose weights are of one sign, are dealt out evenly.
     """
     order = np.argsort(np.arange(len(fitted.weights)) * math.sqrt(2) % 1)
-    centres = centres_of(readout, classes, np.argsort(order)[fitted.assignments])
-    width, dtype = readout.constants.kernel_width, readout.keys.dtype
+    centres = centres_of(readout, np.argsort(order)[fitted.assignments])
+    width, dtype = readout.constants.kernel_width, readout.dtype
     usual_kernel = float(np.float32(width / (width + 2 * readout.scaling.spread)))
     weights = fitted.weights[order].astype(dtype)
     bias = (usual_kernel * weights.sum(axis=0, dtype=np.float64)).astype(dtype)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from memhead.heads.base import Floats
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
 from memhead.heads.growing.readout import Readout
-from memhead.heads.growing.units import ClassUnits
 
 
 class Centres(NamedTuple):
@@ -44,7 +42,7 @@ def assign_centres(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int3
     Each of the units in `alone` is a centre of its own, and these come last. Every class gets the
     same quota for the rest.
     """
-    leaders = np.arange(len(readout.keys))
+    leaders = np.arange(len(readout.counts))
     free = ~np.isin(leaders, alone)
     wanted = np.add.reduceat(free, readout.starts[:-1], dtype=np.intp)
     quota = int(np.diff(readout.starts).max())
@@ -54,23 +52,22 @@ def assign_centres(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int3
         return np.empty(0, np.int32)
     leaders[alone] += len(free)
     for index in np.flatnonzero(wanted > quota).tolist():
-        own = readout.starts[index] + np.flatnonzero(free[readout.units(index)])
-        leaders[own] = own[_ward_leaders(readout.keys[own, :-2], readout.counts[own], quota)]
+        places = np.flatnonzero(free[readout.units(index)])
+        own = readout.starts[index] + places
+        leaders[own] = own[_ward_leaders(readout.keys(index)[places], readout.counts[own], quota)]
     return np.unique(leaders, return_inverse=True)[1].astype(np.int32)
 
 
-def centres_of(
-    readout: Readout, classes: Sequence[ClassUnits], assignments: NDArray[np.integer]
-) -> Centres:
+def centres_of(readout: Readout, assignments: NDArray[np.integer]) -> Centres:
     """Gather the units into their centres."""
-    scaling, dtype = readout.scaling, readout.keys.dtype
+    scaling, dtype = readout.scaling, readout.dtype
     rows = np.bincount(assignments, readout.counts)
     points, spreads = np.zeros((len(rows), len(scaling.factors)), dtype), np.zeros(len(rows), dtype)
-    for index, units in enumerate(classes):
+    for index, units in enumerate(readout.classes):
         own = readout.units(index)
         members = np.unique(assignments[own])
         shares = (members[:, None] == assignments[own]) * units.counts / rows[members, None]
-        points[members] = shares.astype(dtype) @ readout.keys[own, :-2]
+        points[members] = shares.astype(dtype) @ readout.keys(index)
         # The part of the class's scatter that is not between its centres lies within them.
         mean = scaling.rows(units.mean, dtype, readout.constants.farthest)
         between = rows[members] @ np.square(points[members] - mean).sum(axis=1)

@@ -15,12 +15,8 @@ def as_queries(points: Floats) -> Floats:
 
 def as_targets(points: Floats) -> Floats:
     """Return [k, 1, ‖k‖²] for each row."""
-    return finish_targets(np.pad(points, [(0, 0), (0, 2)]))
-
-
-def finish_targets(targets: Floats) -> Floats:
-    """`as_targets` in place, for rows that have two spare columns."""
-    targets[:, -2], targets[:, -1] = 1, np.vecdot(targets[:, :-2], targets[:, :-2])
+    targets = np.empty((len(points), points.shape[1] + 2), points.dtype)
+    targets[:, :-2], targets[:, -2], targets[:, -1] = points, 1, np.vecdot(points, points)
     return targets
 
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from memhead.heads.growing import kriging
 from memhead.heads.growing.confidence import Curve
-from memhead.heads.growing.distances import finish_targets
-from memhead.heads.growing.readout import KEYS_AT_ONCE, Readout, fold
+from memhead.heads.growing.readout import Readout, fold
 from memhead.heads.growing.scaling import Scaling
 from memhead.heads.growing.settings import ReadoutConstants
 from memhead.heads.growing.units import ClassUnits
@@ -24,16 +23,11 @@ def freeze(
 ) -> Readout:
     """Return the read-out of these classes, in this order, with the default curve."""
     starts = [0, *itertools.accumulate(len(units.counts) for units in classes)]
-    keys = folded = np.empty((starts[-1], len(scaling.centre) + 2), dtype)
+    narrow = fold(scaling.centre[None], constants).shape[1]
+    folded = np.empty((starts[-1], narrow + 2), dtype)
     for units, (start, end) in zip(classes, itertools.pairwise(starts), strict=True):
-        scaling.write_keys(units, keys[start:end, :-2])
-    finish_targets(keys)
-    if (narrow := fold(keys[:0, :-2], constants).shape[1]) < len(scaling.centre):
-        folded = np.empty((len(keys), narrow + 2), dtype)
-        for start in range(0, len(keys), KEYS_AT_ONCE):
-            block = slice(start, start + KEYS_AT_ONCE)
-            folded[block, :-2] = fold(keys[block, :-2], constants)
-        finish_targets(folded)
+        folded[start:end, :-2] = fold(scaling.keys(units, dtype), constants)
+    folded[:, -2], folded[:, -1] = 1, np.vecdot(folded[:, :-2], folded[:, :-2])
 
     counts = np.concatenate([units.counts for units in classes])
     noise = key_noise(counts, constants)
@@ -46,8 +40,8 @@ def freeze(
 
     @functools.cache
     def system(index: int) -> kriging.System:
-        own = slice(starts[index], starts[index + 1])
-        return kriging.solve(keys[own], noise[own], constants)
+        own_noise = noise[starts[index] : starts[index + 1]]
+        return kriging.solve(scaling.keys(classes[index], dtype), own_noise, constants)
 
     # From few rows, the spacing is an uncertain guess.
     n_rows, (for_a_class, for_the_head) = int(rows.sum()), constants.unknown_margins
@@ -56,8 +50,8 @@ def freeze(
     return Readout(
         constants=constants,
         scaling=scaling,
+        classes=tuple(classes),
         starts=starts,
-        keys=keys,
         folded_keys=folded,
         counts=counts,
         noise=noise,

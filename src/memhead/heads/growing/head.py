@@ -178,7 +178,7 @@ class GrowingHead:
             self._change(self._classes)
         if self.aligned or not self._classes:
             return False
-        self._alignment = fit_alignment(self.plain_readout(np.float32), self._in_order())
+        self._alignment = fit_alignment(self.plain_readout(np.float32))
         self._readouts = {}
         return True
 
@@ -207,9 +207,9 @@ class GrowingHead:
     def readout(self, dtype: DTypeLike) -> Readout:
         """Return the arrays that answer for vectors of this type."""
         plain = self.plain_readout(dtype)
-        if (precision := plain.keys.dtype) not in self._readouts:
+        if (precision := plain.dtype) not in self._readouts:
             if self._alignment and len(self._alignment.assignments):
-                fitted = with_alignment(plain, self._in_order(), self._alignment)
+                fitted = with_alignment(plain, self._alignment)
             else:
                 fitted = with_fitted_sharpness(plain)
             correction = self._correction() or Correction()

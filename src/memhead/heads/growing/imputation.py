@@ -12,7 +12,8 @@ _VALUES_AT_ONCE = 2**22
 
 def impute(readout: Readout, vectors: Floats) -> Floats:
     """Replace each NaN by a mean of the nearest keys, weighted by 1 / squared distance."""
-    keys, scaling, constants = readout.keys[:, :-2], readout.scaling, readout.constants
+    scaling, constants = readout.scaling, readout.constants
+    keys = np.concatenate([readout.keys(index) for index in range(len(readout.classes))])
     squares, count = keys * keys, min(constants.imputation_keys, len(keys))
     filled = vectors.copy()
     incomplete = np.flatnonzero(np.isnan(vectors).any(axis=1))

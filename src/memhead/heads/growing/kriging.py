@@ -18,13 +18,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.distances import as_queries, squared_distances
+from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
 from memhead.heads.growing.settings import ReadoutConstants
 
 
 class System(NamedTuple):
     """A⁻¹ of one class, in the form D = gᵀ·quadratic·g + linear·g + constant."""
 
+    keys: Floats
+    """Scaled, and from `as_targets`."""
     quadratic: Floats
     linear: Floats
     constant: Any
@@ -35,10 +37,10 @@ class System(NamedTuple):
 
 
 def solve(keys: Floats, noise: Floats, constants: ReadoutConstants) -> System:
-    """Invert A for keys from `as_targets`. The result has their precision."""
-    size = len(keys)
+    """Invert A for scaled keys. The result has their precision."""
+    size, targets = len(keys), as_targets(keys)
     matrix = np.ones((size + 1, size + 1))
-    matrix[:-1, :-1] = variogram(squared_distances(as_queries(keys[:, :-2]), keys), constants)
+    matrix[:-1, :-1] = variogram(squared_distances(as_queries(keys), targets), constants)
     np.fill_diagonal(matrix, np.append(-noise, 0))
     inverse = np.linalg.inv(matrix)
     # The error at key j, were it left out, is −1/A⁻¹ⱼⱼ − λⱼ.
@@ -46,6 +48,7 @@ def solve(keys: Floats, noise: Floats, constants: ReadoutConstants) -> System:
     errors = np.maximum(errors, constants.least_error)
     usual_error = (errors.sum() + constants.prior_keys) / (size + constants.prior_keys)
     return System(
+        targets,
         inverse[:-1, :-1].astype(keys.dtype),
         (inverse[-1, :-1] + inverse[:-1, -1]).astype(keys.dtype),
         float(inverse[-1, -1]),

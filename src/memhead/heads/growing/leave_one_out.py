@@ -25,17 +25,17 @@ class LeftOut(NamedTuple):
 
 def leave_one_out(readout: Readout, most: int) -> LeftOut:
     """Measure up to `most` keys, each against its own class without it and against all others."""
-    fair = [_fair_keys(readout.counts[readout.units(c)]) for c in range(readout.n_classes)]
+    fair = [_fair_keys(units.counts) for units in readout.classes]
     truth = np.repeat(np.arange(len(fair)), [len(places) for places in fair])
     chosen = np.linspace(0, len(truth) - 1, min(most, len(truth))).astype(np.intp)
     truth, places = truth[chosen], np.concatenate(fair)[chosen]
     units = np.array(readout.starts)[truth] + places
 
-    energies, _ = measure_nearest(readout, readout.keys[units, :-2])
+    keys = [readout.keys(index)[places[truth == index]] for index in range(len(fair))]
+    energies, _ = measure_nearest(readout, np.concatenate(keys))
     for index in np.unique(truth).tolist():
         own, system = truth == index, readout.system(index)
-        rows = readout.counts[readout.units(index)].sum() - 1
-        slope, offset = small_class_terms(rows, readout.constants)
+        slope, offset = small_class_terms(readout.classes[index].rows - 1, readout.constants)
         errors = system.left_out_errors[places[own]]
         energies[own, index] = compare(errors, slope, offset + system.looseness)
     lowest = energies.min(axis=1, keepdims=True)
@@ -46,7 +46,7 @@ def leave_one_out(readout: Readout, most: int) -> LeftOut:
 def with_fitted_sharpness(readout: Readout) -> Readout:
     """Fit a plain read-out's sharpness if that is cheap: any input needs most of a few classes."""
     constants = readout.constants
-    if not 1 < readout.n_classes <= constants.most_refitted_classes:
+    if not 1 < len(readout.classes) <= constants.most_refitted_classes:
         return readout
     _, truth, energies, levels = leave_one_out(readout, constants.left_out_keys)
     # The default is seldom far off for wide vectors, and may be for a table.

@@ -21,6 +21,7 @@ from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.kriging import System, measure
 from memhead.heads.growing.scaling import Scaling
 from memhead.heads.growing.settings import ReadoutConstants
+from memhead.heads.growing.units import ClassUnits
 
 KEYS_AT_ONCE = 512
 """Keys are taken in blocks whose distances stay in the processor's cache."""
@@ -45,11 +46,12 @@ class Readout:
 
     constants: ReadoutConstants
     scaling: Scaling
+    classes: tuple[ClassUnits, ...]
+    """The head's own arrays, which no lesson changes."""
     starts: list[int]
     """Class c has the units from starts[c] up to starts[c + 1], oldest first."""
-    keys: Floats
-    """Scaled, and from `as_targets`."""
     folded_keys: Floats
+    """Scaled, folded, and in the form of `as_targets`."""
     counts: NDArray[np.int64]
     noise: Floats
     votes: Floats
@@ -58,7 +60,7 @@ class Readout:
     """A class's energy is slope·log D − offset − looseness."""
     usual_offset: float
     system: Callable[[int], System]
-    """Each class's keys and noise, solved when first asked for: most inputs need few classes."""
+    """A cached function of the arrays above. A row needs few classes, so none is solved ahead."""
     curve: Curve
     unknown_energy: float
     regression: Regression | None = None
@@ -70,8 +72,11 @@ class Readout:
                 array.flags.writeable = False
 
     @property
-    def n_classes(self) -> int:
-        return len(self.slopes)
+    def dtype(self) -> np.dtype[Any]:
+        return self.folded_keys.dtype
+
+    def keys(self, index: int) -> Floats:
+        return self.scaling.keys(self.classes[index], self.dtype)
 
     def units(self, index: int) -> slice:
         return slice(self.starts[index], self.starts[index + 1])
@@ -94,7 +99,7 @@ Measuring: TypeAlias = Callable[[Readout, Floats], tuple[Floats, Floats]]
 
 def answer(readout: Readout, vectors: Floats) -> Answer:
     """Return the probabilities, at the precision of the vectors, and the unknown flags."""
-    probabilities = np.empty((len(vectors), readout.n_classes), vectors.dtype)
+    probabilities = np.empty((len(vectors), len(readout.classes)), vectors.dtype)
     unknown = np.empty((len(vectors), 1), np.bool_)
     for chunk in chunks(readout, vectors):
         evidence = weigh(readout, vectors[chunk], measure_nearest)
@@ -103,13 +108,13 @@ def answer(readout: Readout, vectors: Floats) -> Answer:
 
 
 def chunks(readout: Readout, vectors: Floats) -> Iterator[slice]:
-    step = max(_VALUES_AT_ONCE // max(vectors.shape[1], readout.n_classes, KEYS_AT_ONCE), 1)
+    step = max(_VALUES_AT_ONCE // max(vectors.shape[1], len(readout.classes), KEYS_AT_ONCE), 1)
     return (slice(start, start + step) for start in range(0, len(vectors), step))
 
 
 def weigh(readout: Readout, vectors: Floats, measuring: Measuring) -> Evidence:
     constants, regression = readout.constants, readout.regression
-    points = readout.scaling.rows(vectors, readout.keys.dtype, constants.farthest)
+    points = readout.scaling.rows(vectors, readout.dtype, constants.farthest)
     energies, votes = measuring(readout, points)
     lowest = energies.min(axis=1, keepdims=True)
     levels = levels_of(lowest, readout.usual_offset, constants)
@@ -137,19 +142,19 @@ def decide(readout: Readout, evidence: Evidence) -> tuple[Floats, NDArray[np.boo
 def measure_nearest(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
     """Return the energies and votes of scaled rows, each as (rows, classes)."""
     constants, queries = readout.constants, as_queries(points)
-    size = (readout.n_classes, len(points))
+    size = (len(readout.classes), len(points))
     energies, votes = np.full(size, -np.inf, points.dtype), np.zeros(size, points.dtype)
 
     def measure_class(index: int, rows: Any) -> None:
         units, system = readout.units(index), readout.system(index)
-        distances = squared_distances(queries[rows], readout.keys[units])
+        distances = squared_distances(queries[rows], system.keys)
         if distances.min(initial=np.inf) <= constants.match_radius:
             votes[index, rows] = count_votes(distances, readout.votes[units], constants)
         errors, offset = measure(system, distances, constants), readout.offsets[index]
         energies[index, rows] = compare(errors, readout.slopes[index], offset + system.looseness)
 
-    if readout.n_classes <= constants.attended:
-        for index in range(readout.n_classes):
+    if len(readout.classes) <= constants.attended:
+        for index in range(len(readout.classes)):
             measure_class(index, slice(None))
         return energies.T, votes.T
     nearest, horizon = attend(readout, points)
@@ -165,7 +170,7 @@ def attend(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
     That is the distance of the last class that the row attends to.
     """
     queries = as_queries(fold(points, readout.constants)).T
-    nearest = np.empty((readout.n_classes, len(points)), points.dtype)
+    nearest = np.empty((len(readout.classes), len(points)), points.dtype)
     spans = enumerate(itertools.pairwise(readout.starts))
     for _, group in itertools.groupby(spans, lambda span: span[1][0] // KEYS_AT_ONCE):
         block = list(group)

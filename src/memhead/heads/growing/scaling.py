@@ -39,9 +39,10 @@ class Scaling:
         scaled *= self.factors.astype(dtype)
         return np.clip(scaled, -farthest, farthest, out=scaled)
 
-    def write_keys(self, units: ClassUnits, out: Floats) -> None:
-        shift = ((units.origin - self.centre) * self.factors).astype(out.dtype)
-        np.add(units.keys * self.factors.astype(out.dtype), shift, out=out)
+    def keys(self, units: ClassUnits, dtype: np.dtype[Any]) -> Floats:
+        scaled: Floats = units.keys * self.factors.astype(dtype)
+        scaled += ((units.origin - self.centre) * self.factors).astype(dtype)
+        return scaled
 
 
 def fit_scaling(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> Scaling:

@@ -61,8 +61,7 @@ class StreamingHead:
             self._catch_up()
 
     def _scaled(self, row: Floats) -> Floats:
-        point, scaling = np.empty(len(row), np.float32), self._readout.scaling
-        scale_row(point, row, scaling.centre, scaling.factors, self._readout.constants.farthest)
+        scale_row(point := np.empty(len(row), np.float32), row, *self._scale)
         return point
 
     def _catch_up(self) -> None:
@@ -72,16 +71,18 @@ class StreamingHead:
             self.head.learn(np.array(rows), numbers)
             self.waiting = []
         self._readout = readout = self.head.plain_readout(np.float32)
-        constants, places = readout.constants, np.argsort(self.head.labels)
+        constants, scaling, places = readout.constants, readout.scaling, np.argsort(self.head.labels)
         self._sizes = np.diff(readout.starts)[places]
         # The scale is refreshed whenever the rows have grown by an eighth, or sooner.
         self._most_waiting = int(readout.counts.sum()) // 8
         room = self._sizes.max() + min(self._most_waiting, _MOST_WAITING_FOR_A_CLASS)
-        self._keys = np.zeros((len(places), len(readout.scaling.centre), room), np.float32)
+        self._keys = np.zeros((len(places), len(scaling.centre), room), np.float32)
         noise = np.full((len(places), room), key_noise(1, constants))
         for number, (place, size) in enumerate(zip(places, self._sizes, strict=True)):
-            self._keys[number, :, :size] = readout.keys[readout.units(place), :-2].T
+            self._keys[number, :, :size] = readout.keys(place).T
             noise[number, :size] = readout.noise[readout.units(place)]
         slopes, offsets = (it[places].astype(float) for it in (readout.slopes, readout.offsets))
         limits = (*constants.one_row_attended, constants.reach, constants.least_error)
+        # Numba takes longer to pass an array that is read-only.
+        self._scale = (scaling.centre.copy(), scaling.factors.copy(), constants.farthest)
         self._terms = (noise, slopes, offsets, *limits)

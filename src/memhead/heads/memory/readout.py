@@ -50,8 +50,7 @@ def is_unknown(readout: Readout, matches: Floats) -> NDArray[np.bool_]:
 
 def unit_length(vectors: Floats) -> Floats:
     """Scale each row to length 1. A row of zeros stays as it is."""
-    doubles = vectors.astype(np.float64)
-    lengths = np.sqrt(np.vecdot(doubles, doubles)[:, None])
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
     scaled: Floats = vectors / np.where(lengths > 1e-30, lengths, 1).astype(vectors.dtype)
     return scaled
 
