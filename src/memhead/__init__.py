@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from memhead.estimators import GrowingHeadClassifier, MemoryHeadClassifier
     from memhead.model import Lesson, Model, Predictions
 
-_HOMES = {
+_MODULES = {
     "GrowingHeadClassifier": "memhead.estimators",
     "Lesson": "memhead.model",
     "MemheadError": "memhead.errors",
@@ -34,9 +34,9 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("memhead")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'memhead' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

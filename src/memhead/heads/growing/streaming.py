@@ -71,7 +71,11 @@ class StreamingHead:
             self.head.learn(np.array(rows), numbers)
             self.waiting = []
         self._readout = readout = self.head.plain_readout(np.float32)
-        constants, scaling, places = readout.constants, readout.scaling, np.argsort(self.head.labels)
+        constants, scaling, places = (
+            readout.constants,
+            readout.scaling,
+            np.argsort(self.head.labels),
+        )
         self._sizes = np.diff(readout.starts)[places]
         # The scale is refreshed whenever the rows have grown by an eighth, or sooner.
         self._most_waiting = int(readout.counts.sum()) // 8
