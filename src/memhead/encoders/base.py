@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -19,6 +19,8 @@ class Encoded:
     """Why an input could not be read, by its index. Its vector means nothing."""
     n_cut: int = 0
     """How many texts were longer than the encoder takes."""
+    unreadable: Collection[int] = ()
+    """The indices of texts that are mostly signs which the encoder does not know."""
 
 
 Backend: TypeAlias = Callable[[Sequence[Any]], Encoded]

@@ -31,6 +31,8 @@ class ImageOptions:
     image_size: int
     mean: Sequence[float]
     std: Sequence[float]
+    bgr: bool | None = None
+    """True for a network that takes its channels in that order. `mean` and `std` are RGB."""
 
 
 @dataclass(frozen=True)

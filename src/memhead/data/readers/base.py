@@ -16,7 +16,6 @@ from memhead.errors import MemheadError
 MOST_CELL_CHARACTERS = 10_000_000
 MOST_LINE_CHARACTERS = 50_000_000
 MOST_COLUMNS = 20_000
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".heif")
 
 _CHUNK_CELLS = 1 << 18
 _CHUNK_CHARACTERS = 1 << 25

@@ -11,9 +11,10 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from memhead.data.readers.base import IMAGE_SUFFIXES, Source, chunk_columns
+from memhead.data.readers.base import Source, chunk_columns
 from memhead.errors import MemheadError
 
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".heif")
 UNKNOWN_FOLDER = "_unknown"
 """Where sorting puts unknown images. It is no label, so it is passed over as a subfolder."""
 

@@ -1,0 +1,33 @@
+"""The start of a photo model's graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from memhead.encoders.image import OnnxImage, TorchImage
+from memhead.errors import import_extra
+from memhead.export.graph import Graph, Tensor
+from memhead.export.networks import converted, fed, loaded
+
+
+def image_graph(backend: OnnxImage | TorchImage) -> tuple[Graph, Any]:
+    options, side = backend.options, backend.options.image_size
+    if isinstance(backend, OnnxImage):
+        network, output = loaded(backend.graph), backend.output
+    else:
+        example = {"pixels": import_extra("torch", "images").zeros(2, 3, side, side)}
+        network = converted(backend.model, backend.features, example, {0: "rows"})
+        output = "features"
+    given = network.graph.input[0].name
+
+    def prepare(graph: Graph) -> dict[str, Tensor]:
+        image = graph.input("image", np.uint8, ["rows", side, side, 3]).astype(np.float32)
+        scaled = (image - 255.0 * np.array(options.mean)) / (255.0 * np.array(options.std))
+        return {given: scaled.op("Transpose", perm=[0, 3, 1, 2])}
+
+    graph, found, rank = fed(network, output, prepare)
+    if rank == 3:
+        found = found.op("Gather", [0], axis=1).op("Flatten")
+    return graph, found.op("GlobalAveragePool").op("Flatten") if rank == 4 else found

@@ -1,0 +1,57 @@
+"""An encoder's network as ONNX, and putting nodes before it."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from memhead.errors import MemheadError, import_extra
+from memhead.export.graph import Graph, Tensor
+
+
+def loaded(graph: Path) -> onnx.ModelProto:
+    return onnx.load(graph)
+
+
+def fed(network: onnx.ModelProto, output: str, prepare: Any) -> tuple[Graph, Any, int]:
+    """Put `prepare`'s nodes before a network. Also returns its output, and that output's rank."""
+    found = next(it for it in network.graph.output if it.name == output)
+    rank = len(found.type.tensor_type.shape.dim)
+    graph = Graph(onnx.compose.add_prefix(network, "encoder/"))
+    with graph.before() as needed:
+        for name, tensor in prepare(graph).items():
+            if f"encoder/{name}" in needed:
+                graph.supply(f"encoder/{name}", tensor, needed[f"encoder/{name}"])
+    return graph, Tensor(graph, f"encoder/{output}", np.float32).astype(np.float32), rank
+
+
+def converted(module: Any, forward: Any, example: dict[str, Any], axes: dict[int, str]) -> Any:
+    """Trace a PyTorch encoder to ONNX."""
+    torch = import_extra("torch", "torch")
+    wrapper = torch.nn.Sequential(module)
+    wrapper.forward = forward
+    content = io.BytesIO()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.onnx.export(
+                wrapper.eval(),
+                tuple(example.values()),
+                content,
+                input_names=list(example),
+                output_names=["features"],
+                dynamic_axes=dict.fromkeys(example, axes) | {"features": {0: "rows"}},
+                opset_version=17,
+                dynamo=False,
+            )
+    except Exception as error:  # Tracing runs the network's own code, which may raise anything.
+        raise MemheadError(
+            f"The encoder does not convert to ONNX ({error}). Use memhead embed, and export a "
+            "model learned from those vectors."
+        ) from error
+    return onnx.load_from_string(content.getvalue())
