@@ -155,6 +155,12 @@ def test_a_pipeline_from_texts(make):
     assert pipeline.score(*zip(*tiny.texts(*tiny.TOPICS, seed=1), strict=True)) > 0.9
 
 
+@each_classifier
+def test_huge_whole_labels_keep_their_columns(make):
+    y = np.repeat(np.array([2**63 + 1, 2**63 + 2, 5], np.uint64), 20)
+    assert make().fit(X := np.vstack([cluster(0), cluster(1), cluster(2)]), y).score(X, y) == 1
+
+
 def test_n_jobs_counts_as_in_joblib():
     X, y = load_digits(return_X_y=True)
     wanted = GrowingHeadClassifier(n_jobs=1).fit(X, y).predict_proba(X + 1)

@@ -76,7 +76,8 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return each row's probabilities, with columns in the order of `classes_`."""
         found = self._answer(X).probabilities
         probabilities = np.zeros((len(found), len(self.classes_)), found.dtype)
-        probabilities[:, np.searchsorted(self.classes_, self.head_.labels)] = found
+        labels = np.array(self.head_.labels, self.classes_.dtype)
+        probabilities[:, np.searchsorted(self.classes_, labels)] = found
         return probabilities
 
     def predict_unknown(self, X: ArrayLike) -> NDArray[np.bool_]:

@@ -44,6 +44,11 @@ def test_each_names_its_own_cure(memhead, rows, argument, flag):
     assert flag in memhead("learn", "m", "t.csv", code=2).err
 
 
+def test_a_label_that_looks_like_an_argument_stays_as_typed(memhead):
+    memhead("learn", "m", table("t.csv", "a"))
+    assert "no label 'see `top`'" in memhead("forget", "m", "see `top`", "--yes", code=2).err
+
+
 def closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)

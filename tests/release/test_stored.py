@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +96,19 @@ def test_it_merges_with_a_model_of_today(recorded, kind):
     rows = old.info()["labels"] | new.learn(data(kind, "third")).labels
     new.merge(old)
     assert new.info()["labels"] == rows
+
+
+def test_a_refusal_or_a_dry_run_leaves_the_log_in_its_format(recorded):
+    def contents():
+        with closing(sqlite3.connect("text-growing.memhead.log/log.sqlite")) as log:
+            return log.execute("PRAGMA user_version").fetchall(), list(log.iterdump())
+
+    before = contents()
+    with Model.edit("text-growing.memhead", encoder=ENCODERS["text"]) as model:
+        assert model.learn(data("text", "third"), dry_run=True).rows == 12
+        with pytest.raises(MemheadError, match="no label"):
+            model.forget("absent")
+    assert contents() == before
 
 
 def test_there_are_files_of_every_format():

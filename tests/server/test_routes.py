@@ -1,6 +1,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -118,6 +119,16 @@ def test_a_change_by_the_command_is_picked_up_and_kept(serve, path, memhead):
     memhead("rename", path, "cards", "plastic")
     post(client, "/learn", texts=["hello"], labels=["greetings"])
     assert Model.load(path).labels == ["greetings", "plastic", "refunds", "taxes"]
+
+
+def test_a_change_is_picked_up_after_a_passing_error(path, monkeypatch):
+    served = ServedModel(path)
+    with Model.edit(path) as model:
+        model.forget("cards")
+    with monkeypatch.context() as patch:
+        patch.setattr("pathlib.Path.open", Mock(side_effect=OSError("Too many open files")))
+        assert served.model().labels == ["cards", "refunds"]
+    assert served.model().labels == ["refunds"]
 
 
 def test_lessons_that_arrive_together_share_a_save_and_fail_alone(path):

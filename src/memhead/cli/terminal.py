@@ -26,7 +26,8 @@ FLAGS = {
 }
 """What the command says for each name that the library's messages put in backticks."""
 
-_ARGUMENT = re.compile(r"`([\w.]+)(?:=True|='([^'`]*)')?`")
+# The second half passes over users' text, which messages give in quotes.
+_ARGUMENT = re.compile(r"""`([\w.]+)(?:=True|='([^'`]*)')?`|(?<!\w)(?:'[^']*'|"[^"]*")""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 10
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from dataclasses import replace
 
@@ -13,7 +14,16 @@ from memhead.model.vectorizer import Vectorizer
 _log = logging.getLogger("memhead")
 
 
-def merge(state: State, other: State) -> State:
+def merge(state: State, others: list[State], align: bool) -> State:
+    provenance = state.provenance.after(
+        "merge", *filter(None, (it.provenance.home for it in others))
+    )
+    return replace(
+        functools.reduce(_merged, others, state), provenance=provenance, alignment_due=align
+    )
+
+
+def _merged(state: State, other: State) -> State:
     head, other_head = state.growing_copy("be merged"), other.growing_copy("be merged")
     if state.vectorizer is None:
         head = GrowingHead(other_head.settings)
@@ -31,7 +41,6 @@ def merge(state: State, other: State) -> State:
         vectorizer=state.vectorizer or other.vectorizer,
         totals=state.totals | added,
         old_names={old: new for old, new in old_names.items() if old not in known},
-        provenance=state.provenance.after("merge", *filter(None, [other.provenance.home])),
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import copy
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -84,7 +84,10 @@ class Model:
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__copy__()  # No state ever changes, so copies can share one.
+        twin = memo[id(self)] = self.__copy__()  # No state ever changes, so copies can share one.
+        others = vars(self).keys() - {"_state", "_changing", "_transaction"}
+        vars(twin).update({name: copy.deepcopy(vars(self)[name], memo) for name in others})
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain arrays and values, as in the file, with what is not yet in a file."""
@@ -264,8 +267,7 @@ class Model:
 
     def merge(self, *others: Model, align: bool = True) -> None:
         """Add what other models know. They must have the same encoder, columns and settings."""
-        merged = functools.partial(functools.reduce, merging.merge, [it._state for it in others])
-        self._change(lambda state: replace(merged(state), alignment_due=align))
+        self._change(merging.merge, [other._state for other in others], align)
 
     def _hold(self, state: State) -> None:
         self._state, self._changing, self._transaction = state, threading.RLock(), None

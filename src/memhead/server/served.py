@@ -95,9 +95,11 @@ class ServedModel:
                     self._model = _with_encoders(
                         Model.load(self._path) if stamp else Model(), model
                     )
+                self._stamp = stamp
             except (MemheadError, OSError) as error:
                 _log.warning("%s The server goes on with the model that it has.", error)
-            self._stamp = stamp
+                if not isinstance(error, OSError):  # That may pass, so the next request retries.
+                    self._stamp = stamp
 
     def _align_after_pause(self) -> None:
         if self._pause:

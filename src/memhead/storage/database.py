@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import shutil
 import sqlite3
 import tempfile
@@ -51,16 +52,22 @@ class Database:
             raise self._explained(error) from error
 
     @contextlib.contextmanager
-    def atomically(self) -> Iterator[Callable[[], None]]:
+    def atomically(self) -> Iterator[Callable[[], object]]:
         """Keep nothing of a block that raises, or that calls the function given."""
-        self.run("BEGIN")
+        self.run("SAVEPOINT block")  # Outside a transaction, this begins one.
         try:
-            yield self._sqlite.rollback
-            if self._sqlite.in_transaction:
-                self.run("COMMIT")
-        finally:
-            with contextlib.suppress(sqlite3.Error):  # The next to open the file does it then.
-                self._sqlite.rollback()
+            yield functools.partial(self.run, "ROLLBACK TO block")
+            self.run("RELEASE block")
+        except BaseException:
+            with contextlib.suppress(sqlite3.Error):  # On a full disk SQLite may have done it.
+                self._sqlite.execute("ROLLBACK TO block")
+                self._sqlite.execute("RELEASE block")
+            raise
+
+    def commit(self) -> None:
+        """Make a migration last, with all that has followed it."""
+        if self._sqlite.in_transaction:
+            self.run("COMMIT")
 
     def version(self) -> int:
         ((version,),) = self.run("PRAGMA user_version")
@@ -69,6 +76,7 @@ class Database:
         return int(version)
 
     def migrate(self) -> None:
+        """Without `commit`, an old log stays as it was, and still opens in its own release."""
         # Format 1 used a write-ahead log, which needs shared memory, and so fails on network
         # folders. With an exclusive lock it needs none. It cannot be left inside a transaction.
         self.run("PRAGMA locking_mode = EXCLUSIVE")
@@ -76,10 +84,13 @@ class Database:
         self.run("PRAGMA journal_mode = DELETE")
         self.run("PRAGMA locking_mode = NORMAL")
         self.run("PRAGMA secure_delete = ON")
-        for number, step in enumerate(_STEPS[version:], version + 1):
-            with self.atomically():
+        if version < len(_STEPS):
+            self.run("BEGIN")
+            for step in _STEPS[version:]:
                 step(self)
-                self.run(f"PRAGMA user_version = {number}")
+            self.run(f"PRAGMA user_version = {len(_STEPS)}")
+        if not version:
+            self.commit()
 
     def _explained(self, error: sqlite3.Error) -> MemheadError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

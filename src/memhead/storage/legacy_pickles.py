@@ -28,6 +28,7 @@ class _Tuple(tuple[Any, ...]):
 _GONE = {
     "memhead.heads.growing.calibration.Calibration": _Object,
     "memhead.heads.growing.predictor.Correction": _Tuple,
+    "memhead.heads.growing.scaling.Scaling": _Tuple,
     "memhead.heads.growing.settings.Constants": _Object,
 }
 for _path, _stand_in in _GONE.items():

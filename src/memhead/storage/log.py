@@ -91,7 +91,7 @@ class Log:
 
     def lesson(
         self, unsaved: Sequence[Relabel]
-    ) -> contextlib.AbstractContextManager[Callable[[], None]]:
+    ) -> contextlib.AbstractContextManager[Callable[[], object]]:
         """Drop what the block records if it raises, or calls the function given."""
         self._relabels = [*self._run("SELECT old, new FROM relabels ORDER BY rowid"), *unsaved]
         return self._database.atomically()
@@ -159,6 +159,7 @@ class Log:
             for old, new in relabels:
                 self._run("INSERT INTO relabels VALUES (?, ?, ?)", self._seq, old, new)
             self._run("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", *row)
+        self._database.commit()
         container.write(self._model, stored)
         self._current = stored.checksum
         loss = "until its next change its log keeps traces of what was forgotten or undone"

@@ -13,13 +13,13 @@ import numpy as np
 from memhead.heads.growing import kriging
 from memhead.heads.growing.confidence import Curve
 from memhead.heads.growing.readout import Readout, fold
-from memhead.heads.growing.scaling import Scaling
+from memhead.heads.growing.scaling import FeatureScale
 from memhead.heads.growing.settings import ReadoutConstants
 from memhead.heads.growing.units import ClassUnits
 
 
 def freeze(
-    classes: Sequence[ClassUnits], scaling: Scaling, constants: ReadoutConstants, dtype: Any
+    classes: Sequence[ClassUnits], scaling: FeatureScale, constants: ReadoutConstants, dtype: Any
 ) -> Readout:
     """Return the read-out of these classes, in this order, with the default curve."""
     starts = [0, *itertools.accumulate(len(units.counts) for units in classes)]
@@ -75,7 +75,11 @@ def small_class_terms(rows: Any, constants: ReadoutConstants) -> tuple[Any, Any]
 
 
 def _default_curve(
-    scaling: Scaling, n_units: int, n_classes: int, usual_slope: float, constants: ReadoutConstants
+    scaling: FeatureScale,
+    n_units: int,
+    n_classes: int,
+    usual_slope: float,
+    constants: ReadoutConstants,
 ) -> Curve:
     """Guess the curve from the head's sizes. The powers are a regression over many data sets."""
     sizes = np.log([scaling.dimensions, scaling.spread, n_units / n_classes, n_classes])

@@ -20,7 +20,7 @@ from memhead.heads.growing.freezing import freeze
 from memhead.heads.growing.labels import check_new_labels, plain_labels
 from memhead.heads.growing.leave_one_out import with_fitted_sharpness
 from memhead.heads.growing.readout import Readout, answer
-from memhead.heads.growing.scaling import Scaling, fit_scaling
+from memhead.heads.growing.scaling import FeatureScale, fit_scaling
 from memhead.heads.growing.settings import GrowingSettings, LearningConstants, ReadoutConstants
 from memhead.heads.growing.state import pack, unpack
 from memhead.heads.growing.units import ClassUnits
@@ -53,7 +53,7 @@ class GrowingHead:
     _alignment: Alignment | None
     # What is derived when it is first needed.
     _order: list[Label] | None
-    _scaling: Scaling | None
+    _scaling: FeatureScale | None
     _plain: dict[np.dtype[Any], Readout]
     _readouts: dict[np.dtype[Any], Readout]
 

@@ -69,7 +69,7 @@ def _error(keys: Array, noise: Array, distances: Array, neighbours: int, reach: 
 
 @kernel
 def scale_row(out: Array, row: Array, centre: Array, factors: Array, farthest: float) -> None:
-    """`Scaling.rows`, without NumPy's cost for each call."""
+    """`FeatureScale.rows`, without NumPy's cost for each call."""
     for f in range(len(row)):
         out[f] = min(max((row[f] - centre[f]) * factors[f], -farthest), farthest)
 

@@ -19,7 +19,7 @@ from memhead.heads.base import Answer, Floats
 from memhead.heads.growing.confidence import Correction, Curve, levels_of
 from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.kriging import System, measure
-from memhead.heads.growing.scaling import Scaling
+from memhead.heads.growing.scaling import FeatureScale
 from memhead.heads.growing.settings import ReadoutConstants
 from memhead.heads.growing.units import ClassUnits
 
@@ -45,7 +45,7 @@ class Readout:
     """All that answers depend on, at one precision. Threads share it with no lock."""
 
     constants: ReadoutConstants
-    scaling: Scaling
+    scaling: FeatureScale
     classes: tuple[ClassUnits, ...]
     """The head's own arrays, which no lesson changes."""
     starts: list[int]

@@ -17,7 +17,7 @@ Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class FeatureScale:
     """Maps x to (x − centre)·factors, where a row lies about 1 from its class's nearest key."""
 
     centre: Doubles
@@ -45,7 +45,7 @@ class Scaling:
         return scaled
 
 
-def fit_scaling(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> Scaling:
+def fit_scaling(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> FeatureScale:
     """Divide each feature by its local deviation, and weigh it by how well it tells classes."""
     rows = np.array([units.rows for units in classes], np.float64)
     total_rows = float(rows.sum())
@@ -60,7 +60,7 @@ def fit_scaling(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> S
         # One point has no scale but its own length.
         length = max(float(np.linalg.norm(centre)), least) if centre.any() else 1.0
         factors = np.full_like(centre, 1 / (length * constants.prior_variance**0.5))
-        return Scaling(centre, factors, len(centre), 1.0)
+        return FeatureScale(centre, factors, len(centre), 1.0)
 
     variance = scatter[varies] / (total_rows - 1)
     pairs = total_rows - len(classes)
@@ -76,7 +76,7 @@ def fit_scaling(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> S
     squares = np.full_like(centre, np.exp(-np.log(divisors).mean()))
     squares[varies] = weights**2 / divisors
     squares /= local @ squares[varies]
-    return Scaling(
+    return FeatureScale(
         centre, np.sqrt(squares), float(weights @ weights), float(variance @ squares[varies])
     )
 

@@ -63,7 +63,8 @@ class MemoryHead:
         # The kernel works in place. A copy would cost far more than a small lesson, so only a
         # lesson that might overflow is tried on one. No step moves a value by over 2·rate·size.
         settings, size = self.settings, max(float(np.abs(rows).max()), 1.0)
-        rate = max(settings.learning_rate, settings.key_rate / min(settings.rbf_width, 1) ** 2)
+        width = min(settings.rbf_width, 1)
+        rate = max(settings.learning_rate, settings.key_rate / width / width)
         largest = (self._largest or self._measure_largest()) + 2 * len(rows) * rate * size
         if largest * size * rows.shape[1] < _SAFE_PRODUCT:
             self._run(rows, labels)
