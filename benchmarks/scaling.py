@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import tempfile
 from collections import deque
 from functools import partial
@@ -38,22 +39,23 @@ def parse(path: Path) -> None:
 
 def rows_of_a_csv(folder: Path) -> None:
     rows = []
-    for n_rows in (100_000, 1_000_000):
+    for n_rows, is_quoted in ((100_000, False), (1_000_000, False), (1_000_000, True)):
         X, y = clusters(n_rows, 26, 16)
-        path = folder / f"{n_rows}.csv"
-        pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv(
-            path, index=False, float_format="%.4f"
-        )
+        path = folder / f"{n_rows}-{is_quoted}.csv"
+        table = pd.DataFrame(X).add_prefix("x").assign(label=y)
+        quoting = csv.QUOTE_ALL if is_quoted else csv.QUOTE_MINIMAL
+        table.to_csv(path, index=False, float_format="%.4f", quoting=quoting)
         learn(X[:99], y[:99])  # This loads the compiled kernel.
         actions = {
             "head": partial(GrowingHeadClassifier().fit, X, y),
             "parser": partial(parse, path),
             "all": partial(learn, path),
         }
-        times = side_by_side(actions, rounds=1)
+        times = side_by_side(actions, rounds=3)
         ratio = times["all"] / (times["head"] + times["parser"])
         peak = peak_of_command(path)
-        rows.append((f"{n_rows:,}", *map(duration, times.values()), f"{ratio:.2f}", f"{peak:.0f}"))
+        name = f"{n_rows:,}" + ", all quoted" * is_quoted
+        rows.append((name, *map(duration, times.values()), f"{ratio:.2f}", f"{peak:.0f}"))
     header = ("Rows", "Head alone", "pandas alone", "Whole file", "Whole / parts", "Peak, MB")
     print_table(header, rows)
 

@@ -49,6 +49,12 @@ def test_a_label_that_looks_like_an_argument_stays_as_typed(memhead):
     assert "no label 'see `top`'" in memhead("forget", "m", "see `top`", "--yes", code=2).err
 
 
+def test_a_missing_extra_names_its_install_command(memhead, monkeypatch):
+    memhead("learn", "m", table("t.csv", "a"))
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert "pip install '.[onnx]'" in memhead("export", "m", "m.onnx", code=2).err
+
+
 def closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)

@@ -1,7 +1,6 @@
 """Files as people save them."""
 
 import io
-import sys
 import unicodedata
 import zipfile
 from pathlib import Path
@@ -12,8 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from memhead import MemheadError, Model
-from memhead.data.cells import NumberFormat, as_number
+from memhead.data.cells import as_number
 from memhead.data.readers import open_sources
+from memhead.data.readers.base import Hints
 from memhead.storage import container
 from memhead.storage.migrations import FORMAT
 from tests import tiny
@@ -50,10 +50,10 @@ VARIANTS = {
 }
 
 SIGNS = {
-    "decimal commas": [",", ""],
-    "grouped with points": [",", "."],
-    "grouped with commas": [".", ","],
-    "quoted decimal commas": [",", ""],
+    "decimal commas": [",", False, False],
+    "grouped with points": [",", True, False],
+    "grouped with commas": [".", True, False],
+    "quoted decimal commas": [",", False, False],
 }
 
 
@@ -62,7 +62,7 @@ def content_of(model, folder, signs=None):
     model.save(folder / "saved")
     stored = container.read(folder / "saved", FORMAT)
     assert stored.meta["inputs"]["schema"]["columns"][0].pop("number_format") == (
-        signs or [".", ""]
+        signs or [".", False, False]
     )
     return container.pack(FORMAT, stored.arrays, stored.meta).checksum
 
@@ -75,7 +75,7 @@ def learned(path, content, **options):
 
 
 def cells(path, expected=("text", "label")):
-    with open_sources(path, expected) as (source,):
+    with open_sources(path, Hints(expected)) as (source,):
         (chunk,) = source.chunks(100)
     return {name: list(column) for name, column in chunk.columns.items()}, chunk
 
@@ -122,10 +122,11 @@ def test_an_ambiguous_comma_is_not_guessed(tmp_path):
         ("1.5", ",", 1.5),
         ("1.500", ",", 1500),
         ("1.2.3", ".", None),
+        ("1_0", ".", None),
     ],
 )
 def test_numbers_as_people_type_them(cell, mark, value):
-    assert as_number(cell, NumberFormat.of(mark)) == value
+    assert as_number(cell, mark) == value
 
 
 def test_a_stray_quote_spoils_only_its_own_line(tmp_path):
@@ -147,7 +148,7 @@ def test_a_column_of_texts_with_commas_in_them_is_not_split_silently(tmp_path):
 def test_plain_blocks_and_the_lines_after_them_keep_their_numbers(odd_line, tmp_path):
     lines = ["Title", "text,label", "0,a", "1,a", "2,a", "3,a", odd_line, "5,a", "6,a"]
     (tmp_path / "t.csv").write_text("\r\n".join(lines), newline="")
-    with open_sources(tmp_path / "t.csv", ["label"]) as (source,):
+    with open_sources(tmp_path / "t.csv", Hints(["label"])) as (source,):
         chunks = list(source.chunks(2))
     rows = [row for it in chunks for row in zip(it.places, *it.columns.values(), strict=True)]
     odd = {'"4,5",b': [(7, "4,5", "b")], "4,b,c": [(7, "4", "b")]}.get(odd_line, [])
@@ -200,13 +201,13 @@ REFUSED = {
     "no column 'label'": ("t.csv", b"size,kind\n1,a\n"),
     "two columns named 'label'": ("t.csv", b"size,Label,label\n1,a,a\n"),
     "'1.350' could mark": ("t.csv", b"km;label\n950;a\n1.350;b\n"),
-    "line 1: its label is blank, or is a list": ("t.jsonl", b'{"x": 1, "label": ["a", "b"]}'),
+    "line 1: it has several labels": ("t.jsonl", b'{"x": 1, "label": ["a", "b"]}'),
     "Name the column of labels": ("t.csv", b"x,y,cluster\n0.5,0.25,1\n1.5,2.5,2\n"),
     "line 3: it has 3 cells": ("t.csv", b"size,label\n1,a\n2,b,c\n"),
     "line 4: 'big' in the column 'size'": ("t.csv", b"size,label\n1,a\n2,a\nbig,b\n"),
     "line 4: 'inf' in the column": ("t.csv", b"size,label\n1,a\n2,a\ninf,b\n"),
     "line 3: it is not one JSON object": ("t.jsonl", b'{"x": 1, "label": "a"}\n\n{"x": \n'),
-    "is not JSON Lines": ("t.json", b'[{"x": 1, "label": "a"}]'),
+    "is not JSON Lines": ("t.json", b"[1, 2]"),
     "limit is 20,000": ("t.csv", b"label" + b",c" * 20_000 + b"\n"),
     "over the limit of 10,000,000": ("t.csv", b"text,label\n" + b"x" * 10_000_001 + b",a\n"),
     "not a kind of file": ("t.csv", bytes(range(256)) * 4),
@@ -234,16 +235,10 @@ def test_a_bad_file_is_refused_with_its_cause(message, tmp_path):
 def test_an_npz_is_read_in_chunks(form, save, tmp_path):
     X = np.arange(21.0).reshape(7, 3)
     save(tmp_path / "t.npz", X=form(X), y=np.arange(7)[:, None])
-    with open_sources(tmp_path / "t.npz", ()) as (source,):
+    with open_sources(tmp_path / "t.npz", Hints()) as (source,):
         chunks = list(source.chunks(3))
     assert [chunk.columns["label"] for chunk in chunks] == [[0, 1, 2], [3, 4, 5], [6]]
     assert_array_equal(np.vstack([chunk.columns["input"] for chunk in chunks]), X)
-
-
-def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(ImportError, match=r"pip install '\.\[parquet\]'"):
-        learned(tmp_path / "t.parquet", b"PAR1")
 
 
 def test_a_folder_is_read_without_its_litter(tmp_path):

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from memhead import MemheadError, Model
 from memhead.data.batches import BatchReader
 from memhead.data.readers import open_sources
+from memhead.data.readers.base import Hints
 from memhead.data.schema import Reading, Schema
 from memhead.data.settling import settle
 
@@ -39,7 +40,7 @@ def test_a_sign_that_the_column_never_had_or_that_other_cells_contradict_is_not_
         values(taught("1,000.5"), "1,234", "2,5")
 
 
-CELLS = ["1,234", "1.234", "2,5", "2.5", "1,234.5", "1.234,5", "7", "1_0", "12%", "1e3", 3.25]
+CELLS = ["1,234", "1.234", "2,5", "2.5", "1,234.5", "1.234,5", "7", "12%", "1e3", 3.25]
 
 
 @given(st.sampled_from(CELLS[2:7]), st.lists(st.sampled_from(CELLS), min_size=1, max_size=4))
@@ -58,17 +59,22 @@ def test_no_cell_takes_another_value_from_the_cells_near_it(first, neighbours):
 
 @pytest.mark.parametrize(
     ("first", "later"),
-    [("2.5", "size;x\n1,234;\n2,5;\n"), ("2,5", "size,x\n1.234,\n2.5,\n")],
+    [
+        ("1.234,5", "size,x\n1.234,\n2.500,\n"),
+        ("2,5", "size\tx\n1.234\t\n2.5\t\n"),
+        ("2.5", "size;x\n1,234;\n2,5;\n"),
+        ("2,5", "size,x\n1.234,\n2.5,\n"),
+    ],
 )
 def test_a_file_from_another_country_is_read_by_its_separator(first, later, tmp_path):
     (tmp_path / "t.csv").write_text(later)
     assert taught(first).embed(tmp_path / "t.csv")[:, 0].tolist() == [1.234, 2.5]
 
 
-def test_a_doubtful_cell_far_down_a_file_is_not_guessed_either(tmp_path):
-    (tmp_path / "t.csv").write_text("size,label\n" + "7,a\n" * 5000 + '"1,234",b\n')
-    with pytest.raises(MemheadError, match=DOUBT):
-        Model().learn(tmp_path / "t.csv")
+def test_a_late_thousands_sign_is_read_by_the_settled_mark(tmp_path):
+    rows = "".join(f"{number % 997},a\n" for number in range(5000))
+    (tmp_path / "t.csv").write_text(f'size,label\n{rows}"1,234",b\n')
+    assert Model().embed(tmp_path / "t.csv")[-1].tolist() == [1234]
 
 
 def test_a_stored_schema_keeps_its_marks_and_codes_when_the_defaults_change(monkeypatch, tmp_path):
@@ -87,7 +93,7 @@ def test_a_batch_carries_ids_typed_columns_labels_and_places(tmp_path):
     lines = ["Title", "key,size,town,label", "k1,1.5, New  York ,a", "k2,oops,NA,", "k3,3,Rome,b"]
     (tmp_path / "t.csv").write_text("\n".join(lines))
     reading = Reading(id="key")
-    with open_sources(tmp_path / "t.csv", ["label"]) as (source,):
+    with open_sources(tmp_path / "t.csv", Hints(["label"])) as (source,):
         schema = settle(source, reading, None)
         (batch,) = BatchReader(schema, reading).open(source, 9, needs_labels=True)
     assert Schema.from_json(schema.to_json()) == schema

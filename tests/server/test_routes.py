@@ -1,3 +1,5 @@
+import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -193,3 +195,39 @@ def test_a_token_and_read_only(serve, path, memhead):
     post(client, "/learn", 403, texts=["hi"], labels=["a"])
     post(client, "/forget", 403, labels=["cards"])
     post(client, "/undo", 403)
+
+
+def test_answers_are_bounded(serve, tmp_path):
+    model = Model(columns={"x": "number"})
+    model.learn([{"x": number + 0.5} for number in range(1000)], range(1000), align=False)
+    model.save(tmp_path / "m")
+    client = serve()
+    refusal = post(client, "/predict", 400, rows=[{"x": 1}] * 20_000, top=1000)["detail"]
+    assert "64 MB" in refusal
+    assert (
+        len(post(client, "/predict", rows=[{"x": 1}], top=10**9)["predictions"][0]["runners_up"])
+        == 999
+    )
+    wide = json.dumps(dict.fromkeys((f"column {n}" for n in range(4000)), 1) | {"x": 1})
+    review = client.post("/review", files={"table": (wide + '\n{"x": 1}' * 5000).encode()})
+    assert review.json()["cut"]
+    assert len(review.content) < 20_000_000
+
+
+def test_a_column_name_with_half_a_surrogate_pair(serve):
+    client, headers = serve(), {"Content-Type": "application/json"}
+    lesson = b'{"rows": [{"a\\ud800": 1.5}], "labels": ["a"]}'
+    assert client.post("/learn", content=lesson, headers=headers).status_code == 200
+    assert client.get("/info").json()["columns"] == {"a?": "number"}
+    assert client.post("/review", files={"table": b'{"a\\ud800": 1}\n'}).status_code == 200
+
+
+def test_an_upload_that_stalls_does_not_block_the_shutdown(serve, path):
+    client = serve()
+    with socket.create_connection((client.base_url.host, client.base_url.port)) as stalled:
+        head = "Host: localhost\r\nContent-Type: application/json\r\nContent-Length: 99"
+        stalled.sendall(f"POST /learn HTTP/1.1\r\n{head}\r\n\r\n{{".encode())
+        assert client.get("/health").is_success
+        client.process.terminate()
+        client.process.wait(25)
+        assert b"408" in stalled.recv(99)

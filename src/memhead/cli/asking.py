@@ -9,12 +9,14 @@ from typer import Option
 from memhead.cli import options as o
 from memhead.errors import MemheadError
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
 
 def predict(
     model: o.ModelFile,
-    data: o.Data,
+    data: o.OptionalData = None,
+    texts: Annotated[
+        list[str] | None, Option("--input", metavar="TEXT", help="In place of DATA. Repeatable.")
+    ] = None,
+    echo: Annotated[bool, Option("--echo", help="Add the input's own columns.")] = False,
     top: Annotated[
         int, Option(metavar="K", min=1, help="Give the K best labels: adds label_2 and so on.")
     ] = 1,
@@ -27,40 +29,27 @@ def predict(
     id: o.Id = None,
     text: o.Text = None,
     decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
     encoder: o.Encoder = None,
     ray: o.Ray = None,
     gpu: o.Gpu = False,
 ) -> None:
     """Label each row, as CSV: id,label,confidence,unknown."""
-    import csv
-
-    from memhead.cli import terminal
+    from memhead.cli import answers, terminal
     from memhead.model import Model
 
+    if bool(data) == bool(texts):
+        raise MemheadError("Give either DATA or --input, and not both.")
     loaded = Model.load(model, encoder)
     if sort_into and "image" not in loaded.info()["columns"].values():
         raise MemheadError("--sort-into copies images, and this model reads none. Leave it out.")
 
-    def cell(value: str) -> str:
-        return f"'{value}" if spreadsheet and value.startswith(_FORMULA_STARTS) else value
-
-    header = ["id", "label", "confidence", "unknown"]
-    for place in range(2, min(top, len(loaded.labels)) + 1):
-        header += [f"label_{place}", f"confidence_{place}"]
-    out, n_copied = csv.writer(sys.stdout, lineterminator="\n"), 0
+    out, n_copied = answers.Writer(loaded.info(), spreadsheet), 0
+    options: dict[str, Any] = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
     with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu):
-        for chunk in loaded.predict_chunks(
-            data, top=top, progress=progress, id=id, text=text or (), decimal=decimal
-        ):
-            if header:  # Only now, so that a refusal leaves stdout empty.
-                out.writerow(header)
-                header = []
-            for row, label in enumerate(chunk.labels):
-                cells = [cell(chunk.ids[row]), cell(label), f"{chunk.confidence[row]:.6g}"]
-                cells.append("true" if chunk.unknown[row] else "false")
-                for other, share in chunk.runners_up[row]:
-                    cells += [cell(other), f"{share:.6g}"]
-                out.writerow(cells)
+        options |= {"top": top, "echo": echo, "progress": progress}
+        for chunk in loaded.predict_chunks(data or texts, **options):
+            out.write(chunk)
             n_copied += chunk.sort_into(sort_into) if sort_into else 0
     sys.stdout.flush()
     if sort_into:
@@ -74,9 +63,11 @@ def evaluate(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
     ] = None,
+    skip_bad: o.SkipBad = False,
     label: o.Label = None,
     text: o.Text = None,
     decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
     encoder: o.Encoder = None,
 ) -> None:
     """Score MODEL on labelled data."""
@@ -88,7 +79,13 @@ def evaluate(
         plots.check_target(plot)
     with terminal.progress() as progress:
         report = Model.load(model, encoder).evaluate(
-            data, progress=progress, label=label, text=text or (), decimal=decimal
+            data,
+            skip_bad=skip_bad,
+            progress=progress,
+            label=label,
+            text=text,
+            decimal=decimal,
+            encoding=encoding,
         )
     if plot:
         plots.draw_evaluation(report, plot)
@@ -153,7 +150,9 @@ def embed(
     number: o.Number = None,
     category: o.Category = None,
     ignore: o.Ignore = None,
+    only: o.Only = None,
     decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
     settings: o.Settings = None,
     ray: o.Ray = None,
     gpu: o.Gpu = False,
@@ -168,6 +167,14 @@ def embed(
     model = Model(encoder=encoder, columns=columns, **o.parse_settings(settings))
     with terminal.progress() as progress, o.workers(ray, gpu):
         rows, width = model.embed_to(
-            out, data, progress=progress, label=label, text=text or (), id=id, decimal=decimal
+            out,
+            data,
+            progress=progress,
+            label=label,
+            text=text,
+            id=id,
+            only=only,
+            decimal=decimal,
+            encoding=encoding,
         )
     terminal.report(f"Wrote {terminal.count(rows, 'vector')} of {width} features to {out}.")

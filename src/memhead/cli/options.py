@@ -9,14 +9,13 @@ from typer import Argument, Option
 from memhead.errors import MemheadError
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model file.")]
-Data = Annotated[
-    list[Path],
-    Argument(
-        metavar="DATA",
-        help="Tables (CSV, TSV, JSONL, Parquet, XLSX, or - for stdin), images, folders of "
-        "images, or .npz files with X and y.",
-    ),
-]
+_DATA = Argument(
+    metavar="DATA",
+    help="Tables (CSV, TSV, JSON, Parquet, XLSX, or - for stdin), images, folders of images, or "
+    ".npz files with X and y.",
+)
+Data = Annotated[list[Path], _DATA]
+OptionalData = Annotated[list[Path] | None, _DATA]
 Labels = Annotated[list[str], Argument(metavar="LABEL")]
 
 
@@ -31,6 +30,10 @@ Image = Annotated[list[str] | None, _column("--image", "A column of image paths.
 Number = Annotated[list[str] | None, _column("--number", "A column of numbers or booleans.")]
 Category = Annotated[list[str] | None, _column("--category", "A column of categories.")]
 Ignore = Annotated[list[str] | None, _column("--ignore", "A column to leave out.")]
+Only = Annotated[list[str] | None, _column("--only", "A column to learn from. Repeatable.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The encoding of text files, such as cp1251.")
+]
 Decimal = Annotated[
     str | None, Option(metavar="MARK", help="The decimal mark, . or , where it is ambiguous.")
 ]
@@ -46,6 +49,7 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting of the head or the encoder. Repeatable."),
 ]
+SkipBad = Annotated[bool, Option("--skip-bad", help="List bad rows and go on.")]
 NoAlign = Annotated[bool, Option("--no-align", help="Leave the model unaligned, which is quicker.")]
 Ray = Annotated[
     str | None, Option(metavar="[ADDRESS]", help="Work on the Ray there, or start one here.")

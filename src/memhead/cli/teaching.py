@@ -27,10 +27,12 @@ def learn(
     number: o.Number = None,
     category: o.Category = None,
     ignore: o.Ignore = None,
+    only: o.Only = None,
     decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
     settings: o.Settings = None,
     no_align: o.NoAlign = False,
-    skip_bad: Annotated[bool, Option("--skip-bad", help="List bad rows and go on.")] = False,
+    skip_bad: o.SkipBad = False,
     again: Annotated[bool, Option("--again", help="Also learn what was learned before.")] = False,
     check: Annotated[
         Path | None,
@@ -66,9 +68,11 @@ def learn(
             dry_run=dry_run,
             progress=progress,
             label=label,
-            text=text or (),
+            text=text,
             id=id,
+            only=only,
             decimal=decimal,
+            encoding=encoding,
         )
     is_kept = lesson.passed and not dry_run
     with terminal.reporting():
@@ -128,6 +132,7 @@ def calibrate(
     label: o.Label = None,
     text: o.Text = None,
     decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
     encoder: o.Encoder = None,
 ) -> None:
     """Refine confidence and unknown from held-out rows."""
@@ -136,7 +141,13 @@ def calibrate(
 
     with terminal.progress() as progress, Model.edit(o.existing(model), None, encoder) as tuned:
         tuned.calibrate(
-            data, keep=keep, progress=progress, label=label, text=text or (), decimal=decimal
+            data,
+            keep=keep,
+            progress=progress,
+            label=label,
+            text=text,
+            decimal=decimal,
+            encoding=encoding,
         )
     terminal.report(f"Calibrated {model}, to keep {keep * 100:g}% of known rows.")
 

@@ -18,10 +18,11 @@ from memhead.errors import MemheadError
 
 FLAGS = {
     **{name: f"--{name}" for name in ("again", "decimal", "encoder", "head", "keep", "label")},
-    **{name: f"--{name}" for name in ("margin", "text", "top")},
+    **{name: f"--{name}" for name in ("echo", "encoding", "margin", "only", "text", "top")},
     **{f"Model.{verb}": f"memhead {verb}" for verb in ("align", "join")},
     "Model.embed_to": "memhead embed",
     "columns": "--number, --category, --text or --image",
+    "multi_label": "--multi-label",
     "skip_bad": "--skip-bad",
 }
 """What the command says for each name that the library's messages put in backticks."""

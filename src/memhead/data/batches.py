@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,10 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from memhead.data.binding import Binding, bind
-from memhead.data.cells import as_category, as_label, as_text
-from memhead.data.readers.base import Chunk, Source, empty_error
+from memhead.data.cells import as_label, as_text, is_one_value, join_cells
+from memhead.data.readers.base import Chunk, Source, empty_error, repeats_of
 from memhead.data.schema import Reading, Schema
-from memhead.data.tables import read_numbers
+from memhead.data.tables import read_categories, read_numbers
 from memhead.errors import MemheadError
 
 Labels: TypeAlias = tuple[str, ...]
@@ -42,6 +43,8 @@ class Batch:
     bad_cells: dict[int, str]
     done: float | None
     """The share of the source that has been read, where that is known."""
+    echo: Sequence[tuple[str, Sequence[str]]] = ()
+    """If asked for, each of the source's columns, with its name and its cells as text."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -64,21 +67,35 @@ class Batch:
 
         fields = ("places", "ids", "vectors", "labels", "bad_rows", "bad_cells")
         columns = {name: kept(cells) for name, cells in self.columns.items()}
-        return replace(self, columns=columns, **{it: kept(getattr(self, it)) for it in fields})
+        echo = [(name, kept(cells)) for name, cells in self.echo]
+        return replace(
+            self, columns=columns, echo=echo, **{it: kept(getattr(self, it)) for it in fields}
+        )
 
     def unlabelled(self) -> dict[int, str]:
-        """The rows that could not be parsed or have no label."""
-        is_table = bool(self.place_prefix)
-        why = "its label is blank, or is a list" if is_table else "it is in no label's subfolder"
-        return {row: why for row, own in enumerate(self.labels or ()) if not own} | self.bad_rows
+        """The rows that could not be parsed, or have no label or several."""
+        blank = "its label is blank" if self.place_prefix else "it is in no label's subfolder"
+        several = "it has several labels, and memhead has no `multi_label` yet"
+        rows = enumerate(self.labels or ())
+        return {
+            row: several if own else blank for row, own in rows if len(own) != 1
+        } | self.bad_rows
 
     def single_labels(self) -> list[str]:
         """For what takes one label a row: the heads, their scores and an .npz file."""
-        return [label for (label,) in (own or ("",) for own in self.labels or ())]
+        return [own[0] if len(own) == 1 else "" for own in self.labels or ()]
 
 
-def as_labels(cells: Any) -> list[Labels]:
-    return [(label,) if label else () for label in map(as_label, cells)]
+def as_labels(cells: Iterable[Any]) -> list[Labels]:
+    return [_cached_labels(it) if type(it) is str else _labels_of(it) for it in cells]
+
+
+def _labels_of(cell: Any) -> Labels:
+    given = [cell] if is_one_value(cell) or isinstance(cell, dict) else cell
+    return tuple(dict.fromkeys(filter(None, map(as_label, given))))
+
+
+_cached_labels = functools.lru_cache(maxsize=4096)(_labels_of)
 
 
 @dataclass
@@ -89,6 +106,7 @@ class BatchReader:
     reading: Reading
     given: Sequence[Labels] | None = None
     """Labels for the rows of all sources, in place of their own."""
+    echo: bool = False
     _n_rows: int = 0
 
     def open(self, source: Source, size: int, *, needs_labels: bool) -> Iterator[Batch]:
@@ -126,15 +144,13 @@ class BatchReader:
         columns: dict[str, Any] = {}
         bad_cells: dict[int, str] = {}
         for column in self.schema.columns if source.kind != "vectors" else ():
-            name, cells = column.name, chunk.columns[binding.inputs[column.name]]
+            name, given = column.name, [chunk.columns[it] for it in binding.inputs[column.name]]
+            cells = given[0] if len(given) == 1 else join_cells(given) or [""] * len(chunk)
             if column.kind == "number":
-                signs = binding.number_formats[name]
-                cells, faults = read_numbers(column, cells, signs, source.name, chunk.problems)
+                cells, faults = read_numbers(column, cells, binding.decimals[name])
                 bad_cells = faults | bad_cells
             elif column.kind == "category":
-                texts = list(map(as_text, cells))
-                values = {text: as_category(text, column.missing) for text in set(texts)}
-                cells = [values[text] for text in texts]
+                cells = read_categories(column, list(map(as_text, cells)))
             elif column.kind == "image":
                 paths, cells = cells, [self._image(cell, source) for cell in cells]
                 if ids is None and any(isinstance(image, Path) for image in cells):
@@ -153,7 +169,16 @@ class BatchReader:
             bad_rows=chunk.problems,
             bad_cells=bad_cells,
             done=chunk.done,
+            echo=self._echo(source, chunk) if self.echo else (),
         )
+
+    def _echo(self, source: Source, chunk: Chunk) -> list[tuple[str, Sequence[str]]]:
+        """The columns, under names by which a later lesson would find them."""
+        groups = repeats_of(source.columns if source.kind != "vectors" else [])
+        if source.kind != "table" and groups:
+            groups = {self.schema.columns[0].name: groups.pop("input")} | groups
+        pairs = ((first, chunk.columns[name]) for first, names in groups.items() for name in names)
+        return [(name, list(map(as_text, cells))) for name, cells in pairs]
 
     def _image(self, cell: Any, source: Source) -> Any:
         """An image cell as a path, or as the bytes or the picture that it is."""

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from memhead.data.cells import NumberFormat, count_marks
+from memhead.data.cells import count_marks, doubtful_sign
 from memhead.data.detection import TEXT_NAMES
-from memhead.data.readers.base import Source, column_key, empty_error
+from memhead.data.readers.base import Source, chunk_rows, column_key, empty_error, repeats_of
 from memhead.data.readers.folders import is_image_name
-from memhead.data.schema import Kind, Reading, Schema
+from memhead.data.schema import Column, Kind, Reading, Schema
 from memhead.errors import MemheadError, choices_hint
 
 _SAMPLE_ROWS = 4096
@@ -21,12 +21,13 @@ _log = logging.getLogger("memhead")
 
 
 class Binding(NamedTuple):
-    """A source's own names for a schema's columns, and the signs in its numbers."""
+    """A source's own names for a schema's columns, and the decimal marks of its numbers."""
 
-    inputs: dict[str, str]
+    inputs: dict[str, list[str]]
+    """Several where the header repeats a name."""
     label: str | None
     id: str | None
-    number_formats: dict[str, NumberFormat]
+    decimals: dict[str, str]
 
 
 def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool) -> Binding:
@@ -35,11 +36,13 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
         _check_kind(schema, source)
         if needs_labels and "label" not in source.columns:
             cure = "Save them as its array y" if source.file else "Give one for each row"
+            if source.kind == "lines":
+                cure = "Give a table with a header, or start each line with __label__NAME"
             if source.kind == "images":
                 cure = "Give a folder with a subfolder for each label"
             raise MemheadError(f"There are no labels in {source.name}. {cure}.")
-        label = "label" if "label" in source.columns else None
-        return Binding(dict.fromkeys(schema.kinds, "input"), label, None, {})
+        inputs = {name: ["input"] for name in schema.kinds}
+        return Binding(inputs, _find(source, "label"), _find(source, "id"), {})
     label = label_column(source, reading.label, schema.label)
     if needs_labels and not label:
         raise MemheadError(
@@ -50,30 +53,42 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
     if schema.id and not id_column and source.file:
         _log.warning("%s has no column %r, so its rows have no ids.", source.name, schema.id)
     inputs = _input_columns(schema, source, reading, others={label, id_column})
+    for name in (needs_labels and label, *(name for names in inputs.values() for name in names)):
+        if name and name in source.unusable:
+            raise MemheadError(source.unusable[name])
     numbers = schema.of("number")
-    if reading.decimal or not numbers:
-        formats = {it.name: NumberFormat.of(reading.decimal or ".") for it in numbers}
-    else:
+    decimals = dict.fromkeys((column.name for column in numbers), reading.decimal or ".")
+    if numbers and not reading.decimal:
         sample = first_rows(source)
-        marks = shown_marks({it.name: sample[inputs[it.name]] for it in numbers})
-        formats = {
-            it.name: _number_format(it.number_format, marks[it.name], source.usual_decimal)
-            for it in numbers
-        }
-    return Binding(inputs, label, id_column, formats)
+        cells = {it.name: [c for name in inputs[it.name] for c in sample[name]] for it in numbers}
+        shown = shown_marks(cells)
+        decimals = {it.name: _decimal(it, source, cells[it.name], shown[it.name]) for it in numbers}
+    return Binding(inputs, label, id_column, decimals)
 
 
-def _number_format(own: NumberFormat | None, shown: str | None, usual: str | None) -> NumberFormat:
-    """Apply a column's `own` format, unless the file's separator has another `usual` mark.
+def _decimal(column: Column, source: Source, cells: Sequence[Any], shown: str | None) -> str:
+    """The column's own mark, unless the whole file is of another country, as its separator says.
 
-    Cells that have `shown` another mark never change a value. They leave it in doubt.
+    A file whose separator says nothing may prove that by its cells. Anywhere else, cells that
+    have `shown` another mark change no value: they put it in doubt.
     """
+    own, usual = column.number_format, source.usual_decimal
     if shown:
-        is_backed = own is None or shown in (own.decimal, usual)
-        return NumberFormat.of(shown) if is_backed else NumberFormat("", "")
-    if own and (own.thousands or usual in (None, own.decimal)):
-        return own
-    return NumberFormat(usual or ".", "")
+        is_file_wide = shown == usual or (source.file and usual is None)
+        if own is None or own.decimal == shown or column.is_legacy or is_file_wide:
+            return shown
+        mark, sure_signs = shown, ""
+    elif own and (own.is_stated or usual in (None, own.decimal)):
+        mark, sure_signs = own.decimal, ".," if own.is_stated or own.is_grouped else own.decimal
+    else:
+        mark = sure_signs = usual or "."
+    for cell in cells:
+        if doubtful_sign(cell) not in sure_signs:
+            raise MemheadError(
+                f"In {source.name}, the sign in {cell!r} could mark decimals or thousands. "
+                "Say which the decimal mark is, with `decimal=','` or `decimal='.'`"
+            )
+    return mark
 
 
 def shown_marks(columns: Mapping[str, Sequence[Any]]) -> dict[str, str | None]:
@@ -106,8 +121,12 @@ def _check_kind(schema: Schema, source: Source) -> None:
 
 def _input_columns(
     schema: Schema, source: Source, reading: Reading, others: set[str | None]
-) -> dict[str, str]:
+) -> dict[str, list[str]]:
     wanted = {name: name for name in schema.kinds}
+    if not set(map(column_key, reading.only)) <= set(map(column_key, wanted)):
+        raise MemheadError(
+            f"The model reads {schema.describe()}, and its columns are fixed. Leave `only` out."
+        )
     if schema.of("vector"):
         raise MemheadError(
             f"The model takes vectors, but {source.name} is a table. Give an .npz file or an "
@@ -123,13 +142,26 @@ def _input_columns(
         wanted |= dict(zip(texts, reading.text, strict=True))
     elif list(wanted) == ["input"] and not _find(source, "input"):
         # A model made from a list or a folder has no column name to look for.
-        spare = [name for name in source.columns if name not in others]
+        spare = [name for name in repeats_of(source.columns) if name not in others]
         likely = [name for name in spare if name in (*TEXT_NAMES, "path", "image", "file")]
         wanted["input"] = (likely or spare)[0] if len(likely or spare) == 1 else "text"
         if not likely and len(spare) == 1:
             _log.warning("The first row of %s, %r, is taken as its header.", source.name, spare[0])
-    by_key = {column_key(name): name for name in source.columns}
-    return {n: by_key.get(column_key(to)) or column_of(source, to) for n, to in wanted.items()}
+    by_key = {column_key(name): [name] for name in source.columns}
+    by_key |= {column_key(name): names for name, names in repeats_of(source.columns).items()}
+    joined = {column.name for column in schema.of("text", "category") if not column.is_legacy}
+    found: dict[str, list[str]] = {}
+    for first, names in repeats_of(list(wanted)).items():
+        if (given := by_key.get(column_key(wanted[first]))) is None:
+            hint = choices_hint(wanted[first], source.columns)
+            raise MemheadError(
+                f"{source.name} has no column {wanted[first]!r}. {hint} Rename the column that "
+                "holds it, or add it with empty cells."
+            )
+        # Repeats that the schema keeps apart go by their order. Any that are lacking are empty.
+        found |= {name: given[at : at + 1] for at, name in enumerate(names)}
+        found[first] = given if len(names) == 1 and first in joined else given[:1]
+    return found
 
 
 def label_column(source: Source, stated: str | None, remembered: str | None) -> str | None:
@@ -151,20 +183,28 @@ def column_of(source: Source, name: str) -> str:
     return column
 
 
-def first_rows(source: Source) -> dict[str, list[Any]]:
-    """The sound rows of the first chunk, by column."""
-    for chunk in source.chunks(_SAMPLE_ROWS):
-        sound = [row for row in range(len(chunk)) if row not in chunk.problems]
-        if not sound:
-            raise MemheadError(
-                f"{source.where(chunk.places[0])}: {chunk.problems[0]}. Mend the file."
-            )
-        return {name: [cells[row] for row in sound] for name, cells in chunk.columns.items()}
-    raise empty_error(source.name)
+def first_rows(source: Source) -> dict[str, Sequence[Any]]:
+    """The sound ones among the first rows, by column. They are read once."""
+    if source.sample is None:
+        for chunk in source.chunks(chunk_rows(_SAMPLE_ROWS, len(source.columns))):
+            sound = [row for row in range(len(chunk)) if row not in chunk.problems]
+            if not sound:
+                place, problem = chunk.places[0], chunk.problems[0]
+                raise MemheadError(f"{source.where(place)}: {problem}. Mend the file.")
+            source.sample = chunk.columns
+            if chunk.problems:
+                source.sample = {n: [it[row] for row in sound] for n, it in chunk.columns.items()}
+            return source.sample
+        for refusal in source.unusable.values():
+            raise MemheadError(refusal)
+        raise empty_error(source.name)
+    return source.sample
 
 
 def lone_kind(source: Source, *, opens_files: bool = False) -> Kind:
     """What a source that is not a table holds."""
+    if source.kind == "lines":
+        return "text"
     if source.kind != "items":
         return "vector" if source.kind == "vectors" else "image"
     for chunk in source.chunks(_SAMPLE_ROWS):

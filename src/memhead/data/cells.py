@@ -13,7 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "–", "—"])
+MISSING = frozenset(
+    [
+        *("", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "undefined"),
+        *("missing", "?", "-", "--", "–", "—", ".", "<na>", "1.#qnan", "1.#ind", "-1.#ind"),
+        # Databases and their tools
+        *("\\n", "(null)", "[null]", "<null>", "(none)", "(blank)", "(empty)", "<nil>"),
+        # Spreadsheets, with the German, French and Spanish of the commonest
+        *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"),
+        *("#calc!", "#error!", "#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d"),
+        *("#¡valor!", "#¡div/0!", "#¡ref!", "err:502", "err:504"),
+    ]
+)
 BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 _COLLECTIONS = (list, tuple, dict, set, np.ndarray)
@@ -27,14 +38,13 @@ _NUMBER = {
 
 
 class NumberFormat(NamedTuple):
-    """The signs of a number such as 1,234, which alone could mean two things. Empty if unknown."""
+    """How a column writes a number such as 1,234, which alone could mean two things."""
 
     decimal: str
-    thousands: str
-
-    @classmethod
-    def of(cls, decimal: str) -> NumberFormat:
-        return cls(decimal, ".,".replace(decimal, ""))
+    is_grouped: bool = False
+    """Whether the other sign has been seen between thousands."""
+    is_stated: bool = False
+    """Whether the user gave the decimal mark."""
 
 
 def as_text(cell: Any) -> str:
@@ -61,7 +71,7 @@ def is_one_value(cell: Any) -> bool:
 
 
 def as_label(cell: Any) -> str:
-    """Return a label as it would be typed, or nothing if the cell cannot be one."""
+    """Return a label or an id as it would be typed, or nothing if the cell cannot be one."""
     return as_text(cell) if is_one_value(cell) else ""
 
 
@@ -90,21 +100,32 @@ def count_marks(cells: Iterable[Any]) -> Counter[str]:
     return counts
 
 
-def as_number(cell: Any, signs: NumberFormat, missing: Collection[str] = MISSING) -> float | None:
-    """Return a cell's value, NaN if it is missing, or None if it is no number, or could be two."""
+def doubtful_sign(cell: Any) -> str:
+    """Return the sign in a cell that is one number or another by its decimal mark, if it is."""
+    sign = isinstance(cell, str) and ("," * ("," in cell) or "." * ("." in cell))
+    return sign if sign and possible_marks(cell) == ".," else ""
+
+
+def as_number(cell: Any, decimal: str, missing: Collection[str] = MISSING) -> float | None:
+    """Return a cell's value, NaN if it is missing, or None if it is no number.
+
+    `decimal` is the mark for a cell that would be a number with either.
+    """
     if cell is None:
         return math.nan
     if isinstance(cell, str):
-        word, bare = cell.strip().lower(), _bare(cell)
+        word = cell.strip().lower()
         if word in missing or word in BOOLEANS:
             return BOOLEANS.get(word, math.nan)
-        if marks := [mark for mark, number in _NUMBER.items() if number.fullmatch(bare)]:
-            if len(marks) > 1 and (sign := "," * ("," in bare) or "." * ("." in bare)):
-                if sign not in signs:
-                    return None
-                marks = [signs.decimal]
-            value = float(bare.replace("," if marks[0] == "." else ".", "").replace(",", "."))
-            return value / 100 if word.endswith("%") else value  # As a spreadsheet stores it.
+        if _PLAIN_DECIMAL.fullmatch(word):
+            return float(word)
+        bare = _bare(cell)
+        for mark in (decimal, *_NUMBER):
+            if _NUMBER[mark].fullmatch(bare):
+                value = float(bare.replace("," if mark == "." else ".", "").replace(",", "."))
+                return value / 100 if word.endswith("%") else value  # As a spreadsheet stores it.
+        if "_" in cell:  # Only Python writes numbers so.
+            return None
     try:
         return float(cell)
     except (TypeError, ValueError, OverflowError):
@@ -112,19 +133,28 @@ def as_number(cell: Any, signs: NumberFormat, missing: Collection[str] = MISSING
 
 
 def as_numbers(
-    cells: Sequence[Any], signs: NumberFormat, missing: Collection[str] = MISSING
+    cells: Sequence[Any], decimal: str, missing: Collection[str] = MISSING
 ) -> NDArray[np.float64]:
     """Return `as_number` of each cell, with infinity for None."""
-    if signs.decimal == "." or not any("." in str(cell) for cell in cells):
+    plain: NDArray[np.float64] | None = getattr(cells, "floats", lambda _: None)(decimal)
+    if plain is not None:
+        return plain
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if "_" not in (joined := "".join(texts)) and (decimal == "." or "." not in joined):
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             return np.fromiter(map(float, cells), np.float64, len(cells))
-    values = (as_number(cell, signs, missing) for cell in cells)
+    known = {text: as_number(text, decimal, missing) for text in set(texts)}
+    values = (known[it] if isinstance(it, str) else as_number(it, decimal) for it in cells)
     return np.array([math.inf if value is None else value for value in values], np.float64)
 
 
-def as_category(cell: Any, missing: Collection[str]) -> str:
+def as_category(text: str, missing: Collection[str]) -> str:
     """Return one spelling for a value in any case or spacing, or nothing if it is missing."""
-    text = as_text(cell)
     if text.lower() in missing:
         return ""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def join_cells(columns: Sequence[Sequence[Any]]) -> list[str]:
+    """Join each row's texts with line breaks."""
+    return ["\n".join(filter(None, map(as_text, row))) for row in zip(*columns, strict=True)]

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from memhead.data.cells import BOOLEANS, MISSING, as_text, is_one_value, possible_marks
+from memhead.data.cells import BOOLEANS, MISSING, as_number, as_text, is_one_value, possible_marks
 from memhead.data.readers.base import column_key
 from memhead.data.readers.folders import is_image_name
 
 TEXT_NAMES = ("text", "body", "subject", "message", "title", "description", "sentence", "comment")
+LABEL_NAMES = ("class", "target", "intent", "category", "y")
+FEW_VALUES = 32
 
-_ID_NAME = re.compile(r"(^| )(id|uuid|guid|no\.?|nr\.?|number|key)$|#$|^(index|row|unnamed:)\b")
+_ID_NAME = re.compile(r"(^|[ .])(id|uuid|guid|no\.?|nr\.?|number|key)$|#$|^(index|row|unnamed:)\b")
 # Without its capitals, OrderNo or PassengerId is one word.
 _JOINED_ID_NAME = re.compile(r"((?<!pa|al|ac|qu|ip|gr)(?<![bm])id|no|nr|num|number|ticket)$")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -30,7 +32,11 @@ _LOOKS_LIKE_AN_ID = "looks like an id"
 
 
 def detect_kinds(
-    sample: Mapping[str, Sequence[Any]], stated: Collection[str] = (), n_labels: int = 0
+    sample: Mapping[str, Sequence[Any]],
+    stated: Collection[str] = (),
+    n_labels: int = 0,
+    *,
+    keep_all: bool = False,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Return the kind of each usable column, and why each of the others is left out.
 
@@ -52,6 +58,7 @@ def detect_kinds(
         odd = [name for name, reason in left_out.items() if reason == _LOOKS_LIKE_AN_ID]
         if len(unnamed := [name for name in odd if not _ID_NAME.search(column_key(name))]) == 1:
             del left_out[unnamed[0]]
+    left_out = {} if keep_all else left_out
     kinds = {name: kind for name, kind in kinds.items() if name not in left_out}
     if not stated and list(kinds.values()) == ["category"]:
         kinds = dict.fromkeys(kinds, "text")  # Alone, short strings are better read for meaning.
@@ -63,7 +70,9 @@ def _detect(key: str, cells: Sequence[Any]) -> tuple[str, str | None]:
     texts = [as_text(cell) for cell in present]
     if not all(map(is_one_value, cells)):
         return "category", "holds lists or objects"
-    if key in TEXT_NAMES and any(as_text(cell) and not possible_marks(cell) for cell in cells):
+    if key.rpartition(".")[2] in TEXT_NAMES and any(
+        as_text(cell) and not possible_marks(cell) for cell in cells
+    ):
         return "text", None
     if not texts:
         return "number", "is empty in the first rows"
@@ -87,8 +96,8 @@ def _detect(key: str, cells: Sequence[Any]) -> tuple[str, str | None]:
     if key == "id" or (may_be_id and _ID_NAME.search(key) and distinct >= 0.9):
         return "number", _LOOKS_LIKE_AN_ID
     are_padded = are_whole and len(set(map(len, texts))) == 1 and len(texts[0]) > 1
-    is_code = key.endswith(" id") or (are_padded and any(text[0] == "0" for text in texts))
-    if are_numbers and not is_code:
+    is_code = key.endswith((" id", ".id")) or (are_padded and any(text[0] == "0" for text in texts))
+    if are_numbers and not is_code and not has_few_values_with_words(texts):
         is_serial = are_whole and distinct >= 0.97 and _is_serial(key, texts)
         return "number", _LOOKS_LIKE_AN_ID if is_serial else None
     # Chinese, Japanese and Thai put no spaces between words, which have about two characters.
@@ -96,6 +105,14 @@ def _detect(key: str, cells: Sequence[Any]) -> tuple[str, str | None]:
     if words >= 4 or (words >= 2 and distinct > 0.5 and len(set(texts)) > 12):
         return "text", None
     return "category", _LOOKS_LIKE_AN_ID if distinct >= 0.9 and len(texts) >= 20 else None
+
+
+def has_few_values_with_words(texts: Sequence[str]) -> bool:
+    """As in 2, 4, more. Among many different numbers, a word is a typing slip."""
+    values = set(texts)
+    if len(values) > FEW_VALUES or len(texts) < 1.5 * len(values):
+        return False
+    return any(as_number(value, ".") is None for value in values)
 
 
 def _is_serial(key: str, texts: list[str]) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from memhead.data.cells import NumberFormat
+from memhead.data.detection import LABEL_NAMES, TEXT_NAMES
 from memhead.data.readers.base import column_key
 from memhead.errors import MemheadError, choices_hint
 
@@ -26,9 +28,15 @@ class Column:
     missing: frozenset[str] = frozenset()
     """The marks that stand for no value, in lower case."""
     number_format: NumberFormat | None = None
-    """None for numbers of a model from format 1, which leaves it to each file."""
+    sentinels: tuple[float, ...] = ()
+    """The numbers that stand for no value, such as 999999."""
+    is_yes_no: bool = False
+    """Whether it was yes and no, as 1 and 0. Any other answer then gets a number of its own."""
     code_width: int = 0
     """How many features a category becomes."""
+    is_legacy: bool = False
+    """Whether it is from format 1, where any file's cells may settle its decimal mark, a repeated
+    name is a column of its own, and the category 7.0 is not 7."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ class Schema:
         for _, group in itertools.groupby(self.columns, lambda it: vars(it) | {"name": None}):
             columns = list(group)
             entry = vars(columns[0]) | {"missing": sorted(columns[0].missing), "name": None}
-            entry["number_format"] = list(entry["number_format"] or ())
+            entry |= {key: list(value) for key, value in entry.items() if isinstance(value, tuple)}
             entry["names"] = [column.name for column in columns]
             entries.append({key: value for key, value in entry.items() if value})
         return {"columns": entries, "label": self.label, "id": self.id}
@@ -81,9 +89,12 @@ class Schema:
     def from_json(cls, values: Mapping[str, Any]) -> Schema:
         columns = []
         for entry in values["columns"]:
-            signs = NumberFormat(*entry["number_format"]) if entry.get("number_format") else None
-            rest = (frozenset(entry.get("missing", ())), signs, entry.get("code_width", 0))
-            columns += [Column(name, entry["kind"], *rest) for name in entry["names"]]
+            fields = {key: value for key, value in entry.items() if key != "names"}
+            fields["missing"] = frozenset(entry.get("missing", ()))
+            fields["sentinels"] = tuple(entry.get("sentinels", ()))
+            if "number_format" in entry:
+                fields["number_format"] = NumberFormat(*entry["number_format"])
+            columns += [Column(name, **fields) for name in entry["names"]]
         return cls(tuple(columns), values["label"], values["id"])
 
 
@@ -94,23 +105,34 @@ class Reading:
     label: str | None = None
     id: str | None = None
     text: Sequence[str] = ()
+    only: Sequence[str] = ()
+    """The columns to learn from, beside those whose kind is stated."""
     decimal: str | None = None
+    encoding: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     """Kinds of columns, for a model that has no schema yet."""
     opens_files: bool = True
     """False for data from strangers: a cell that names an image file is then refused."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.text, str):
-            object.__setattr__(self, "text", [self.text])
+        for option in ("text", "only"):
+            names = getattr(self, option)
+            names = [names] if isinstance(names, str) else [] if names is None else list(names)
+            object.__setattr__(self, option, names)
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, TypeError, ValueError) as error:
+            hint = "Give `encoding` a name such as utf-8, cp1252, cp1251 or shift_jis."
+            raise MemheadError(f"There is no encoding {self.encoding!r}. {hint}") from error
         if self.decimal not in (None, ".", ","):
             raise MemheadError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
         check_kinds(self.columns)
 
     def expected_names(self, schema: Schema | None) -> set[str]:
         """The names that a table's header is likely to have."""
-        names = {self.label, self.id, *self.text, *self.columns, "label", "text"}
-        names |= {schema.label, schema.id, *schema.kinds} if schema else set()
+        names = {self.label, self.id, *self.text, *self.only, *self.columns, "label", "text"}
+        names |= {schema.label, schema.id, *schema.kinds} if schema else set(LABEL_NAMES)
+        names |= set(TEXT_NAMES if schema and "input" in schema.kinds else ())
         return {name for name in names if name}
 
 

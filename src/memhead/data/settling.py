@@ -15,13 +15,22 @@ from memhead.data.binding import (
     lone_kind,
     shown_marks,
 )
-from memhead.data.cells import MISSING, NumberFormat, as_numbers, as_text
-from memhead.data.detection import detect_kinds
-from memhead.data.readers.base import Source, column_key
+from memhead.data.cells import (
+    BOOLEANS,
+    MISSING,
+    NumberFormat,
+    as_numbers,
+    as_text,
+    is_one_value,
+    join_cells,
+)
+from memhead.data.detection import FEW_VALUES, LABEL_NAMES, detect_kinds, has_few_values_with_words
+from memhead.data.readers.base import Source, column_key, repeats_of
 from memhead.data.schema import TABLE_KINDS, Column, Reading, Schema
+from memhead.data.tables import find_sentinels
 from memhead.errors import MemheadError
 
-_LABEL_NAMES = ("class", "target", "intent", "category", "y")
+_LOOK_AHEAD_ROWS = 1 << 17
 _CODE_WIDTH = 16
 _log = logging.getLogger("memhead")
 
@@ -30,26 +39,10 @@ def settle(source: Source, reading: Reading, given: Sequence[Sequence[str]] | No
     """Detect what `reading` does not state. `given` are labels that came beside the source."""
     if source.kind != "table":
         return Schema((Column("input", lone_kind(source, opens_files=reading.opens_files)),))
-    sample = first_rows(source)
+    sample = _with_repeats_joined(first_rows(source))
     label, n_labels = _labels(sample, label_column(source, reading.label, None), given)
     id_column = reading.id and column_of(source, reading.id)
-    stated = {column_of(source, name): kind for name, kind in reading.columns.items()}
-    stated |= {column_of(source, name): "text" for name in reading.text}
-    if label in stated and stated[label] != "ignore":
-        raise MemheadError(f"The column {label!r} holds the labels, so it cannot be an input too.")
-    kinds: dict[str, Any] = {name: kind for name, kind in stated.items() if kind != "ignore"}
-    rest = {n: cells for n, cells in sample.items() if n not in {label, id_column, *stated}}
-    detected, left_out = detect_kinds(rest, set(kinds.values()), n_labels)
-    for name, reason in left_out.items():
-        if not name.startswith("unnamed:") or "empty" not in reason:
-            note = "The column %r %s, so it is left out. To use it, name it with `columns`."
-            _log.warning(note, name, reason)
-    kinds |= detected
-    if not kinds:
-        raise MemheadError(
-            f"{source.name} has no column to learn from beside its labels. "
-            "Add one, or name one with `columns`."
-        )
+    kinds = _kinds(source, reading, sample, label, id_column, n_labels)
     marks = shown_marks({name: sample[name] for name in kinds if kinds[name] == "number"})
 
     def column(name: str) -> Column:
@@ -57,16 +50,79 @@ def settle(source: Source, reading: Reading, given: Sequence[Sequence[str]] | No
             return Column(name, "category", MISSING, code_width=_CODE_WIDTH)
         if kinds[name] != "number":
             return Column(name, kinds[name])
-        signs = NumberFormat.of(reading.decimal or marks[name] or source.usual_decimal or ".")
-        is_grouped = marks[name] and any(signs.thousands in str(cell) for cell in sample[name])
-        known = signs if reading.decimal or is_grouped else signs._replace(thousands="")
-        return Column(name, "number", MISSING, known)
+        decimal, cells = reading.decimal or marks[name] or source.usual_decimal or ".", sample[name]
+        is_grouped = marks[name] and any(".,".replace(decimal, "") in str(cell) for cell in cells)
+        signs = NumberFormat(decimal, bool(is_grouped), bool(reading.decimal))
+        sentinels = find_sentinels(name, as_numbers(cells, decimal))
+        answers = {as_text(cell).lower() for cell in set(filter(is_one_value, cells))} - MISSING
+        is_yes_no = bool(answers) and answers <= BOOLEANS.keys()
+        return Column(name, "number", MISSING, signs, sentinels, is_yes_no)
 
     # Texts are joined in the order given. The rest are sorted, so the file's order is irrelevant.
     order = sorted(
         kinds, key=lambda n: (TABLE_KINDS.index(kinds[n]), column_key(n) * (kinds[n] != "text"))
     )
     return Schema(tuple(map(column, order)), label, id_column)
+
+
+def _kinds(
+    source: Source,
+    reading: Reading,
+    sample: Mapping[str, Sequence[Any]],
+    label: str | None,
+    id_column: str | None,
+    n_labels: int,
+) -> dict[str, Any]:
+    """The kind of each column that is used."""
+    stated = {column_of(source, name): kind for name, kind in reading.columns.items()}
+    stated |= {column_of(source, name): "text" for name in reading.text}
+    chosen = [column_of(source, name) for name in reading.only]
+    if label in chosen or stated.get(label or "", "ignore") != "ignore":
+        raise MemheadError(f"The column {label!r} holds the labels, so it cannot be an input too.")
+    kinds = {name: kind for name, kind in stated.items() if kind != "ignore" and name in sample}
+    usable = sample.keys() - {label, *stated, *(() if chosen else ("id", id_column))}
+    rest = {name: sample[name] for name in chosen or sample if name in usable}
+    detected, left_out = detect_kinds(rest, set(kinds.values()), n_labels, keep_all=bool(chosen))
+    for name, reason in left_out.items():
+        if name in source.unusable:
+            _log.warning("%s The column %r is left out.", source.unusable[name], name)
+        elif not name.startswith("unnamed:") or "empty" not in reason:
+            note = "The column %r %s, so it is left out. To use it, name it with `columns`."
+            _log.warning(note, name, reason)
+    if not (kinds or detected):
+        raise MemheadError(
+            next(iter(source.unusable.values()), None)
+            or f"{source.name} has no column to learn from beside its labels. "
+            "Add one, or name one with `columns`."
+        )
+    numbers = {name: sample[name] for name, kind in detected.items() if kind == "number"}
+    return kinds | detected | dict.fromkeys(_late_categories(source, numbers), "category")
+
+
+def _with_repeats_joined(sample: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    """Repeats of a name are one field, unless they hold numbers, which cannot be joined."""
+    joined: dict[str, Sequence[Any]] = {}
+    for first, names in repeats_of(list(sample)).items():
+        if len(names) > 1 and any(np.isinf(as_numbers(sample[name], ".")).any() for name in names):
+            joined[first] = join_cells([sample[name] for name in names])
+        else:
+            joined |= {name: sample[name] for name in names}
+    return joined
+
+
+def _late_categories(source: Source, numbers: Mapping[str, Sequence[Any]]) -> list[str]:
+    """The columns of a few numbers whose words come only after the sample, as in a sorted file."""
+    seen = {name: set(map(as_text, cells)) for name, cells in numbers.items() if len(cells) > 1000}
+    seen = {name: values for name, values in seen.items() if len(values) <= FEW_VALUES}
+    n_rows = 0
+    for chunk in source.chunks(_LOOK_AHEAD_ROWS // 8) if seen else ():
+        for name, values in seen.items():
+            if np.isinf(as_numbers(chunk.columns[name], ".")).any():
+                cells = enumerate(chunk.columns[name])
+                values.update(as_text(cell) for row, cell in cells if row not in chunk.problems)
+        if (n_rows := n_rows + len(chunk)) >= _LOOK_AHEAD_ROWS:
+            break
+    return [name for name, values in seen.items() if has_few_values_with_words([*values] * 2)]
 
 
 def _labels(
@@ -85,8 +141,8 @@ def _labels(
 
 def _guessed_label(sample: Mapping[str, Sequence[Any]]) -> str | None:
     """The only column with a name that labels often have, unless it holds fractions."""
-    found = [name for name in _LABEL_NAMES if name in sample]
+    found = [name for name in LABEL_NAMES if name in sample]
     if len(found) != 1 or len(sample) == 1:
         return None
-    values = as_numbers(sample[found[0]], NumberFormat.of("."))
+    values = as_numbers(sample[found[0]], ".")
     return None if (values[np.isfinite(values)] % 1).any() else found[0]

@@ -4,35 +4,68 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Container, Sequence
+import logging
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.data.cells import NumberFormat, as_number, as_numbers, as_text, possible_marks
+from memhead.data.cells import as_category, as_numbers, as_text
 from memhead.data.schema import Column, Schema
-from memhead.errors import MemheadError
 from memhead.heads.base import LARGEST_VALUE
+
+_USUAL_SENTINELS = (-999999, -99999, -9999, *(10**n - 1 for n in range(5, 11)), 2**31 - 1)
+_WHOLE_AS_FLOAT = re.compile(r"^(-?(?:0|[1-9]\d*))[.,]00?$")
+_log = logging.getLogger("memhead")
+
+
+def find_sentinels(name: str, values: NDArray[np.float64]) -> tuple[float, ...]:
+    """The numbers that stand for none. As values, they would hide the others' differences.
+
+    They are a column's one or two far-off values, and the usual ones that would be far off.
+    """
+    distinct = np.unique(values[np.abs(values) <= LARGEST_VALUE])
+    by_size, n_found = distinct[np.argsort(np.abs(distinct))].tolist(), 0
+    for n_far in (1, 2) if len(by_size) > 4 else (1,) * (len(by_size) == 4):
+        are_nines = all(re.fullmatch(r"-?9{3,}\.0", str(value)) for value in by_size[-n_far:])
+        if abs(by_size[-n_far]) > (9 if are_nines else 1000) * abs(by_size[-n_far - 1]):
+            n_found = n_far
+    found = [by_size.pop() for _ in range(n_found)]
+    for value in found:
+        _log.warning("In the column %r, %.15g is far from all else, so it is missing.", name, value)
+    largest = abs(by_size[-1]) if by_size else 0
+    usual = (float(value) for value in _USUAL_SENTINELS if abs(value) > 100 * largest)
+    return tuple(sorted({*found, *usual}))
 
 
 def read_numbers(
-    column: Column, cells: Sequence[Any], signs: NumberFormat, source: str, unparsed: Container[int]
+    column: Column, cells: Sequence[Any], decimal: str
 ) -> tuple[NDArray[np.float64], dict[int, str]]:
     """Return the values, with NaN for none, and what is wrong with each cell that is bad."""
-    values, faults = as_numbers(cells, signs, column.missing), {}
-    for row in np.flatnonzero(np.abs(values) > LARGEST_VALUE).tolist():
+    values, faults = as_numbers(cells, decimal, column.missing), {}
+    least_odd = min([LARGEST_VALUE, *map(abs, column.sentinels)])
+    odd = np.flatnonzero(np.abs(values) >= least_odd)
+    for row in odd[np.abs(values[odd]) > LARGEST_VALUE].tolist():
         values[row], text = np.nan, as_text(cells[row])
-        if row not in unparsed and possible_marks(text) and as_number(text, signs) is None:
-            raise MemheadError(
-                f"In {source}, the sign in {text!r} could mark decimals or thousands. "
-                "Say which the decimal mark is, with `decimal=','` or `decimal='.'`"
-            )
+        if column.is_yes_no and any(map(str.isalpha, text)):
+            values[row] = _answer_code(as_category(text, ()))
+            continue
         faults[row] = (
             f"{text[:40]!r} in the column {column.name!r} is not a finite number within "
-            f"±{LARGEST_VALUE:g}"
+            f"±{LARGEST_VALUE:g} (put a number for it, or leave the cell empty)"
         )
+    if len(odd):
+        values[odd[np.isin(values[odd], column.sentinels)]] = np.nan
     return values, faults
+
+
+def read_categories(column: Column, texts: Sequence[str]) -> list[str]:
+    values = {text: as_category(text, column.missing) for text in set(texts)}
+    if not column.is_legacy:  # pandas writes 101 as 101.0 once a column has a gap.
+        values = {text: _WHOLE_AS_FLOAT.sub(r"\1", value) for text, value in values.items()}
+    return [values[text] for text in texts]
 
 
 def as_features(column: Column, values: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -47,6 +80,12 @@ def number_features(schema: Schema, width: int) -> slice:
     """Where the numbers lie in a vector. Only they can be missing."""
     stop = width - sum(column.code_width for column in schema.columns)
     return slice(stop - len(schema.of("number")), stop)
+
+
+def _answer_code(answer: str) -> float:
+    """From the answer's hash: 1 to 3 above yes, or as far below no."""
+    digest = hashlib.sha256(answer.encode()).digest()
+    return 0.5 + (1.5 + digest[0] / 128) * (-1 if digest[1] % 2 else 1)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -20,7 +20,7 @@ _log = logging.getLogger("memhead")
 
 def embed(state: State, data: Data) -> NDArray[Any]:
     with opened(state, data) as inputs:
-        parts = [vectors for vectors, _ in _embedded(inputs)]
+        parts = [part["X"] for part in _embedded(inputs)]
     return np.concatenate(parts) if parts else np.empty((0, state.head.n_features or 0))
 
 
@@ -30,7 +30,8 @@ def embed_to(state: State, data: Data, out: Path) -> tuple[int, int]:
         return write_npz(file, _embedded(inputs), inputs.vectorizer.fingerprint)
 
 
-def _embedded(inputs: Inputs) -> Iterator[tuple[NDArray[Any], list[str] | None]]:
+def _embedded(inputs: Inputs) -> Iterator[dict[str, Any]]:
     for batch, encoded in inputs.every_row():
         refuse(batch, encoded.problems)
-        yield encoded.vectors, None if batch.labels is None else batch.single_labels()
+        labels = None if batch.labels is None else batch.single_labels()
+        yield {"X": encoded.vectors, "y": labels, "id": batch.ids if batch.has_id_column else None}

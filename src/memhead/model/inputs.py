@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
 from memhead.data.batches import Batch, BatchReader, Labels, as_labels
 from memhead.data.readers import open_sources
-from memhead.data.readers.base import Source
+from memhead.data.readers.base import Hints, Source
 from memhead.data.readers.objects import as_list
 from memhead.data.schema import Reading
 from memhead.data.settling import settle
@@ -23,6 +25,8 @@ from memhead.model.workers import WORKERS
 Progress: TypeAlias = Callable[[str, int, float | None], None]
 """Takes a source's name, the rows just done, and the share of the source done, if known."""
 
+MOST_BAD_ROWS_LISTED = 1000
+
 _log = logging.getLogger("memhead")
 
 
@@ -34,13 +38,20 @@ class Data:
     labels: list[Labels] | None
     reading: Reading
     progress: Progress | None
+    echo: bool = False
+    skip_bad: bool = False
 
     @classmethod
     def of(
-        cls, rows: Any, labels: Any, reading: Mapping[str, Any], progress: Progress | None = None
+        cls,
+        rows: Any,
+        labels: Any,
+        reading: Mapping[str, Any],
+        progress: Progress | None = None,
+        **options: bool,
     ) -> Self:
         given = None if labels is None else as_labels(as_list(labels, "the labels"))
-        return cls(rows, given, Reading(**reading), progress)
+        return cls(rows, given, Reading(**reading), progress, **options)
 
 
 class Inputs:
@@ -54,7 +65,8 @@ class Inputs:
             options.encoder_settings,
             sources[0].encoder,
         )
-        self.reader = BatchReader(self.vectorizer.schema, data.reading, data.labels)
+        self.reader = BatchReader(self.vectorizer.schema, data.reading, data.labels, data.echo)
+        self._n_skipped = 0
         self._old_names, self._redirected = state.old_names, set[str]()
 
     def batches(self, source: Source, *, labelled: bool) -> Iterator[Batch]:
@@ -72,10 +84,25 @@ class Inputs:
         """Encode all rows, sound or not. Vectors come from programs, so a bad one is an error."""
         streams = [self.batches(source, labelled=labelled) for source in self.sources]
         for batch, encoded in self.encode(batch for stream in streams for batch in stream):
-            refuse(batch, encoded.problems if batch.vectors is not None else {})
-            refuse(batch, batch.unlabelled() if labelled else {})
-            yield batch, encoded
+            bad = batch.unlabelled() if labelled else {}
+            if self.data.skip_bad:
+                yield self._without(batch, encoded, encoded.problems | bad)
+            else:
+                refuse(batch, (encoded.problems if batch.vectors is not None else {}) | bad)
+                yield batch, encoded
         self.reader.finish()
+        if self._n_skipped:
+            _log.warning("Bad rows skipped: %d.", self._n_skipped)
+
+    def _without(
+        self, batch: Batch, encoded: Encoded, bad: dict[int, str]
+    ) -> tuple[Batch, Encoded]:
+        for row in sorted(bad)[: max(0, MOST_BAD_ROWS_LISTED - self._n_skipped)]:
+            _log.info("Skipped %s: %s.", batch.where(row), bad[row])
+        self._n_skipped += len(bad)
+        kept = np.delete(np.arange(len(batch)), list(bad))
+        unreadable = np.flatnonzero(np.isin(kept, list(encoded.unreadable))).tolist()
+        return batch.without(bad), Encoded(encoded.vectors[kept], unreadable=unreadable)
 
     def report(self, batch: Batch, n_rows: int) -> None:
         if self.data.progress and n_rows:
@@ -93,9 +120,15 @@ class Inputs:
 def opened(state: State, data: Data, *, keep_empty: bool = False) -> Iterator[Inputs]:
     vectorizer, columns = state.vectorizer, {**state.options.columns, **data.reading.columns}
     data = replace(data, reading=replace(data.reading, columns=columns))
-    expected = data.reading.expected_names(vectorizer.schema if vectorizer else None)
-    as_items = "any" in vectorizer.encoders if vectorizer else callable(state.options.encoder)
-    with open_sources(data.rows, expected, as_items=as_items, keep_empty=keep_empty) as sources:
+    schema = vectorizer.schema if vectorizer else None
+    hints = Hints(
+        names=data.reading.expected_names(schema),
+        encoding=data.reading.encoding,
+        keep_empty=keep_empty,
+        takes_lines=schema is not None and set(schema.kinds.values()) == {"text"},
+        takes_items="any" in vectorizer.encoders if vectorizer else callable(state.options.encoder),
+    )
+    with open_sources(data.rows, hints) as sources:
         yield Inputs(state, data, sources)
 
 

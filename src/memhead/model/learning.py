@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,15 +16,15 @@ from memhead.data.batches import Batch
 from memhead.data.readers.base import Source
 from memhead.errors import MemheadError
 from memhead.model.evaluating import evaluate
-from memhead.model.inputs import Data, Inputs, opened
+from memhead.model.inputs import MOST_BAD_ROWS_LISTED, Data, Inputs, opened
 from memhead.model.known_rows import KnownRows
 from memhead.model.lesson import Lesson
+from memhead.model.lesson_notes import Conflicts, warn_of_lesson
 from memhead.model.missing import Totals, fill_lesson, warn_of_empty_columns
 from memhead.model.state import State
 from memhead.model.workers import WORKERS, Part
 from memhead.storage.log import Log
 
-_MOST_BAD_ROWS_LISTED = 1000
 _log = logging.getLogger("memhead")
 
 
@@ -33,7 +33,6 @@ class Policy:
     """The options of `Model.learn`."""
 
     align: bool
-    skip_bad: bool
     again: bool
     check: Any
     margin: float
@@ -52,7 +51,7 @@ def learn(state: State, data: Data, policy: Policy, log: Log | None) -> tuple[St
         if data.reading.id and vectorizer.schema.id is None:
             vectorizer = replace(vectorizer, schema=replace(vectorizer.schema, id=data.reading.id))
         known = KnownRows(log, vectorizer.schema, data, policy.again) if log else None
-        taught, lesson = _Teaching(inputs, known, policy.skip_bad).run(state)
+        taught, lesson = _Teaching(inputs, known).run(state)
         provenance = state.provenance.after("learn", *(source.name for source in inputs.sources))
         taught = replace(
             taught, vectorizer=vectorizer, provenance=provenance, alignment_due=policy.align
@@ -76,9 +75,9 @@ class _Teaching:
 
     inputs: Inputs
     known: KnownRows | None
-    skip_bad: bool
     lesson: Lesson = field(default_factory=Lesson)
     counts: Counter[str] = field(default_factory=Counter)
+    conflicts: Conflicts = field(default_factory=Conflicts)
 
     def run(self, state: State) -> tuple[State, Lesson]:
         head, totals, lesson = state.head.copy(), dict(state.totals), self.lesson
@@ -92,8 +91,8 @@ class _Teaching:
             raise MemheadError(f"Every row is bad. The first is {lesson.bad_rows[0]}.")
         lesson.labels = dict(sorted(self.counts.items()))
         lesson.new_labels = sorted(self.counts.keys() - state.head.label_rows)
-        if lesson.new_labels:
-            _warn_of_lookalikes(sorted(head.label_rows), set(lesson.new_labels))
+        self.conflicts.warn()
+        warn_of_lesson(lesson, sorted(head.label_rows), self.inputs.vectorizer.schema.label)
         warn_of_empty_columns(totals, self.counts, self.inputs.vectorizer.schema)
         if self.known:
             self.known.finish()
@@ -121,11 +120,13 @@ class _Teaching:
         """Give the vectors and labels of the rows that prove sound."""
         for batch, encoded in self.inputs.encode(batches):
             self.lesson.n_cut += encoded.n_cut
+            self.lesson.n_unreadable += len(encoded.unreadable)
             bad = self._skipped(batch, encoded.problems)
             if self.known and bad:
                 self.known.retract(batch.without(range(len(batch)) - bad.keys()))
             vectors = np.delete(encoded.vectors, list(bad), axis=0) if bad else encoded.vectors
-            yield vectors, batch.without(bad).single_labels()
+            self.conflicts.add(sound := batch.without(bad), vectors)
+            yield vectors, sound.single_labels()
 
     def _parts(
         self, rows: Iterator[tuple[NDArray[Any], list[str]]], totals: Totals
@@ -138,11 +139,11 @@ class _Teaching:
     def _skipped(self, batch: Batch, problems: dict[int, str]) -> dict[int, str]:
         for row in sorted(problems):
             fault = f"{batch.where(row)}: {problems[row]}"
-            if not self.skip_bad:
+            if not self.inputs.data.skip_bad:
                 cure = "Mend it, or use `skip_bad=True`"
                 raise MemheadError(f"{fault}. {cure}. Nothing was learned.")
             self.lesson.n_bad += 1
-            if len(self.lesson.bad_rows) < _MOST_BAD_ROWS_LISTED:
+            if len(self.lesson.bad_rows) < MOST_BAD_ROWS_LISTED:
                 self.lesson.bad_rows.append(fault)
         return problems
 
@@ -163,17 +164,3 @@ def _whole_batches(
         spare_vectors, spare_labels = vectors[stop:], labels[stop:]
     if spare_labels:
         yield spare_vectors, spare_labels
-
-
-def _warn_of_lookalikes(labels: Iterable[str], new: Collection[str]) -> None:
-    """Point out new labels that differ from another only by case, or as 7 and 7.0 do."""
-    spellings = defaultdict(list)
-    for label in labels:
-        spellings[label.casefold().removesuffix(".0")].append(label)
-    for group in spellings.values():
-        if len(group) > 1 and any(label in new for label in group):
-            _log.warning(
-                "The labels %s differ only by case or spelling, and are kept apart. "
-                "If they are one, use `Model.join`.",
-                " and ".join(map(repr, group)),
-            )

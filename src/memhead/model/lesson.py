@@ -27,6 +27,8 @@ class Lesson:
     """The recall before and after, of each label whose recall on the `check` rows fell."""
     passed: bool = True
     """False if the check failed. The model is then as it was."""
+    n_unreadable: int = 0
+    """Texts that are mostly signs which the encoder does not know."""
 
     @property
     def rows(self) -> int:

@@ -46,8 +46,9 @@ class Model:
     others are detected. `settings` go to the head or the encoder.
 
     Wherever a method takes `data`, that is a list of texts, images, vectors or dicts, an array,
-    a pandas or Polars frame, or one or more `pathlib.Path`s. Its `reading` options name a
-    table's `label`, `id` and `text` columns and its `decimal` mark.
+    a data frame, or one or more `pathlib.Path`s. Its `reading` options name a
+    table's `label`, `id` and `text` columns, the `only` ones to learn from, its `decimal` mark
+    and its `encoding`.
 
     A model is a value in memory, which can be copied and pickled. A call that raises changes
     nothing. Any number of threads may use one model.
@@ -195,24 +196,35 @@ class Model:
         rows that the log knows. The lesson is dropped if accuracy on the labelled data `check`
         falls by more than `margin`, or if this is a `dry_run`.
         """
-        rows = Data.of(data, labels, reading, progress)
-        policy = learning.Policy(align, skip_bad, again, check, margin, dry_run)
+        rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
+        policy = learning.Policy(align, again, check, margin, dry_run)
         with self._changing:
             log = self._transaction.log if self._transaction else None
             self._state, lesson = learning.learn(self._state, rows, policy, log)
         return lesson
 
-    def predict(self, data: Any, *, top: int = 1, **reading: Any) -> Predictions:
-        """Answer for every row, in order. `top` counts the best guess and its runners-up."""
-        return joined(self.predict_chunks(data, top=top, **reading))
+    def predict(
+        self, data: Any, *, top: int = 1, echo: bool = False, **reading: Any
+    ) -> Predictions:
+        """Answer for every row, in order. `top` counts the best guess and its runners-up.
+
+        With `echo`, the answers carry the data's own columns.
+        """
+        return joined(self.predict_chunks(data, top=top, echo=echo, **reading))
 
     def predict_chunks(
-        self, data: Any, *, top: int = 1, progress: Progress | None = None, **reading: Any
+        self,
+        data: Any,
+        *,
+        top: int = 1,
+        echo: bool = False,
+        progress: Progress | None = None,
+        **reading: Any,
     ) -> Iterator[Predictions]:
         """Like `predict`, a chunk at a time, so that memory does not grow with the data."""
         if top < 1:
             raise MemheadError(f"`top` must be at least 1, not {top}.")
-        rows = Data.of(data, None, reading, progress)
+        rows = Data.of(data, None, reading, progress, echo=echo)
         yield from (found for *_, found in predicting.answers(state_of(self), rows, top))
 
     def evaluate(
@@ -220,11 +232,13 @@ class Model:
         data: Any,
         labels: Iterable[Any] | None = None,
         *,
+        skip_bad: bool = False,
         progress: Progress | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
         """Score the model on labelled rows, in JSON values."""
-        return evaluating.evaluate(state_of(self), Data.of(data, labels, reading, progress))
+        rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
+        return evaluating.evaluate(state_of(self), rows)
 
     def embed(self, data: Any, **reading: Any) -> NDArray[Any]:
         """Return the vectors that the head is given for `data`. A missing number is NaN."""

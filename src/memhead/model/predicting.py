@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from memhead.data.batches import Batch
+from memhead.errors import MemheadError
 from memhead.heads.base import Answer
 from memhead.model.inputs import Data, opened
 from memhead.model.missing import fill_queries
@@ -17,6 +18,7 @@ from memhead.model.state import State
 
 _MOST_WARNINGS = 10
 _MOST_PROBABILITIES = 1 << 23
+_MOST_GUESSES = 1 << 16
 _log = logging.getLogger("memhead")
 
 
@@ -25,8 +27,11 @@ def answers(
 ) -> Iterator[tuple[Batch, slice, Predictions]]:
     """Answer a few rows of a batch at a time, since each has a probability for every label."""
     schema, names, n_unread = state.taught_vectorizer().schema, state.head.labels, 0
-    size, pictures = max(1, _MOST_PROBABILITIES // len(names)), schema.of("image")
+    top, pictures = min(top, len(names)), schema.of("image")
+    size = max(1, min(_MOST_PROBABILITIES // len(names), _MOST_GUESSES // top))
     with opened(state, data, keep_empty=not labelled) as inputs:
+        if data.echo and len({tuple(source.columns) for source in inputs.sources}) > 1:
+            raise MemheadError("`echo` needs the same columns in all files. Give one at a time.")
         for batch, encoded in inputs.every_row(labelled=labelled):
             for row in sorted(encoded.problems)[: max(0, _MOST_WARNINGS - n_unread)]:
                 why = encoded.problems[row]
@@ -34,19 +39,22 @@ def answers(
             n_unread += len(encoded.problems)
             unread = np.zeros(len(batch), bool)
             unread[list(encoded.problems)] = True
+            unknown = unread.copy()
+            unknown[list(encoded.unreadable)] = True
             images = batch.columns.get(pictures[0].name) if pictures else None
             files = [it if isinstance(it, Path) else None for it in images or [None] * len(batch)]
             for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
                 vectors = fill_queries(state.head, state.totals, encoded.vectors[rows], schema)
                 answer = state.head.predict(vectors)
-                answer.unknown[unread[rows]] = True
+                answer.unknown[unknown[rows]] = True
                 best, shares = _ranked(answer, top)
                 shares[unread[rows]] = 0
                 labels = [names[column] for column in best[:, 0].tolist()]
                 pairs = zip(best[:, 1:].tolist(), shares[:, 1:].tolist(), strict=True)
                 others = [[(names[c], p) for c, p in zip(*pair, strict=True)] for pair in pairs]
                 found = (labels, shares[:, 0], answer.unknown, list(batch.ids[rows]), others)
-                yield batch, rows, Predictions(*found, files[rows])
+                echo = [(name, list(cells[rows])) for name, cells in batch.echo]
+                yield batch, rows, Predictions(*found, files[rows], inputs=echo)
     if n_unread > _MOST_WARNINGS:
         _log.warning("In all, %d rows could not be read, and are unknown.", n_unread)
 

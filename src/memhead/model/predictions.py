@@ -28,6 +28,8 @@ class Predictions:
     runners_up: list[list[tuple[str, float]]]
     """The next best labels with their probabilities, as many as `top` leaves room for."""
     _images: list[Path | None] = field(default_factory=list, repr=False)
+    inputs: list[tuple[str, list[str]]] = field(default_factory=list, repr=False, kw_only=True)
+    """With `echo`, each column of the data: its name, and its cells as text."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -52,4 +54,8 @@ def joined(parts: Iterable[Predictions]) -> Predictions:
         [row_id for chunk in chunks for row_id in chunk.ids],
         [row for chunk in chunks for row in chunk.runners_up],
         [image for chunk in chunks for image in chunk._images],
+        inputs=[
+            (name, [cell for chunk in chunks for cell in chunk.inputs[place][1]])
+            for place, (name, _) in enumerate(chunks[0].inputs if chunks else ())
+        ],
     )

@@ -75,6 +75,7 @@ class State:
             "labels": dict(sorted(rows.items())),
             "features": head.n_features,
             "columns": vectorizer.schema.kinds if vectorizer else {},
+            "label_column": vectorizer.schema.label if vectorizer else None,
             "aligned": getattr(head, "aligned", False),
             "calibration": getattr(head, "calibration", "none"),
             "settings": vars(head.settings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,8 @@ from memhead.heads.base import LARGEST_VALUE
 
 _ENCODER_KINDS: dict[Any, Kind] = {"text": "text", "image": "image", "item": "any"}
 _BATCH_ROWS = {"image": 128, "text": 1024, "any": 1024}
-_PLAIN_BATCH_ROWS = 16384
+_VECTOR_BATCH_ROWS = 16384
+_TABLE_BATCH_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,11 @@ class Vectorizer:
                 f"The vectors of {source.name} are from another encoder than the model's. "
                 "Make them with the same one, or give the texts or images themselves."
             )
-        kinds = () if source.kind == "vectors" else self.encoders
-        return min((_BATCH_ROWS[kind] for kind in kinds), default=_PLAIN_BATCH_ROWS)
+        if source.kind == "vectors":
+            return _VECTOR_BATCH_ROWS
+        width = sum(column.code_width or 1 for column in self.schema.columns)
+        most = max(_TABLE_BATCH_VALUES // max(width, 16), 1)
+        return min((_BATCH_ROWS[kind] for kind in self.encoders), default=most)
 
     def encode(self, batch: Batch) -> Encoded:
         """Return a vector for every row, even a bad one, with NaN for a missing number."""
@@ -117,7 +121,12 @@ class Vectorizer:
         for part in reversed(parts):
             problems |= part.problems
         vectors = np.hstack([part.vectors for part in parts])
-        return Encoded(vectors, problems | batch.bad_rows, sum(part.n_cut for part in parts))
+        return Encoded(
+            vectors,
+            problems | batch.bad_rows,
+            sum(part.n_cut for part in parts),
+            parts[0].unreadable,
+        )
 
 
 def _checked(encoded: Encoded) -> Encoded:
@@ -125,11 +134,13 @@ def _checked(encoded: Encoded) -> Encoded:
     vectors = encoded.vectors.astype(np.result_type(encoded.vectors.dtype, np.float32), copy=False)
     sound = np.abs(vectors) <= LARGEST_VALUE
     if sound.all():
-        return Encoded(vectors, encoded.problems, encoded.n_cut)
+        return replace(encoded, vectors=vectors)
     problems = {}
     for row in np.flatnonzero(~sound.all(axis=1)).tolist():
         feature = int(sound[row].argmin())
         value = vectors[row, feature]
         found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
         problems[row] = f"feature {feature + 1} is {found}, not a number within ±{LARGEST_VALUE:g}"
-    return Encoded(np.where(sound, vectors, 0), problems | encoded.problems, encoded.n_cut)
+    return replace(
+        encoded, vectors=np.where(sound, vectors, 0), problems=problems | encoded.problems
+    )

@@ -39,5 +39,10 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = f"[{host}]" if ":" in host else host
     _log.info("Serving %s at http://%s:%d/", path, address, listener.getsockname()[1])
-    config = uvicorn.Config(create_app(served, token), log_level="warning", server_header=False)
+    config = uvicorn.Config(
+        create_app(served, token),
+        log_level="warning",
+        server_header=False,
+        timeout_graceful_shutdown=5,
+    )
     uvicorn.Server(config).run([listener])

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from memhead.errors import MemheadError
 from memhead.model import Predictions
 
+MOST_ANSWER_BYTES = 64_000_000
+
 Cell: TypeAlias = str | bool | int | float | None
 
 
@@ -59,6 +61,12 @@ class Learned(BaseModel):
     rows: int
     labels: dict[str, int]
     new_labels: list[str]
+
+
+def most_rows(labels: list[str], top: int) -> int:
+    """How many rows an answer has room for, were every guess the longest label."""
+    guess_bytes = 48 + max((len(label.encode()) for label in labels), default=0)
+    return max(1, MOST_ANSWER_BYTES // (32 + guess_bytes * max(1, min(top, len(labels)))))
 
 
 def listed(answers: Predictions) -> list[dict[str, Any]]:

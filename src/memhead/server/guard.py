@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import ipaddress
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MOST_BODY_BYTES = 32_000_000
+MOST_SILENT_SECONDS = 30
 OPEN_PATHS = ("/", "/page.js", "/page.css", "/health", "/openapi.json")
 """These tell nothing of the model, and the page must load before it can ask for the token."""
 
@@ -37,11 +39,18 @@ class Guard:
             status, detail = refusal
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
             return await JSONResponse({"detail": detail}, status, headers)(scope, receive, send)
-        received = 0
+        received, is_whole = 0, False
 
         async def counted() -> Message:  # A body sent in chunks states no length.
-            nonlocal received
-            message = await receive()
+            nonlocal received, is_whole
+            try:
+                async with asyncio.timeout(None if is_whole else MOST_SILENT_SECONDS):
+                    message = await receive()
+            except (TimeoutError, asyncio.CancelledError) as error:  # A shutdown cancels.
+                if is_whole:
+                    raise
+                raise HTTPException(408, "The request's body stalled. Send it again.") from error
+            is_whole = not message.get("more_body")
             received += len(message.get("body", b""))
             if received > MOST_BODY_BYTES:
                 raise HTTPException(413, _TOO_LARGE)

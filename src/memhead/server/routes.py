@@ -3,8 +3,10 @@
 import asyncio
 import functools
 import itertools
+import json
 import shutil
 import tempfile
+from collections.abc import Iterator
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +18,7 @@ from fastapi.responses import JSONResponse
 from memhead.data.cells import as_text
 from memhead.data.detection import TEXT_NAMES, detect_kinds
 from memhead.data.readers import open_sources
-from memhead.data.readers.base import empty_error
+from memhead.data.readers.base import Hints, Source, empty_error
 from memhead.errors import MemheadError, MissingExtraError
 from memhead.model import Model
 from memhead.server import bodies
@@ -25,8 +27,10 @@ from memhead.server.guard import Guard
 from memhead.server.served import ReadOnlyError, ServedModel
 
 MOST_REVIEW_ROWS = 5000
+MOST_REVIEW_CHARACTERS = 16_000_000
 
 _MOST_BATCHED_TEXTS = 8
+_MOST_BATCHED_TOP = 10
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
     "/page.js": ("page.js", "text/javascript"),
@@ -51,7 +55,13 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
         app.add_exception_handler(kind, _refuse)
 
     def answer(data: list[Any], top: int) -> list[dict[str, Any]]:
-        return bodies.listed(served.model().predict(data, top=top, opens_files=False))
+        model = served.model()
+        if len(data) > (most := bodies.most_rows(model.labels, top)):
+            raise MemheadError(
+                f"The answer could be over {bodies.MOST_ANSWER_BYTES // 10**6} MB, which is the "
+                f"limit. Send at most {most:,} rows at a time, or lower top."
+            )
+        return bodies.listed(model.predict(data, top=top, opens_files=False))
 
     def answer_together(questions: list[bodies.Question]) -> list[Any]:
         texts = [text for question in questions for text in question.data()]
@@ -76,7 +86,11 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
     async def predict(question: bodies.Question) -> Response:
         """Label texts, rows or vectors."""
         data = question.data()
-        if question.texts and len(data) <= _MOST_BATCHED_TEXTS:
+        if (
+            question.texts
+            and len(data) <= _MOST_BATCHED_TEXTS
+            and question.top <= _MOST_BATCHED_TOP
+        ):
             answers = await asyncio.wrap_future(short_questions.submit(question))
         else:
             answers = await asyncio.to_thread(answer, data, question.top)
@@ -110,6 +124,8 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
             columns = dict.fromkeys(sample, "ignore") | detect_kinds(sample)[0]
             unanswered = [{"row": row, "prediction": None} for row in rows]
             return {"rows": unanswered, "cut": is_cut, "columns": columns}
+        most = bodies.most_rows(model.labels, top)
+        rows, is_cut = rows[:most], is_cut or len(rows) > most
         pairs = zip(rows, answer(rows, top), strict=True)
         ranked = sorted(pairs, key=lambda pair: (not pair[1]["unknown"], pair[1]["confidence"]))
         return {"rows": [{"row": row, "prediction": it} for row, it in ranked], "cut": is_cut}
@@ -168,22 +184,25 @@ def _read_rows(table: UploadFile, model: Model) -> tuple[list[dict[str, str]], b
         with path.open("wb") as file:
             shutil.copyfileobj(table.file, file)
         try:
-            with open_sources(path, [*model.info()["columns"], *TEXT_NAMES]) as (source,):
+            with open_sources(path, Hints([*model.info()["columns"], *TEXT_NAMES])) as (source,):
                 if source.kind != "table":
-                    raise MemheadError(
-                        f"{path} is not a table. Upload CSV, JSONL, Parquet or XLSX."
-                    )
-                for chunk in source.chunks(MOST_REVIEW_ROWS + 1):
-                    for row, problem in chunk.problems.items():
-                        raise MemheadError(
-                            f"{source.where(chunk.places[row])}: {problem}. Mend it."
-                        )
-                    cells = zip(*(map(as_text, it) for it in chunk.columns.values()), strict=True)
-                    rows += [dict(zip(chunk.columns, row, strict=True)) for row in cells]
-                    if len(rows) > MOST_REVIEW_ROWS:
-                        break
+                    raise MemheadError(f"{path} is not a table. Upload CSV, JSON, Parquet or XLSX.")
+                room = MOST_REVIEW_CHARACTERS
+                for row in _rows_of(source):
+                    room -= len(json.dumps(row, ensure_ascii=False))
+                    if rows and (room < 0 or len(rows) == MOST_REVIEW_ROWS):
+                        return rows, True
+                    rows.append(row)
             if not rows:
                 raise empty_error(str(path))
         except MemheadError as error:
             raise MemheadError(str(error).replace(str(path), "The file")) from error
-    return rows[:MOST_REVIEW_ROWS], len(rows) > MOST_REVIEW_ROWS
+    return rows, False
+
+
+def _rows_of(source: Source) -> Iterator[dict[str, str]]:
+    for chunk in source.chunks(MOST_REVIEW_ROWS + 1):
+        for row, problem in chunk.problems.items():
+            raise MemheadError(f"{source.where(chunk.places[row])}: {problem}. Mend it.")
+        for cells in zip(*chunk.columns.values(), strict=True):
+            yield dict(zip(chunk.columns, map(as_text, cells), strict=True))

@@ -52,12 +52,15 @@ def _to_format_2(arrays: Arrays, meta: dict[str, Any]) -> None:
     meta["inputs"] = old = meta.pop("features", None)
     if old:
         marks = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "–", "—"]
-        numbers = {".": [".", ","], ",": [",", "."], None: None}[old.pop("decimal")]
+        stated = {"number_format": [mark, False, True]} if (mark := old.pop("decimal")) else {}
         extras: dict[str, dict[str, Any]] = {
-            "number": {"missing": marks, "number_format": numbers},
+            "number": {"missing": marks} | stated,
             "category": {"missing": marks, "code_width": 16},
         }
-        columns = [{"names": [n], "kind": k, **extras.get(k, {})} for n, k in old.pop("columns")]
+        columns = [
+            {"names": [n], "kind": k, "is_legacy": True, **extras.get(k, {})}
+            for n, k in old.pop("columns")
+        ]
         old["schema"] = {"columns": columns, "label": old.pop("label"), "id": old.pop("id")}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from memhead.bench.streams.splits import SPLITS, Labelled
 from memhead.bench.streams.stream import Array, digest
 from memhead.data.readers import open_sources
-from memhead.data.readers.base import refusing_damage
+from memhead.data.readers.base import Hints, refusing_damage
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import check_vectors
 from memhead.heads.memory.readout import unit_length
@@ -69,7 +69,7 @@ def _split_paths(data: Path) -> dict[str, Path]:
 
 
 def _read_npz(path: Path, name: str) -> Labelled:
-    with open_sources(path, ()) as (source,):  # It checks the shapes of X and y.
+    with open_sources(path, Hints()) as (source,):  # It checks the shapes of X and y.
         if source.kind != "vectors" or "label" not in source.columns:
             raise MemheadError(f"{name} has no labels. Give a label for every row.")
     damage = (ValueError, EOFError, zipfile.BadZipFile)
@@ -95,7 +95,7 @@ def _embed(
         cache.mkdir(parents=True, exist_ok=True)
         Model(encoder=encoder).embed_to(cached, files, label=label)
     rows = _read_npz(cached, str(files[0]))
-    with open_sources(files, [label or "label"]) as sources:
+    with open_sources(files, Hints([label or "label"])) as sources:
         counts = [sum(map(len, source.chunks(4096))) for source in sources]
     places = np.split(np.arange(len(rows.X)), np.cumsum(counts)[:-1])
     return {name: rows.take(which) for name, which in zip(paths, places, strict=True)}

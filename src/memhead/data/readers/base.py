@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import logging
+import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+from memhead.data.cells import as_text
 from memhead.errors import MemheadError
 
 MOST_CELL_CHARACTERS = 10_000_000
@@ -19,10 +20,23 @@ MOST_COLUMNS = 20_000
 
 _CHUNK_CELLS = 1 << 18
 _CHUNK_CHARACTERS = 1 << 25
-_log = logging.getLogger("memhead")
 
 Record: TypeAlias = tuple[int, Sequence[Any], str | None]
 """A row's place in its file, its cells, and what is wrong with it, if anything."""
+
+
+class Hints(NamedTuple):
+    """What the model and the caller know, which helps to read a file."""
+
+    names: Collection[str] = ()
+    """Column names that a header is likely to have."""
+    encoding: str | None = None
+    keep_empty: bool = False
+    """Whether a CSV file's rows of empty cells are kept."""
+    takes_lines: bool = False
+    """Whether the model reads only text, so that a .txt file may well have no header."""
+    takes_items: bool = False
+    """Whether Python values are passed on unread, to the user's own encoder."""
 
 
 @dataclass
@@ -46,11 +60,11 @@ class Source:
     """Rows from one file, folder or Python object. They can be read more than once.
 
     A table has the user's columns. The other kinds have `input` and perhaps `label` and `id`,
-    where an input is a vector, an image, or an item of a Python list.
+    where an input is a vector, an image, an item of a Python list, or a line of text.
     """
 
     name: str
-    kind: Literal["table", "vectors", "images", "items"]
+    kind: Literal["table", "vectors", "images", "items", "lines"]
     columns: list[str]
     chunks: Callable[[int], Iterator[Chunk]]
     """Takes the most rows that a chunk may have."""
@@ -63,6 +77,10 @@ class Source:
     """The decimal mark that goes with the file's separator."""
     encoder: str | None = None
     """The fingerprint of the encoder that made its vectors, where it says."""
+    unusable: dict[str, str] = field(default_factory=dict)
+    """The refusal for each column that cannot be read, should it be used."""
+    sample: dict[str, Sequence[Any]] | None = None
+    """A table's first rows, once they have been read."""
 
     def where(self, place: object) -> str:
         """Name a row for a message."""
@@ -75,26 +93,43 @@ def column_key(name: object) -> str:
     return " ".join(plain.split()).casefold()
 
 
-def column_names(header: Sequence[Any], source: str) -> list[str]:
-    """Return a header's names in lower case, without spaces. A nameless column gets its number."""
+def column_names(header: Sequence[Any], source: str, numbers: Iterable[int] = ()) -> list[str]:
+    """Return a header's names in lower case, without spaces.
+
+    A column with no name, or with one that came before, gets its number too.
+    """
     if len(header) > MOST_COLUMNS:
         raise MemheadError(
-            f"{source} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}. "
+            f"{source} has too many columns: the limit is {MOST_COLUMNS:,}. "
             "Give wider vectors as an .npz file."
         )
     names: dict[str, str] = {}
-    for number, cell in enumerate(header, 1):
-        name = "" if cell is None else "_".join(str(cell).replace("\ufeff", "").split())
+    for number, cell in zip(numbers or itertools.count(1), header, strict=False):
+        name = "" if cell is None else "_".join(as_text(str(cell)).replace("\ufeff", "").split())
         name = name.casefold() or f"unnamed:_{number}"
-        if column_key(name) in names:
-            if name in ("label", "text"):
+        while column_key(name) in names:
+            if name == "label":
                 raise MemheadError(f"{source} has two columns named {name!r}. Rename one of them.")
-            _log.warning(
-                "%s repeats the column %r, so one is called %s:%d.", source, name, name, number
-            )
             name = f"{name}:{number}"
         names[column_key(name)] = name
     return list(names.values())
+
+
+def repeats_of(columns: Sequence[str]) -> dict[str, list[str]]:
+    """Group the columns by the name that the header gives them."""
+    groups: dict[str, list[str]] = {}
+    for name in columns:
+        first = re.sub(r":\d+$", "", name)
+        groups.setdefault(first if first in groups else name, []).append(name)
+    return groups
+
+
+def check_cells(cells: Iterable[Any], source: str, line: int) -> None:
+    if any(type(cell) is str and len(cell) > MOST_CELL_CHARACTERS for cell in cells):
+        raise MemheadError(
+            f"{source}, line {line}: a cell is over the limit of {MOST_CELL_CHARACTERS:,} "
+            "characters. Shorten it, or close its quote."
+        )
 
 
 def is_blank(cells: Iterable[Any]) -> bool:
@@ -105,66 +140,33 @@ def is_blank(cells: Iterable[Any]) -> bool:
     return True
 
 
-def rank_header(rows: Sequence[Sequence[Any]], expected: Collection[str]) -> tuple[Any, int]:
-    """Find the header among a table's first rows, below any title.
-
-    Returns a score, by which two readings of a file can be compared, and the header's index.
-    The header has the most `expected` names; failing that, it is the first row that is about as
-    full as the rows below it.
-    """
-    keys = {column_key(name) for name in expected}
-    filled = [sum(not is_blank([cell]) for cell in row) for row in rows]
-    ends = [
-        max((i for i, cell in enumerate(row) if not is_blank([cell])), default=0) for row in rows
-    ]
-    best: tuple[Any, int] = ((-1, False), 0)
-    for index, row in enumerate(rows[:30]):
-        if not filled[index]:
-            continue
-        below = [i for i in range(index + 1, len(rows)) if filled[i]]
-        names = keys & {
-            column_key(cell) for cell in row if isinstance(cell, str) and len(cell) < 200
-        }
-        if names == {"text"} and len(row) > 1 and best[0][1]:
-            names = set()  # Below a likely header, this is a value, such as a ticket's channel.
-        fitting = sum(len(rows[i]) == len(row) for i in below) / len(below) if below else 0
-        is_full = 2 * filled[index] > max((filled[i] for i in below), default=0)
-        reaches_end = sum(ends[i] > ends[index] for i in below) <= len(below) / 2
-        score = (len(names), is_full and fitting >= 0.5 and reaches_end, is_full, len(row) > 1)
-        if score > best[0]:
-            best = score, index
-    return best
-
-
 def chunk_rows(most: int, width: int) -> int:
     """How many rows of this many cells a chunk takes."""
     return max(1, min(most, _CHUNK_CELLS // max(1, width)))
 
 
+def within_budget(records: Iterator[Record], most: int) -> list[Record]:
+    """Take up to `most` rows, or fewer if their cells are very long."""
+    rows, characters = [], 0
+    for row in itertools.islice(records, most):
+        rows.append(row)
+        characters += sum(len(cell) for cell in row[1] if type(cell) is str)
+        if characters > _CHUNK_CHARACTERS:
+            break
+    return rows
+
+
 def chunk_records(
-    records: Iterable[Record], columns: list[str], size: int, done: Callable[[], float | None]
+    records: Iterator[Record], columns: list[str], size: int, done: float | None = None
 ) -> Iterator[Chunk]:
     """Turn rows, each as wide as `columns`, into chunks whose size in memory is bounded."""
-    records = iter(records)
-    size = chunk_rows(size, len(columns))
-    while True:
-        batch: list[Record] = []
-        characters = 0
-        # Reading a few rows at a time lets a run of very long cells end the chunk early.
-        while len(batch) < size and characters < _CHUNK_CHARACTERS:
-            rows = list(itertools.islice(records, min(32, size - len(batch))))
-            if not rows:
-                break
-            batch += rows
-            characters += len(rows) * sum(len(c) for c in rows[0][1] if isinstance(c, str))
-        if not batch:
-            return
+    while batch := within_budget(records, chunk_rows(size, len(columns))):
         places, cells, problems = zip(*batch, strict=True)
         yield Chunk(
             dict(zip(columns, zip(*cells, strict=True), strict=True)),
             places,
             {row: problem for row, problem in enumerate(problems) if problem},
-            done(),
+            done,
         )
 
 

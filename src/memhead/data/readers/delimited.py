@@ -1,157 +1,173 @@
-"""CSV and its kin, with any usual separator."""
+"""CSV and its kin. PyArrow parses blocks of whole rows, and `Records` any others."""
 
 from __future__ import annotations
 
-import csv
+import contextlib
+import io
 import itertools
-from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from memhead.data.readers.base import (
-    MOST_CELL_CHARACTERS,
+    MOST_COLUMNS,
     Chunk,
+    Hints,
     Record,
     Source,
+    check_cells,
     chunk_records,
-    chunk_rows,
     column_names,
     empty_error,
     is_blank,
-    rank_header,
+    within_budget,
 )
-from memhead.data.readers.lines import TextFile
-from memhead.errors import MemheadError
+from memhead.data.readers.header import SAMPLE_ROWS, rank_header
+from memhead.data.readers.plain import open_lines
+from memhead.data.readers.records import Records
+from memhead.data.readers.text import TextFile
 
-_SEPARATORS = ",\t;|"
-_SAMPLE_ROWS = 100
+_USUAL_DECIMALS = {",": ".", "\t": None, ";": ",", "|": None}
+_LATE_QUOTE = r' "(?:(?<=[,;|\t\n\r ] ")|(?<=^ "))'
+_BLOCK_CHARACTERS = 1 << 23
+_LEAST_FOR_ARROW = 1 << 18
+"""A smaller block is parsed in less time than PyArrow takes to load."""
 
 
-def open_delimited(text: TextFile, expected: Collection[str], *, keep_empty: bool) -> Source:
-    """Find the separator and the header, which is the row with the most `expected` names.
-
-    With `keep_empty`, a row of empty cells counts as a row, unless only such rows follow it.
-    """
-    # This limit is shared by the whole process, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
+def open_delimited(text: TextFile, hints: Hints) -> Source:
+    """Find the separator and the header, which is the row with the most expected names."""
     readings = []
-    for separator in _SEPARATORS:
-        with text.open() as (lines, _):
-            sample = _records(itertools.islice(lines, 5000), separator, text.name)
-            filled = (record for record in sample if not is_blank(record[1]))
-            rows = list(itertools.islice(filled, _SAMPLE_ROWS))
+    for separator in _USUAL_DECIMALS:
+        with text.open() as file:
+            records = Records(itertools.islice(text.lines(file), 5000), separator)
+            filled = ((n, cells[: MOST_COLUMNS + 1], why) for n, cells, why in records)
+            rows = within_budget((row for row in filled if not is_blank(row[1])), SAMPLE_ROWS)
         if not rows:
             raise empty_error(text.name)
-        score, index = rank_header([cells for _, cells, _ in rows], expected)
+        score, index = rank_header([cells for _, cells, _ in rows], hints.names)
         # Where the header is one name, the best separator is one that splits no row.
         n_fitting = sum(len(cells) == len(rows[index][1]) for _, cells, _ in rows)
         readings.append(((score, -index, n_fitting), separator, rows[index]))
-    _, separator, (header_line, header, _) = max(readings, key=lambda reading: reading[0])
-    columns = column_names(header, text.name)
-    width = len(columns)
+    ((n_names, is_table, *_), from_top, _), separator, (line, header, _) = max(readings, key=_first)
+    has_header = n_names and (from_top == 0 or (is_table and len(header) > 1))
+    if hints.takes_lines and text.path.suffix.lower() in (".txt", "") and not has_header:
+        return open_lines(text)
+    table = _Table(text, separator, header, line, column_names(header, text.name), hints.keep_empty)
+    usual_decimal = _USUAL_DECIMALS[separator]
+    return Source(
+        text.name, "table", table.columns, table.chunks, "line", usual_decimal=usual_decimal
+    )
 
-    def fitted(records: Iterable[Record]) -> Iterator[Record]:
-        empty_lines: list[int] = []
-        for record in records:
-            line, cells, problem = record
-            # The header may come again, where exports were joined end to end.
-            if line <= header_line or cells == header:
+
+def _first(reading: tuple[Any, ...]) -> Any:
+    return reading[0]
+
+
+@dataclass
+class _Table:
+    text: TextFile
+    separator: str
+    header: Sequence[str]
+    header_line: int
+    columns: list[str]
+    keep_empty: bool
+    """Whether a row of empty cells counts as a row, unless only such rows follow it."""
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        with self.text.open() as file:
+            lines, empty_lines = self.text.lines(file), list[int]()
+            *_, first_line = itertools.islice(lines, self.header_line)
+            records = Records(lines, self.separator, len(self.header))
+            records.line = self.header_line
+            records.pending.append(first_line)
+            next(records)
+            while block := self.text.block(file, _BLOCK_CHARACTERS):
+                # Exports that are joined end to end each start with a mark and the header.
+                block = block.replace("\ufeff" + first_line.rstrip("\r\n"), "").replace(
+                    "\ufeff", ""
+                )
+                done = self.text.share_read(file)
+                if not (empty_lines or records.pending) and (parsed := self._at_once(block)):
+                    from memhead.data.readers.arrow import ArrowCells
+
+                    for rows in parsed.to_batches(size):
+                        cells = dict(zip(self.columns, map(ArrowCells, rows.columns), strict=True))
+                        yield Chunk(cells, range(records.line, records.line + len(rows)), done=done)
+                        records.line += len(rows)
+                    continue
+                records.pending.extend(io.StringIO(block, newline=""))
+                fitted = self._fitted(_while_pending(records), empty_lines)
+                yield from chunk_records(fitted, self.columns, size, done)
+            yield from chunk_records(self._fitted(records, empty_lines), self.columns, size, 1.0)
+
+    def _at_once(self, block: str) -> Any:
+        """Parse a block in which each line is one sound row, or else return None."""
+        separator, names = self.separator, [str(number) for number in range(len(self.header))]
+        is_sized = _LEAST_FOR_ARROW <= len(block) <= _BLOCK_CHARACTERS + (1 << 20)
+        # PyArrow knows no \", nor a quote that opens after a space.
+        has_odd_quotes = '"' in block and ('\\"' in block or re.search(_LATE_QUOTE, block))
+        if not is_sized or len(names) == 1 or has_odd_quotes:
+            return None
+        import pyarrow as pa
+        from pyarrow import csv
+
+        # The row that is added shows whether a quote in the last line is left open.
+        content = (block + "\n" * (block[-1] not in "\r\n") + separator * (len(names) - 1)).encode()
+        with contextlib.suppress(pa.ArrowInvalid):
+            table = csv.read_csv(
+                pa.BufferReader(content),
+                csv.ReadOptions(use_threads=False, block_size=len(content), column_names=names),
+                csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+                memory_pool=pa.system_memory_pool(),  # It gives freed blocks back.
+            )
+            n_lines = content.count(b"\n")
+            if b"\r" in content:
+                n_lines += content.count(b"\r") - content.count(b"\r\n")
+            if len(table) == n_lines + 1 and not self._has_odd_rows(
+                rows := table.slice(0, n_lines)
+            ):
+                return rows.combine_chunks()
+        return None
+
+    def _has_odd_rows(self, table: Any) -> bool:
+        """Whether a row is blank, or is the header again."""
+        suspects: Iterable[int] = range(len(table))
+        for column, name in zip(table.columns, self.header, strict=True):
+            cells = column.to_pylist()
+            suspects = [row for row in suspects if (cells[row] or "").strip() in ("", name.strip())]
+            if not suspects:
+                return False
+        return True
+
+    def _fitted(self, records: Iterable[Record], empty_lines: list[int]) -> Iterator[Record]:
+        width = len(self.header)
+        for line, cells, problem in records:
+            if cells == self.header and width > 1:  # A lone word may well be data.
                 continue
             # In a table of one column, "" is a row: an empty text.
             if is_blank(cells) and not (width == 1 and cells == [""]):
-                empty_lines += [line] * (keep_empty and len(cells) == width > 1)
+                empty_lines += [line] * (self.keep_empty and len(cells) == width > 1)
                 continue
             if empty_lines:
                 yield from ((empty, [""] * width, None) for empty in empty_lines)
                 empty_lines.clear()
-            if len(cells) == width:
-                yield record
-                continue
-            if not problem and (len(cells) < width or not is_blank(cells[width:])):
-                problem = (
-                    f"it has {len(cells)} cells, but the header has {width} "
-                    f"(a cell that holds {separator!r} needs double quotes around it)"
-                )
-            yield line, [*cells, *[""] * width][:width], problem
-
-    def chunks(size: int) -> Iterator[Chunk]:
-        with text.open() as (lines, done):
-            number = 1
-            if width > 1 and not any("\n" in cell or "\r" in cell for cell in header):
-                # Plain lines are split a block at a time, which is several times as fast. From
-                # the first block that is not plain, the rest is parsed row by row.
-                number += sum(1 for _ in itertools.islice(lines, header_line))
-                while block := _block(lines, chunk_rows(size, width)):
-                    if not (cells := _plain_columns(block, separator, header)):
-                        lines = itertools.chain(block, lines)
-                        break
-                    places = range(number, number := number + len(block))
-                    yield Chunk(dict(zip(columns, cells, strict=True)), places, done=done())
-            records = fitted(_records(lines, separator, text.name, number))
-            yield from chunk_records(records, columns, size, done)
-
-    usual_decimal = {";": ",", ",": "."}.get(separator)
-    return Source(text.name, "table", columns, chunks, "line", usual_decimal=usual_decimal)
+            check_cells(cells, self.text.name, line)
+            if len(cells) != width:
+                if not problem and (len(cells) < width or not is_blank(cells[width:])):
+                    problem = (
+                        f"it has {len(cells)} cells, but the header has {width} "
+                        f"(a cell that holds {self.separator!r} needs double quotes around it)"
+                    )
+                cells = [*cells[:width], *[""] * width][:width]
+            yield line, cells, problem
 
 
-def _block(lines: Iterator[str], n_lines: int) -> list[str]:
-    block, characters = [], 0
-    for line in itertools.islice(lines, n_lines):
-        block.append(line)
-        characters += len(line)
-        if characters > MOST_CELL_CHARACTERS:
-            break
-    return block
-
-
-def _plain_columns(block: list[str], separator: str, header: Sequence[str]) -> list[list[str]]:
-    """Return the columns of lines that are all whole rows with no quotes, or else nothing."""
-    width, blank = len(header), f"{separator} \t\r\n"
-    if len(block[-1]) > MOST_CELL_CHARACTERS or any(
-        line.count(separator) != width - 1 or '"' in line or not line.strip(blank).strip()
-        for line in block
-    ):
-        return []
-    cells = separator.join([line.rstrip("\r\n") for line in block]).split(separator)
-    columns = [cells[column::width] for column in range(width)]
-    return [] if header[0] in columns[0] and header[-1] in map(str.lstrip, columns[-1]) else columns
-
-
-def _records(lines: Iterator[str], separator: str, name: str, number: int = 1) -> Iterator[Record]:
-    """Parse strictly, so that a stray quote spoils its own line and swallows no others."""
-    taken: list[str] = []  # The lines of the record being read.
-    returned: deque[str] = deque()
-
-    def feed() -> Iterator[str]:
-        while line := (returned.popleft() if returned else next(lines, "")):
-            taken.append(line)
-            yield line
-
-    while True:
-        try:
-            for cells in csv.reader(
-                feed(), delimiter=separator, strict=True, skipinitialspace=True
-            ):
-                if separator == "\t" and len(taken) > 1 and all("\t" in line for line in taken):
-                    # Many TSV files use no quoting, and a pair of stray quotes then joins rows.
-                    for offset, line in enumerate(taken):
-                        yield number + offset, line.rstrip("\r\n").split("\t"), None
-                else:
-                    yield number, cells, None
-                number += len(taken)
-                taken.clear()
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise MemheadError(
-                    f"{name}, line {number}: a cell is over the limit of "
-                    f"{MOST_CELL_CHARACTERS:,} characters. Shorten it, or close its quote."
-                ) from error
-            line = taken[0].rstrip("\r\n")
-            returned.extendleft(reversed(taken[1:]))
-            taken.clear()
-            if line.count('"') % 2:
-                yield number, line.split(separator), "a double quote is never closed"
-            else:  # Such as `"Hello" she said`, which a spreadsheet reads too.
-                yield number, next(csv.reader([line], delimiter=separator)), None
-            number += 1
-        else:
-            return
+def _while_pending(records: Records) -> Iterator[Record]:
+    while records.pending:
+        yield next(records)

@@ -1,4 +1,4 @@
-"""NumPy's .npz files with `X` and perhaps `y`, read and written a few rows at a time."""
+"""NumPy's .npz files with `X` and perhaps `y` and `id`, read and written a few rows at a time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +20,7 @@ from memhead.errors import MemheadError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, SyntaxError)
 _CHUNK_VALUES = 1 << 22
+_COLUMNS = {"y": "label", "id": "id"}
 
 
 class _Rows:
@@ -59,7 +60,13 @@ def open_npz(path: Path, name: str) -> Source:
                     f"{name} has no array named X; it has {', '.join(keys[:8]) or 'none'}. "
                     "Save it with numpy.savez(file, X=vectors, y=labels)."
                 )
-            yield {key: _Rows(archive, key, name) for key in ("X", "y", "encoder") if key in keys}
+            arrays: dict[str, _Rows] = {
+                key: _Rows(archive, key, name) for key in ("X", "y", "encoder") if key in keys
+            }
+            with contextlib.suppress(KeyError, MemheadError):  # Any array may be called id.
+                if (ids := _Rows(archive, "id", name)).shape == arrays["X"].shape[:1]:
+                    arrays["id"] = ids
+            yield arrays
 
     with opened() as arrays:
         shape = arrays["X"].shape
@@ -74,7 +81,7 @@ def open_npz(path: Path, name: str) -> Source:
                 f"shape is {arrays['y'].shape}."
             )
         encoder = str(arrays["encoder"].read(1)[0]) or None if "encoder" in arrays else None
-        columns = ["input", "label"] if "y" in arrays else ["input"]
+        columns = {key: column for key, column in _COLUMNS.items() if key in arrays}
 
     def chunks(size: int) -> Iterator[Chunk]:
         size = max(1, min(size, _CHUNK_VALUES // shape[1]))
@@ -82,28 +89,26 @@ def open_npz(path: Path, name: str) -> Source:
             for start in range(0, shape[0], size):
                 stop = min(start + size, shape[0])
                 cells: dict[str, Any] = {"input": arrays["X"].read(stop - start)}
-                if "y" in arrays:
-                    cells["label"] = arrays["y"].read(stop - start).ravel().tolist()
+                for key, column in columns.items():
+                    cells[column] = arrays[key].read(stop - start).ravel().tolist()
                 yield Chunk(cells, range(start + 1, stop + 1), done=stop / shape[0])
 
-    return Source(name, "vectors", columns, chunks, encoder=encoder)
+    return Source(name, "vectors", ["input", *columns.values()], chunks, encoder=encoder)
 
 
-def write_npz(
-    file: IO[bytes], parts: Iterable[tuple[NDArray[Any], Sequence[str] | None]], encoder: str
-) -> tuple[int, int]:
-    """Write vectors, with their labels if every part has them. Returns the shape of `X`."""
+def write_npz(file: IO[bytes], parts: Iterable[Mapping[str, Any]], encoder: str) -> tuple[int, int]:
+    """Write `X`, and `y` and `id` unless a part has None for them. Returns the shape of `X`."""
     # An array's header gives its shape and type, so the parts wait on disk until those are known.
     with tempfile.TemporaryFile() as spool, zipfile.ZipFile(file, "w") as archive:
         n_parts = n_rows = width = 0
-        dtypes: dict[str, Any] = {"X": np.float32, "y": "U1"}
-        for vectors, labels in parts:
-            n_parts, n_rows, width = n_parts + 1, n_rows + len(vectors), vectors.shape[1]
-            if labels is None:
-                dtypes.pop("y", None)
-            for key, array in {"X": vectors, "y": np.array(labels or [], str)}.items():
-                np.save(spool, array)
-                if key in dtypes:
+        dtypes: dict[str, Any] = {"X": np.float32, "y": "U1", "id": "U1"}
+        for part in parts:
+            n_parts, n_rows, width = n_parts + 1, n_rows + len(part["X"]), part["X"].shape[1]
+            for key in ("X", *_COLUMNS):
+                np.save(spool, array := np.asarray([] if part[key] is None else part[key]))
+                if part[key] is None:
+                    dtypes.pop(key, None)
+                elif key in dtypes:
                     dtypes[key] = np.result_type(dtypes[key], array.dtype)
         for key, dtype in dtypes.items():
             spool.seek(0)
@@ -112,7 +117,7 @@ def write_npz(
                 header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
                 npy.write_array_header_1_0(member, header)
                 for _ in range(n_parts):
-                    part = {"X": np.load(spool), "y": np.load(spool)}
+                    part = {name: np.load(spool) for name in ("X", *_COLUMNS)}
                     member.write(part[key].astype(dtype).tobytes())
         with archive.open("encoder.npy", "w") as member:
             npy.write_array(member, np.array([encoder]))

@@ -2,23 +2,43 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from memhead.data.readers.base import Chunk, Source, chunk_columns, column_names
+from memhead.data.readers.base import (
+    Chunk,
+    Source,
+    chunk_columns,
+    chunk_records,
+    chunk_rows,
+    column_key,
+    column_names,
+)
 from memhead.errors import MemheadError
 from memhead.heads.base import dense_chunks
 
 _NAME = "the input"
+_MOST_NESTED_FIELDS = 100
+_MOST_DEPTH = 5
 
 
-def is_frame(data: Any) -> bool:
-    """Whether `data` is a pandas or Polars frame. Neither library is imported to find out."""
-    return hasattr(type(data), "columns") and hasattr(type(data), "dtypes")
+def as_frame(data: Any, *, series: bool = False) -> Any:
+    """Return a frame, or a series, of any library that narwhals knows, or else None."""
+    if isinstance(data, list | tuple | np.ndarray | os.PathLike):  # This spares loading narwhals.
+        return None
+    import narwhals
+
+    try:
+        found = narwhals.from_native(data, pass_through=True, allow_series=True)
+    except narwhals.exceptions.DuplicateError as error:
+        raise MemheadError(f"The frame repeats a column's name. Rename one. {error}") from error
+    found = found.collect() if isinstance(found, narwhals.LazyFrame) else found
+    return found if isinstance(found, narwhals.Series if series else narwhals.DataFrame) else None
 
 
 def as_list(values: Any, what: str) -> list[Any]:
@@ -28,30 +48,74 @@ def as_list(values: Any, what: str) -> list[Any]:
             f"Give {what} as a list with one for each row, not as one {type(values).__name__}. "
             "Put a single value in a list, and give a file as a pathlib.Path."
         )
-    series: Any = values
-    if tuple(getattr(series, "shape", ()))[1:] == (1,):
-        series = np.asarray(series)[:, 0]
-    if hasattr(series, "isna"):  # pandas has several kinds of missing value.
-        gaps, series = np.asarray(series.isna()), np.array(series.astype(object))
-        series[gaps] = None
-    return list(series.tolist() if hasattr(series, "tolist") else series)
+    column: Any = values
+    if tuple(getattr(column, "shape", ()))[1:] == (1,):
+        column = np.asarray(column)[:, 0]
+    if (series := as_frame(column, series=True)) is not None:
+        return _cells(series)
+    return list(column.tolist() if hasattr(column, "tolist") else column)
+
+
+def _cells(series: Any) -> list[Any]:
+    cells: list[Any] = series.to_list()
+    if series.null_count():  # pandas has several kinds of missing value.
+        return [
+            None if gap else it for it, gap in zip(cells, series.is_null().to_list(), strict=True)
+        ]
+    return cells
 
 
 def open_frame(frame: Any) -> Source:
-    """Convert a frame to Python values one chunk at a time."""
-    if hasattr(type(frame), "collect"):  # A lazy frame has no rows until then.
-        frame = frame.collect()
-    columns = column_names(list(frame.columns), _NAME)
+    """Convert a narwhals frame to Python values one chunk at a time."""
+    columns = column_names(frame.columns, _NAME)
 
     def chunks(size: int) -> Iterator[Chunk]:
+        size = chunk_rows(size, len(columns))
         for start in range(0, len(frame), size):
-            part = getattr(frame, "iloc", frame)[start : start + size]
-            series = (as_list(part[name], "cells") for name in frame.columns)
+            part = frame[start : start + size]
+            cells = {
+                k: _cells(part.get_column(n)) for k, n in zip(columns, frame.columns, strict=True)
+            }
             stop = start + len(part)
-            cells = dict(zip(columns, series, strict=True))
             yield Chunk(cells, range(start + 1, stop + 1), done=stop / len(frame))
 
     return Source(_NAME, "table", columns, chunks)
+
+
+def object_columns(rows: Iterable[Any], source: str) -> dict[str, str]:
+    """Return the name of each column that some dicts have, by its key."""
+    names = dict.fromkeys(name for row in rows if isinstance(row, Mapping) for name in _flat(row))
+    by_key = {column_key(name): name for name in names}
+    return dict(zip(by_key, column_names(list(by_key.values()), source), strict=True))
+
+
+def object_chunks(
+    rows: Iterable[tuple[int, Any]], columns: dict[str, str], size: int
+) -> Iterator[Chunk]:
+    """Take numbered dicts as a table."""
+    key_of = functools.lru_cache(4 * len(columns))(column_key)
+
+    def record(number: int, row: Any) -> Any:
+        is_object = isinstance(row, Mapping)
+        cells = {key_of(name): cell for name, cell in _flat(row).items()} if is_object else {}
+        return (
+            number,
+            list(map(cells.get, columns)),
+            None if is_object else "it is not one JSON object",
+        )
+
+    return chunk_records((record(*row) for row in rows), list(columns.values()), size)
+
+
+def _flat(row: Mapping[Any, Any], depth: int = _MOST_DEPTH) -> dict[Any, Any]:
+    """Give nested fields dotted names."""
+    cells: dict[Any, Any] = {}
+    for name, cell in row.items():
+        if type(cell) is dict and depth and 0 < len(cell) <= _MOST_NESTED_FIELDS:
+            cells |= {f"{name}.{inner}": it for inner, it in _flat(cell, depth - 1).items()}
+        else:
+            cells[name] = cell
+    return cells
 
 
 def open_sparse(matrix: Any) -> Source:
@@ -68,7 +132,7 @@ def open_sparse(matrix: Any) -> Source:
 def open_items(items: Any) -> Source:
     """Inputs that go to an encoder as they are."""
     columns = {"input": items} if len(items) else {}
-    return Source(_NAME, "items", list(columns), partial(chunk_columns, columns))
+    return Source(_NAME, "items", list(columns), functools.partial(chunk_columns, columns))
 
 
 def open_rows(rows: Any) -> Source:
@@ -77,12 +141,15 @@ def open_rows(rows: Any) -> Source:
     if isinstance(first, Mapping):
         if not all(isinstance(row, Mapping) for row in rows):
             raise MemheadError("Some rows are dicts and some are not. Give them all in one form.")
-        names = list(dict.fromkeys(name for row in rows for name in row))
-        if not names:
+        if not (columns := object_columns(rows, _NAME)):
             raise MemheadError("The rows are empty dicts. Give each its columns.")
-        cells = ([row.get(name) for row in rows] for name in names)
-        table = dict(zip(column_names(names, _NAME), cells, strict=True))
-        return Source(_NAME, "table", list(table), partial(chunk_columns, table))
+
+        def chunks(size: int) -> Iterator[Chunk]:
+            for chunk in object_chunks(enumerate(rows, 1), columns, size):
+                chunk.done = chunk.places[-1] / len(rows)
+                yield chunk
+
+        return Source(_NAME, "table", list(columns.values()), chunks)
     is_numeric = isinstance(first, Number | list | tuple) or hasattr(first, "__array__")
     if isinstance(first, str | bytes) or not is_numeric:  # NumPy's strings are arrays too.
         return open_items(rows)
@@ -96,4 +163,4 @@ def open_rows(rows: Any) -> Source:
             f"{vectors.dtype} in the shape {vectors.shape}. Put a single vector in a list, and "
             "give rows of mixed cells as dicts or as a frame."
         )
-    return Source(_NAME, "vectors", ["input"], partial(chunk_columns, {"input": vectors}))
+    return Source(_NAME, "vectors", ["input"], functools.partial(chunk_columns, {"input": vectors}))

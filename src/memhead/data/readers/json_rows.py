@@ -1,0 +1,66 @@
+"""JSON: one object on each line, or one array of objects."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from memhead.data.readers.base import MOST_LINE_CHARACTERS, Chunk, Source
+from memhead.data.readers.objects import object_chunks, object_columns
+from memhead.data.readers.text import TextFile
+from memhead.errors import MemheadError
+
+_SAMPLE_ROWS = 4096
+
+
+def open_json(text: TextFile) -> Source:
+    """The columns are the keys of the first rows. A key that a row lacks is an empty cell."""
+
+    def line_objects() -> Iterator[tuple[int, Any]]:
+        with text.open() as file:
+            for number, line in enumerate(text.lines(file), 1):
+                if line.strip():
+                    yield number, _parsed(line)
+
+    first = [row for _, row in itertools.islice(line_objects(), 2)]
+    rows = None if isinstance(first[0], dict) and len(first) > 1 else _whole_array(text)
+    rows = None if rows == first else rows
+
+    def objects() -> Iterator[tuple[int, Any]]:
+        return line_objects() if rows is None else enumerate(rows, 1)
+
+    columns = object_columns(
+        (row for _, row in itertools.islice(objects(), _SAMPLE_ROWS)), text.name
+    )
+    if not columns:
+        raise MemheadError(
+            f"{text.name} is not JSON Lines, nor an array of objects in at most "
+            f"{MOST_LINE_CHARACTERS:,} characters. Write one object on each line, such as "
+            '{"text": "hello", "label": "greeting"}.'
+        )
+
+    def chunks(size: int) -> Iterator[Chunk]:
+        return object_chunks(objects(), columns, size)
+
+    return Source(text.name, "table", list(columns.values()), chunks, "row" if rows else "line")
+
+
+def _whole_array(text: TextFile) -> list[Any] | None:
+    """The file's objects, if it is one array of them, or a wrapper such as {"data": [...]}."""
+    with text.open() as file:
+        whole = _parsed(file.read(MOST_LINE_CHARACTERS).replace("\ufeff", ""))
+    if isinstance(whole, dict):
+        arrays = [
+            it for it in whole.values() if isinstance(it, list) and it and type(it[0]) is dict
+        ]
+        return arrays[0] if len(arrays) == 1 and not whole.keys() & {"text", "label"} else [whole]
+    return whole if isinstance(whole, list) else None
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

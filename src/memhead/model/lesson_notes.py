@@ -1,0 +1,83 @@
+"""Warnings about a lesson that is sound, but may not be what its teacher meant."""
+
+from __future__ import annotations
+
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.data.batches import Batch, Labels
+from memhead.model.lesson import Lesson
+
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MOST_ROWS_COMPARED = 50_000
+_MOST_CONFLICTS_LISTED = 3
+_log = logging.getLogger("memhead")
+
+
+class Conflicts:
+    """Finds an input that has two labels, among the first rows of a lesson."""
+
+    def __init__(self) -> None:
+        self._first: dict[int, tuple[Labels, str, Any]] = {}
+        self._n_rows = self._n_found = 0
+
+    def add(self, batch: Batch, vectors: NDArray[Any]) -> None:
+        count = min(len(batch), _MOST_ROWS_COMPARED - self._n_rows)
+        if count <= 0:
+            return
+        self._n_rows += count
+        # A text's vector varies in its last bits with the batch, so cells are compared if they can.
+        texts = [cells for cells in batch.columns.values() if type(cells[0]) is str]
+        numbers = [cells for cells in batch.columns.values() if isinstance(cells, np.ndarray)]
+        if not texts or len(texts) + len(numbers) < len(batch.columns):
+            texts = [map(np.ndarray.tobytes, vectors)]
+        elif numbers:
+            texts.append(map(np.ndarray.tobytes, np.column_stack(numbers)))
+        keys = map(hash, zip(*texts, strict=True))
+        for place, key, labels in zip(batch.places[:count], keys, batch.labels or (), strict=False):
+            old, prefix, first = self._first.setdefault(key, (labels, batch.place_prefix, place))
+            if old != labels:
+                self._n_found += 1
+                if self._n_found <= _MOST_CONFLICTS_LISTED:
+                    note = "One input has two labels: %r in %s%s, and %r in %s%s. Both are learned."
+                    _log.warning(note, old[0], prefix, first, labels[0], batch.place_prefix, place)
+
+    def warn(self) -> None:
+        if self._n_found > _MOST_CONFLICTS_LISTED:
+            _log.warning("In all, %d rows repeat an input under another label.", self._n_found)
+
+
+def warn_of_lesson(lesson: Lesson, labels: Iterable[str], column: str | None) -> None:
+    """`labels` are all that the model now has."""
+    if lesson.n_unreadable:
+        note = "The encoder cannot read %d of the texts, and such texts are answered as unknown."
+        cure = "For emoji and other scripts, make a model with `encoder=%r`."
+        _log.warning(f"{note} {cure}", lesson.n_unreadable, _MULTILINGUAL)
+    if len(lesson.new_labels) > max(0.8 * lesson.rows, 100):
+        note = "Nearly every row has a label of its own, so %s looks like an id or a text."
+        what = f"the column {column!r}" if column else "what was given"
+        _log.warning(f"{note} Name the column of labels with `label`.", what)
+        return
+    spellings, new = defaultdict(list), set(lesson.new_labels)
+    for label in labels if new else ():
+        spellings[_plain_spelling(label)].append(label)
+    for group in spellings.values():
+        if len(group) > 1 and new.intersection(group):
+            note = "The labels %s differ only by case or spelling, and are kept apart."
+            _log.warning(
+                f"{note} If they are one, use `Model.join`.", " and ".join(map(repr, group))
+            )
+
+
+def _plain_spelling(label: str) -> str:
+    """Drop case, accents, a zero decimal, and the signs between words. 1.5 and 15 stay apart."""
+    letters = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", label.casefold()))
+    plain = re.sub(r"(?<=\D)[\s_./:,'’–—-]+|[\s_./:,'’–—-]+(?=[^\W\d])", "", letters)
+    return plain.replace("&", "and").removesuffix(".0")
