@@ -36,7 +36,7 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
         if needs_labels and "label" not in source.columns:
             cure = "Save them as its array y" if source.file else "Give one for each row"
             if source.kind == "images":
-                cure = "Give a folder with a subfolder for each label"
+                cure = source.no_labels_because or "Give a folder with a subfolder for each label"
             raise MemheadError(f"There are no labels in {source.name}. {cure}.")
         label = "label" if "label" in source.columns else None
         return Binding(dict.fromkeys(schema.kinds, "input"), label, None, {})

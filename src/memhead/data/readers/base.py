@@ -63,6 +63,8 @@ class Source:
     """The decimal mark that goes with the file's separator."""
     encoder: str | None = None
     """The fingerprint of the encoder that made its vectors, where it says."""
+    no_labels_because: str | None = None
+    """The cause and the cure, where a source that seems to have labels has none."""
 
     def where(self, place: object) -> str:
         """Name a row for a message."""
