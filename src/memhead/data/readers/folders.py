@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import logging
 import os
 import re
+import statistics
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,7 +17,15 @@ from urllib.parse import unquote
 from memhead.data.readers.base import Source, chunk_columns
 from memhead.errors import MemheadError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".heif")
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".gif"),
+    *(".bmp", ".dib", ".heic", ".heics", ".heif", ".heifs", ".hif", ".avif", ".avifs", ".jp2"),
+    *(".j2c", ".j2k", ".jpc", ".jpf", ".jpx", ".pbm", ".pfm", ".pgm", ".pnm", ".ppm", ".tga"),
+    *(".icb", ".vda", ".vst", ".bw", ".rgb", ".rgba", ".sgi", ".blp", ".cur", ".dcx", ".dds"),
+    *(".fit", ".fits", ".flc", ".fli", ".ftc", ".ftu", ".gbr", ".icns", ".ico", ".im", ".msp"),
+    *(".pcd", ".pcx", ".psd", ".pxr", ".qoi", ".ras", ".xbm", ".xpm"),
+)
+"""The endings of the formats that Pillow decodes by itself. It may not be installed."""
 UNKNOWN_FOLDER = "_unknown"
 """Where sorting puts unknown images. It is no label, so it is passed over as a subfolder."""
 
@@ -27,6 +38,12 @@ _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f%/\\:*?"<>|]|^[._]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
 )
 _MOST_NAME_BYTES = 200
+
+_SPLIT_WORD = re.compile(
+    r"(train(ing|val)?|test(ing)?|val(id(ate|ation)?)?|dev|eval(uation)?|holdout|fold|split)"
+    r"(set|data|images)?"
+)
+_FILLERS = {"set", "data", "dataset", "images", "imgs", "photos"}
 
 
 def folder_name(label: str) -> str:
@@ -54,14 +71,21 @@ def open_folder(folder: Path) -> Source:
     images = [path for path in files if is_image_name(path)]
     if not images:
         raise MemheadError(
-            f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}). "
+            f"{folder} holds no images (.jpg, .png and the like). "
             "Put them in a subfolder for each label, or name a table file."
         )
     if others := [path for path in files if not is_image_name(path)]:
         _log.warning(
             "Passed over %d files that are not images, such as %s.", len(others), others[0]
         )
-    subfolders = (path.relative_to(folder).parts[:-1] for path in images)
+    subfolders = [path.relative_to(folder).parts[:-1] for path in images]
+    if split := _split_to_give(set(subfolders)):
+        why = (
+            "Its subfolders are the splits of a data set. Give one split, such as "
+            f"{folder.joinpath(*split)}, or rename them if they are labels"
+        )
+        chunks = partial(chunk_columns, {"input": images})
+        return Source(str(folder), "images", ["input"], chunks, no_labels_because=why)
     labels = [_label_of(parts[0]) if parts else "" for parts in subfolders]
     columns = {"input": images, "label": labels} if any(labels) else {"input": images}
     return Source(str(folder), "images", list(columns), partial(chunk_columns, columns))
@@ -71,6 +95,36 @@ def open_images(paths: Sequence[Path]) -> Source:
     """Images that were named one by one. They have no labels."""
     name = str(paths[0]) if len(paths) == 1 else "the images"
     return Source(name, "images", ["input"], partial(chunk_columns, {"input": paths}))
+
+
+def _split_to_give(subfolders: set[tuple[str, ...]]) -> tuple[str, ...] | None:
+    """If images lie as in train/cat and test/cat, return the folder of the training labels."""
+    inside: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for parts in filter(None, subfolders):
+        inside[parts[0]].add(parts[1:])
+    stems = {name: stem for name in sorted(inside) if (stem := _split_stem(name)) is not None}
+    usual = statistics.mode(stems.values()) if stems else None
+    labels = {n: {rest[0] for rest in inside[n] if rest} for n in stems if stems[n] == usual}
+    repeat = any(one & other for one, other in itertools.combinations(labels.values(), 2))
+    # "train" may be a label too, so one such name among others proves nothing.
+    are_all = len(labels) == len(inside) and (len(labels) > 1 or usual == "")
+    hold_labels = any(len(rests - {()}) > 1 for rests in inside.values())
+    if (repeat and 2 * len(labels) >= len(inside)) or (are_all and hold_labels):
+        name = max(labels, key=lambda it: (bool(labels[it]), "train" in it.lower()))
+        # Archives often unpack as train/train/cat.
+        levels = zip(*(rest[:-1] for rest in inside[name] if rest), strict=False)
+        return name, *(it[0] for it in itertools.takewhile(lambda it: len(set(it)) == 1, levels))
+    if len(inside) == 1:  # The splits may lie in a folder that only wraps them.
+        [(name, rests)] = inside.items()
+        return (name, *split) if (split := _split_to_give(rests)) else None
+    return None
+
+
+def _split_stem(name: str) -> str | None:
+    """What a split's name says besides, as "seg" in seg_train. None if it is no split's name."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*", name)]
+    others = [word for word in words if not _SPLIT_WORD.fullmatch(word)]
+    return None if others == words else " ".join(it for it in others if it not in _FILLERS)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
