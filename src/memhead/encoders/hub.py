@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import logging
+import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from memhead.encoders.onnx_parts import parts_of
 from memhead.errors import MemheadError
 
 DEFAULT_TEXT = "Xenova/all-MiniLM-L6-v2"
@@ -34,7 +35,6 @@ _PINNED = {
         ("config.json", "preprocessor_config.json", "model.safetensors"),
     ),
 }
-_log = logging.getLogger("memhead")
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,32 @@ class Place:
             raise MemheadError(f"{path} is not valid JSON. Fetch the encoder again.") from error
 
     def onnx_files(self) -> list[str]:
-        """Return the ONNX graph, fetched if need be, then any weights stored beside it."""
+        """Return the ONNX graph, fetched if need be, then the files of weights that it names."""
         if self.revision is None and Path(self.name).is_file():
             graphs: Iterable[str] = [Path(self.name).name]
         else:
-            self._fetch([f"{graph}*" for graph in ONNX_FILES])
+            self._fetch(ONNX_FILES)
             graphs = ONNX_FILES
         for graph in graphs:
             if (self.folder / graph).is_file():
-                beside = (f"{graph}_data", f"{graph}.data")
-                return [graph, *(file for file in beside if (self.folder / file).is_file())]
+                return [graph] if self._is_pinned else [graph, *self.parts(graph)]
         return []
+
+    def parts(self, graph: str) -> list[str]:
+        """Return the files in which a graph keeps its weights, fetched if need be."""
+        beside = posixpath.dirname(graph)
+        files = [
+            posixpath.normpath(posixpath.join(beside, it)) for it in parts_of(self.folder / graph)
+        ]
+        for file in files:
+            if self.revision is not None:
+                _download(self.name, self.revision, file)
+            elif not (self.folder / file).is_file():
+                raise MemheadError(
+                    f"{self.folder / graph} keeps weights in {self.folder / file}, which is "
+                    "missing. Put that file there."
+                )
+        return list(dict.fromkeys(files))
 
     def torch_files(self) -> list[str]:
         """Return the safetensors weights, fetched if need be, and the files of settings."""
@@ -96,18 +111,21 @@ class Place:
 
     def _fetch(self, patterns: Iterable[str]) -> None:
         if self.revision is not None and not self._is_pinned:
-            _snapshot(self.name, self.revision, list(patterns))
+            # The settings are here already, and keep the Hub from warning that nothing matches.
+            _snapshot(self.name, self.revision, [*patterns, *_SETTINGS])
 
 
 def find_new(choice: str) -> Place:
     """Find the encoder for a new model: a path, or a Hub name with an optional @revision."""
     if Path(choice).exists():
         return _local(choice)
-    if choice in _PINNED:
-        return find_known(choice, *_PINNED[choice])
     name, _, revision = choice.partition("@")
-    folder = _snapshot(name, revision or None, list(_SETTINGS))
-    return Place(name, folder.name, folder)
+    pinned, files = _PINNED.get(name, (None, ()))
+    if not pinned or revision not in ("", pinned):
+        folder = _snapshot(name, revision or None, list(_SETTINGS))
+        if folder.name != pinned:
+            return Place(name, folder.name, folder)
+    return find_known(name, pinned, files)
 
 
 def find_known(name: str, revision: str | None, files: Iterable[str]) -> Place:
@@ -121,21 +139,25 @@ def find_known(name: str, revision: str | None, files: Iterable[str]) -> Place:
                     "Put it back, or give its new place with `encoder`."
                 )
         return place
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    for file in files:
-        with _fetching(name):
-            path = try_to_load_from_cache(name, file, revision=revision)
-            if not isinstance(path, str):
-                _log.info("Fetching %s of %s. This happens once.", file, name)
-                path = hf_hub_download(name, file, revision=revision)
-        folder = Path(path).parents[file.count("/")]
-    return Place(name, revision, folder)
+    folders = {file: _download(name, revision, file) for file in files}
+    place = Place(name, revision, next(iter(folders.values())))
+    for graph in ONNX_FILES:
+        if f"{graph}_data" in folders:  # An older model's identity lists only this first part.
+            place.parts(graph)
+    return place
 
 
 def _local(name: str) -> Place:
     path = Path(name).absolute()
     return Place(str(path), None, path.parent if path.is_file() else path)
+
+
+def _download(name: str, commit: str, file: str) -> Path:
+    """Return the commit's folder. The Hub is not asked about a file that is in the cache."""
+    from huggingface_hub import hf_hub_download
+
+    with _fetching(name):
+        return Path(hf_hub_download(name, file, revision=commit)).parents[file.count("/")]
 
 
 def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:

@@ -6,6 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from memhead.encoders.onnx_parts import parts_of
 from memhead.errors import MemheadError
 
 
@@ -18,6 +21,25 @@ def usable_cores() -> int:
 
 def open_session(graph: Path, threads: int) -> Any:
     """Return an onnxruntime session on the CPU."""
+    try:
+        try:
+            return _session(graph, threads, [])
+        except Exception:
+            # onnxruntime follows no link to weights in another folder, as the Hub's cache has.
+            parts = parts_of(graph)
+            if not any((graph.parent / part).is_symlink() for part in parts):
+                raise
+            return _session(graph, threads, parts)
+    except MemheadError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        raise MemheadError(
+            f"{graph} is not an ONNX model that onnxruntime can run ({error}). Fetch it again."
+        ) from error
+
+
+def _session(graph: Path, threads: int, parts: list[str]) -> Any:
+    """`parts` are files of weights to hand over in memory."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -25,12 +47,13 @@ def open_session(graph: Path, threads: int) -> Any:
     options.log_severity_level = 4  # Errors arrive as exceptions too.
     # Threads that spin after a run would take the cores from the head, which runs next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    try:
-        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no narrower base.
-        raise MemheadError(
-            f"{graph} is not an ONNX model that onnxruntime can run ({error}). Fetch it again."
-        ) from error
+    weights = [np.memmap(graph.parent / part, mode="c") for part in parts]
+    if weights:
+        sizes = [len(content) for content in weights]
+        options.add_external_initializers_from_files_in_memory(parts, weights, sizes)
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session.mapped_weights = weights  # A change of providers reads them again.
+    return session
 
 
 def move_to_gpu(session: Any) -> None:

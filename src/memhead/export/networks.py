@@ -4,18 +4,40 @@ from __future__ import annotations
 
 import io
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from memhead.errors import MemheadError, import_extra
 from memhead.export.graph import Graph, Tensor
 
 
 def loaded(graph: Path) -> onnx.ModelProto:
-    return onnx.load(graph)
+    """Read a graph with all its weights. `onnx.load` refuses a file of weights that is a link."""
+    network = onnx.load(graph, format="protobuf", load_external_data=False)
+    for tensor in filter(uses_external_data, _tensors(network)):
+        part = ExternalDataInfo(tensor)
+        with (graph.parent / part.location).open("rb") as file:
+            file.seek(part.offset or 0)
+            tensor.raw_data = file.read(part.length)
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+    return network
+
+
+def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
+    """Every tensor, also those in nodes, subgraphs and functions."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors(inner)
 
 
 def fed(network: onnx.ModelProto, output: str, prepare: Any) -> tuple[Graph, Any, int]:

@@ -1,0 +1,64 @@
+"""The files in which an ONNX graph keeps its weights, found without the onnx package."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from memhead.errors import MemheadError
+
+# The fields of onnx.proto that lead to a tensor's external data: each one's number and type.
+_MESSAGES: dict[str, dict[int, str]] = {
+    "Model": {7: "Graph", 25: "Function"},
+    "Function": {7: "Node", 11: "Attribute"},
+    "Graph": {1: "Node", 5: "Tensor", 15: "Sparse"},
+    "Node": {5: "Attribute"},
+    "Attribute": {5: "Tensor", 6: "Graph", 10: "Tensor", 11: "Graph", 22: "Sparse", 23: "Sparse"},
+    "Sparse": {1: "Tensor", 2: "Tensor"},
+    "Tensor": {13: "Entry", 14: "int32"},  # external_data, data_location
+    "Entry": {1: "string", 2: "string"},  # key, value
+}
+_EXTERNAL = 1
+
+
+def parts_of(graph: Path) -> list[str]:
+    """Return the files that a graph names, from its own folder. A damaged graph names none."""
+    try:
+        parts = sorted(set(_locations(_model_class().FromString(graph.read_bytes()))))
+    except import_module("google.protobuf.message").DecodeError:
+        return []
+    for part in parts:
+        path = PureWindowsPath(part)  # It knows both separators, and drives.
+        if path.anchor or ".." in path.parts:
+            raise MemheadError(
+                f"{graph} keeps weights in {part}, outside its own folder, which ONNX forbids. "
+                "Save it again with its weights beside it."
+            )
+    return parts
+
+
+def _locations(message: Any) -> Iterator[str]:
+    if message.DESCRIPTOR.name != "Tensor":
+        for _, values in message.ListFields():
+            for value in values:
+                yield from _locations(value)
+    elif _EXTERNAL in message.field14:
+        for entry in message.field13:
+            if "location" in entry.field1:
+                yield from entry.field2
+
+
+@functools.cache
+def _model_class() -> Any:
+    """A parser of `_MESSAGES`, from the Protocol Buffers package that onnxruntime needs too."""
+    descriptors = import_module("google.protobuf.descriptor_pb2")
+    file = descriptors.FileDescriptorProto(name="parts.proto")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for number, kind in fields.items():
+            of = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            message.field.add(name=f"field{number}", number=number, label="LABEL_REPEATED", **of)
+    return import_module("google.protobuf.message_factory").GetMessages([file])["Model"]
