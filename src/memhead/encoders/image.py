@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +14,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.encoders.base import Encoded, to_unit_length
-from memhead.encoders.hub import Place
+from memhead.encoders.hub import DEFAULT_IMAGE, Place
 from memhead.encoders.identity import ImageOptions
+from memhead.encoders.image_preparation import preparation, quiet_transformers
 from memhead.encoders.onnx_session import move_to_gpu, open_session, usable_cores
 from memhead.errors import MemheadError, import_extra
 
 _BATCH_IMAGES = 16
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 
 
 def image_recipe(place: Place) -> tuple[str, list[str], ImageOptions]:
     """Return the backend, the files that it reads, and its options."""
-    config = _IMAGENET | place.settings("preprocessor_config.json")
-    size = config.get("crop_size" if config.get("do_center_crop") else "size") or 224
-    if isinstance(size, dict):
-        size = size.get("height") or size.get("shortest_edge") or 224
-    mean, std = config["image_mean"], config["image_std"]
-    if config.get("do_normalize") is False:
-        mean, std = [0.0] * 3, [1.0] * 3
     has_weights = (place.folder / "model.safetensors").is_file() and Path(place.name).is_dir()
-    if not has_weights and (graph := place.onnx_files()):
+    graph = [] if has_weights else place.onnx_files()
+    files, options = graph or place.torch_files(), preparation(place)
+    if graph:
         side = open_session(place.folder / graph[0], 1).get_inputs()[0].shape[-1]
-        return "image-onnx", graph, ImageOptions(side if type(side) is int else size, mean, std)
-    return "image-torch", place.torch_files(), ImageOptions(size, mean, std)
+        options = replace(options, image_size=side) if type(side) is int else options
+    if place.name != DEFAULT_IMAGE:
+        _refuse_chance(place, partial(OnnxImage if graph else TorchImage, place, files, options))
+    return "image-onnx" if graph else "image-torch", files, options
+
+
+def _refuse_chance(place: Place, load: Callable[[], _ImageBackend]) -> None:
+    """Refuse a network whose vectors differ from one loading or run to the next."""
+    from memhead.encoders.pictures import probe_picture
+
+    try:
+        first = load()([probe_picture()]).vectors
+        second = load()([probe_picture()] * 2).vectors
+    except Exception:  # The caller loads it with the user's settings, and reports what fails then.
+        return
+    if not np.allclose(first, second, atol=1e-3, equal_nan=True):
+        raise MemheadError(
+            f"The encoder {place.name} gives other vectors each time: it draws random numbers, or "
+            "its file lacks weights that are then made up. Choose another."
+        )
 
 
 class _ImageBackend:
@@ -47,32 +63,39 @@ class _ImageBackend:
         self._std = 255 * np.array(options.std, np.float32).reshape(-1, 1, 1)
 
     def __call__(self, images: Sequence[Any]) -> Encoded:
+        from memhead.encoders.pictures import warn_of_dark
+
         size = self._batch_images
         parts = []
         problems: dict[int, str] = {}
+        dark: list[Any] = []
+        decode = partial(self._pixels, dark=dark)
         with ThreadPoolExecutor(usable_cores()) as pool:
-            upcoming = pool.map(self._pixels, images[:size])
+            upcoming = pool.map(decode, images[:size])
             for start in range(0, len(images), size):
                 decoded = list(upcoming)
                 # The next batch is decoded while this one is encoded.
-                upcoming = pool.map(self._pixels, images[start + size : start + 2 * size])
+                upcoming = pool.map(decode, images[start + size : start + 2 * size])
                 problems |= {start + i: why for i, (_, why) in enumerate(decoded) if why}
                 parts.append(_pooled(self.forward(np.stack([pixels for pixels, _ in decoded]))))
+        if dark:
+            warn_of_dark(dark)
         return Encoded(to_unit_length(np.concatenate(parts)), problems)
 
     def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
         """Run the bare network on prepared pixels, of shape (images, 3, side, side)."""
         raise NotImplementedError
 
-    def _pixels(self, image: Any) -> tuple[NDArray[np.float32], str | None]:
+    def _pixels(self, image: Any, dark: list[Any]) -> tuple[NDArray[np.float32], str | None]:
         from memhead.encoders.pictures import UnreadablePictureError, read_square
 
         try:
-            square = read_square(image, self._side)
+            square = read_square(image, self._side, dark)
         except UnreadablePictureError as error:
             return np.zeros((3, self._side, self._side), np.float32), str(error)
         channels = np.asarray(square).transpose(2, 0, 1).astype(np.float32, order="C")
-        return (channels - self._mean) / self._std, None
+        scaled = (channels - self._mean) / self._std
+        return scaled[::-1] if self.options.bgr else scaled, None
 
 
 class OnnxImage(_ImageBackend):
@@ -80,7 +103,10 @@ class OnnxImage(_ImageBackend):
 
     def __init__(self, place: Place, files: list[str], options: ImageOptions) -> None:
         super().__init__(options)
-        self.graph = place.folder / next(file for file in files if not file.endswith("data"))
+        # The files are in no order, and the graph's weights may have any name.
+        named = Path(place.name).name
+        graph = min(files, key=lambda file: (file != named, not file.endswith(".onnx"), len(file)))
+        self.graph = place.folder / graph
         self._session = open_session(self.graph, usable_cores())
         self._input = self._session.get_inputs()[0]
         if self._input.shape[0] == 1:
@@ -96,16 +122,12 @@ class OnnxImage(_ImageBackend):
 
 
 class TorchImage(_ImageBackend):
-    """Any vision model of transformers, without its classifier."""
+    """A vision model of transformers, without its classifier."""
 
     def __init__(self, place: Place, files: list[str], options: ImageOptions) -> None:
         super().__init__(options)
         self._torch = import_extra("torch", "images")
-        transformers = import_extra("transformers", "images")
-        transformers.logging.disable_progress_bar()
-        verbosity = transformers.logging.get_verbosity()
-        transformers.logging.set_verbosity_error()  # It would list the classifier as unused.
-        try:
+        with quiet_transformers() as transformers:  # It would list the classifier as unused.
             model, loading = transformers.AutoModel.from_pretrained(
                 place.folder,
                 use_safetensors=True,
@@ -113,25 +135,50 @@ class TorchImage(_ImageBackend):
                 local_files_only=True,
                 output_loading_info=True,
             )
-        finally:
-            transformers.logging.set_verbosity(verbosity)
         self.model = getattr(model, "vision_model", model).float().eval()
-        if self.model.main_input_name != "pixel_values":
+        self._name, self._has_run = place.name, False
+        # The image half of CLIP and its like is a plain module before transformers 5.
+        takes = inspect.signature(self.model.forward).parameters
+        if "pixel_values" not in takes:
             raise MemheadError(f"The encoder {place.name} does not take images. Choose another.")
+        config = getattr(self.model, "config", model.config)
+        self._own_side = np.max(getattr(config, "image_size", None) or self._side)
+        self._arguments: dict[str, Any] = {}
+        if "interpolate_pos_encoding" in takes and self._side != self._own_side:
+            self._arguments["interpolate_pos_encoding"] = True
+        self._masks = config.model_type == "vit_mae"
+        if self._masks:
+            config.mask_ratio = 0.0
         # A classifier's checkpoint has no pooler, and transformers then makes a random one.
         self._has_pooler = not any("pooler" in key for key in loading["missing_keys"])
 
     def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
-        with self._torch.inference_mode():
+        # BEiT caches tensors, which could not be traced for export if made in inference mode.
+        with self._torch.no_grad():
             given = self._torch.from_numpy(pixels).to(next(self.model.parameters()).device)
-            return np.asarray(self.features(given).cpu().numpy())
+            try:
+                features = self.features(given)
+            except (RuntimeError, ValueError) as error:
+                if self._has_run or self._side == self._own_side:
+                    raise
+                raise MemheadError(
+                    f"The encoder {self._name} does not work at an image_size of {self._side} "
+                    f"({error}). Set it to {self._own_side}, the size that it was made for."
+                ) from error
+        self._has_run = True
+        return np.asarray(features.cpu().numpy())
 
     def use_gpu(self) -> None:
         self.model.to("cuda")
 
     def features(self, pixels: Any) -> Any:
         """`forward`, on PyTorch's tensors."""
-        output = self.model(pixel_values=pixels)
+        arguments = dict(self._arguments)
+        if self._masks:  # Even with none masked, the patches are shuffled by their noise.
+            n_patches = (self._side // self.model.config.patch_size) ** 2
+            order = self._torch.arange(n_patches, device=pixels.device).float()
+            arguments["noise"] = order.expand(pixels.shape[0], -1)
+        output = self.model(pixel_values=pixels, **arguments)
         pooled = getattr(output, "pooler_output", None) if self._has_pooler else None
         return output.last_hidden_state if pooled is None else pooled
 

@@ -25,6 +25,8 @@ def image_graph(backend: OnnxImage | TorchImage) -> tuple[Graph, Any]:
     def prepare(graph: Graph) -> dict[str, Tensor]:
         image = graph.input("image", np.uint8, ["rows", side, side, 3]).astype(np.float32)
         scaled = (image - 255.0 * np.array(options.mean)) / (255.0 * np.array(options.std))
+        if options.bgr:
+            scaled = scaled.op("Gather", [2, 1, 0], axis=3)
         return {given: scaled.op("Transpose", perm=[0, 3, 1, 2])}
 
     graph, found, rank = fed(network, output, prepare)
