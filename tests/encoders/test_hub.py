@@ -177,6 +177,14 @@ def test_every_part_is_fetched_also_for_a_model_that_lists_fewer(repository, tmp
     assert_right(Encoder(without_later_parts(identity)))
 
 
+def test_files_in_the_cache_are_found_without_asking_the_hub(tmp_path, monkeypatch):
+    folder = parted_encoder(tmp_path / "models--a--parted" / "snapshots" / COMMIT)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", None)
+    assert hub.find_known("a/parted", COMMIT, [*PARTS, "model.onnx"]).folder == folder
+
+
 def test_main_of_the_default_encoder_is_fetched_into_an_empty_cache_and_then_works_offline(
     tmp_path,
 ):

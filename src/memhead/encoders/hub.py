@@ -154,10 +154,14 @@ def _local(name: str) -> Place:
 
 def _download(name: str, commit: str, file: str) -> Path:
     """Return the commit's folder. The Hub is not asked about a file that is in the cache."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     with _fetching(name):
-        return Path(hf_hub_download(name, file, revision=commit)).parents[file.count("/")]
+        # hf_hub_download may use the network even for a file that it has.
+        path = try_to_load_from_cache(name, file, revision=commit)
+        if not isinstance(path, str):
+            path = hf_hub_download(name, file, revision=commit)
+    return Path(path).parents[file.count("/")]
 
 
 def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
