@@ -33,6 +33,7 @@ def saved(picture, kind, **options):
 
 
 def test_the_formats_and_endings_are_those_that_pillow_decodes_by_itself():
+    Image.init()
     stubs = {
         name
         for name, (opener, _) in Image.OPEN.items()

@@ -8,6 +8,7 @@ import logging
 import os
 import warnings
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,8 +34,9 @@ _OWN_FORMATS = (
     "JPEG PNG WEBP TIFF BMP GIF AVIF HEIF JPEG2000 PPM BLP CUR DCX DDS DIB FITS FLI FTEX GBR ICNS "
     "ICO MCIDAS MSP PCX PIXAR PSD QOI SGI SUN XBM XPM XVTHUMB IM IMT PCD SPIDER TGA"
 )
-Image.init()
-FORMATS = [name for name in _OWN_FORMATS.split() if name in Image.OPEN]
+# Pillow imports its rarer plug-ins only for a file that is no JPEG or PNG.
+_HAS = {"HEIF": "HEIF" in Image.OPEN, "AVIF": bool(find_spec("PIL.AvifImagePlugin"))}
+FORMATS = [name for name in _OWN_FORMATS.split() if _HAS.get(name, True)]
 
 # Pillow warns from half its limit on, which a phone's photo can reach.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
