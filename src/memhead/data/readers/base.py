@@ -81,6 +81,8 @@ class Source:
     """The refusal for each column that cannot be read, should it be used."""
     sample: dict[str, Sequence[Any]] | None = None
     """A table's first rows, once they have been read."""
+    no_labels_because: str | None = None
+    """The cause and the cure, where a source that seems to have labels has none."""
 
     def where(self, place: object) -> str:
         """Name a row for a message."""
