@@ -41,7 +41,7 @@ FAMILIES = {
     "mobilenet_v2": ({"depth_multiplier": 0.25, "initializer_range": 0.3}, "MobileNetV2"),
     "mobilevit": (MOBILEVIT, "MobileViT"),
 }
-OTHERS = {"levit": (LEVIT, "Levit"), "videomae": (VIT, "VideoMAE")}
+OTHERS = {"ijepa": (VIT, "ViT"), "levit": (LEVIT, "Levit"), "videomae": (VIT, "VideoMAE")}
 
 
 @pytest.fixture(autouse=True)
@@ -120,6 +120,13 @@ def test_another_image_size_stretches_the_positions(family, tmp_path):
     ours = Model(encoder=tmp_path, image_size=48).embed([noise(48)])
     expected = own_vector(network, processor, noise(48), interpolate_pos_encoding=True)
     assert_allclose(ours, expected, atol=1e-5)
+
+
+def test_a_network_with_no_class_token_gives_the_mean_of_its_patches(tmp_path):
+    network, processor = saved(tmp_path, "ijepa")
+    tokens = network(**processor(noise(32), return_tensors="pt")).last_hidden_state
+    expected = torch.nn.functional.normalize(tokens.mean(1)).detach()
+    assert_allclose(Model(encoder=tmp_path).embed([noise(32)]), expected, atol=1e-5)
 
 
 def test_what_cannot_work_is_refused_with_its_cause(tmp_path):

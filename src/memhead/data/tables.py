@@ -30,7 +30,9 @@ def find_sentinels(name: str, values: NDArray[np.float64]) -> tuple[float, ...]:
     by_size, n_found = distinct[np.argsort(np.abs(distinct))].tolist(), 0
     for n_far in (1, 2) if len(by_size) > 4 else (1,) * (len(by_size) == 4):
         are_nines = all(re.fullmatch(r"-?9{3,}\.0", str(value)) for value in by_size[-n_far:])
-        if abs(by_size[-n_far]) > (9 if are_nines else 1000) * abs(by_size[-n_far - 1]):
+        size, next_size = abs(by_size[-n_far]), abs(by_size[-n_far - 1])
+        is_rare = np.mean(np.abs(values) >= size) < 0.3
+        if size > (9 if are_nines else 1000 if is_rare else np.inf) * next_size:
             n_found = n_far
     found = [by_size.pop() for _ in range(n_found)]
     for value in found:

@@ -33,6 +33,8 @@ class ImageOptions:
     std: Sequence[float]
     bgr: bool | None = None
     """True for a network that takes its channels in that order. `mean` and `std` are RGB."""
+    mean_of_patches: bool | None = None
+    """True for a transformer that has neither a class token nor a pooler."""
 
 
 @dataclass(frozen=True)

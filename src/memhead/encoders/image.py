@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -32,24 +33,30 @@ def image_recipe(place: Place) -> tuple[str, list[str], ImageOptions]:
         side = open_session(place.folder / graph[0], 1).get_inputs()[0].shape[-1]
         options = replace(options, image_size=side) if type(side) is int else options
     if place.name != DEFAULT_IMAGE:
-        _refuse_chance(place, partial(OnnxImage if graph else TorchImage, place, files, options))
+        options = _tried(place, OnnxImage if graph else TorchImage, files, options)
     return "image-onnx" if graph else "image-torch", files, options
 
 
-def _refuse_chance(place: Place, load: Callable[[], _ImageBackend]) -> None:
-    """Refuse a network whose vectors differ from one loading or run to the next."""
+def _tried(
+    place: Place, make: type[OnnxImage | TorchImage], files: list[str], options: ImageOptions
+) -> ImageOptions:
+    """Settle the pooling, and refuse a network whose vectors differ from one run to the next."""
     from memhead.encoders.pictures import probe_picture
 
     try:
-        first = load()([probe_picture()]).vectors
-        second = load()([probe_picture()] * 2).vectors
+        first = make(place, files, options)([probe_picture()]).vectors
+        backend = make(place, files, options)
+        second = backend([probe_picture()] * 2).vectors
     except Exception:  # The caller loads it with the user's settings, and reports what fails then.
-        return
+        return options
     if not np.allclose(first, second, atol=1e-3, equal_nan=True):
         raise MemheadError(
             f"The encoder {place.name} gives other vectors each time: it draws random numbers, or "
             "its file lacks weights that are then made up. Choose another."
         )
+    if isinstance(backend, TorchImage) and backend.gives_only_patches():
+        return replace(options, mean_of_patches=True)
+    return options
 
 
 class _ImageBackend:
@@ -171,6 +178,14 @@ class TorchImage(_ImageBackend):
     def use_gpu(self) -> None:
         self.model.to("cuda")
 
+    def gives_only_patches(self) -> bool:
+        """Whether the output is a square of tokens, none of which is a class token."""
+        names = [name for name, _ in self.model.named_parameters()]
+        if any("cls" in name or "class" in name for name in names):
+            return False
+        shape = self.forward(np.zeros((1, 3, self._side, self._side), np.float32)).shape
+        return len(shape) == 3 and math.isqrt(shape[1]) ** 2 == shape[1]
+
     def features(self, pixels: Any) -> Any:
         """`forward`, on PyTorch's tensors."""
         arguments = dict(self._arguments)
@@ -179,6 +194,8 @@ class TorchImage(_ImageBackend):
             order = self._torch.arange(n_patches, device=pixels.device).float()
             arguments["noise"] = order.expand(pixels.shape[0], -1)
         output = self.model(pixel_values=pixels, **arguments)
+        if self.options.mean_of_patches:
+            return output.last_hidden_state.mean(dim=1)
         pooled = getattr(output, "pooler_output", None) if self._has_pooler else None
         return output.last_hidden_state if pooled is None else pooled
 

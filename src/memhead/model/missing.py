@@ -41,22 +41,23 @@ def fill_lesson(
     rows_of = defaultdict(list)
     for row, label in enumerate(labels):
         rows_of[label].append(row)
-    for label, rows in rows_of.items():
-        values = vectors[rows, numbers]
+    for label, places in rows_of.items():
+        values = vectors[rows := np.array(places), numbers]
         present = ~np.isnan(values)
-        is_known = label in totals
+        is_known, is_whole = label in totals, bool(present.all())
         before = totals.get(label, np.zeros((2, values.shape[1])))
         # Summed in order from the old totals, so that where chunks end changes no bit.
-        counts = np.cumsum(np.vstack([before[0], present]), axis=0)
-        sums = np.cumsum(np.vstack([before[1], np.where(present, values, 0)]), axis=0)
-        totals[label] = np.array([counts[-1], sums[-1]])
+        sums = np.vstack([before[1], values if is_whole else np.where(present, values, 0)])
+        np.cumsum(sums, axis=0, out=sums)
+        totals[label] = np.array([before[0] + np.count_nonzero(present, axis=0), sums[-1]])
         first = np.nan_to_num(values[present.argmax(axis=0), np.arange(values.shape[1])])
         # Until a class has a value in a column, its rows hold 0 there, which may be far from any
         # real value. So its first value also stands for all its earlier rows.
-        late = np.flatnonzero((before[0] == 0) & (counts[-1] > 0))
+        late = np.flatnonzero((before[0] == 0) & (totals[label][0] > 0))
         if is_known and len(late):
             restatements.append(Restatement(label, (numbers.start + late).tolist(), first[late]))
-        if not present.all():
+        if not is_whole:
+            counts = np.cumsum(np.vstack([before[0], present]), axis=0)
             means = np.where(counts[:-1] > 0, sums[:-1] / np.maximum(counts[:-1], 1), first)
             vectors[rows, numbers] = np.where(present, values, means)
     return restatements

@@ -53,7 +53,10 @@ def pixels_of(rows: Labelled, side: int) -> Labelled:
 
 
 def _read_folder(folder: Path) -> Labelled:
-    chunks = list(open_folder(folder).chunks(4096))
+    source = open_folder(folder)
+    if source.no_labels_because:
+        raise MemheadError(source.no_labels_because)
+    chunks = list(source.chunks(4096))
     paths = [path for chunk in chunks for path in chunk.columns["input"]]
     labels = [name for chunk in chunks for name in chunk.columns.get("label", [""] * len(chunk))]
     if "" in labels:

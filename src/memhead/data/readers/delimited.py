@@ -136,12 +136,15 @@ class _Table:
         return None
 
     def _has_odd_rows(self, table: Any) -> bool:
-        """Whether a row is blank, or is the header again."""
-        suspects: Iterable[int] = range(len(table))
+        """Whether a row is blank, or may be the header again."""
+        from pyarrow import compute
+
+        odd = None  # For an empty cell it is null, which decides nothing.
         for column, name in zip(table.columns, self.header, strict=True):
-            cells = column.to_pylist()
-            suspects = [row for row in suspects if (cells[row] or "").strip() in ("", name.strip())]
-            if not suspects:
+            name_or_none = "".join(f"\\x{{{ord(letter):x}}}" for letter in name.strip())
+            found = compute.match_substring_regex(column, rf"^[\s\pZ]*({name_or_none})?[\s\pZ]*$")
+            odd = found if odd is None else compute.and_kleene(odd, found)
+            if odd.combine_chunks().false_count == len(table):
                 return False
         return True
 

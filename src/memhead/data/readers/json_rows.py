@@ -36,8 +36,8 @@ def open_json(text: TextFile) -> Source:
     )
     if not columns:
         raise MemheadError(
-            f"{text.name} is not JSON Lines, nor an array of objects in at most "
-            f"{MOST_LINE_CHARACTERS:,} characters. Write one object on each line, such as "
+            f"{text.name} is not JSON Lines, nor an array of objects. Write one "
+            "object on each line, such as "
             '{"text": "hello", "label": "greeting"}.'
         )
 
@@ -50,7 +50,14 @@ def open_json(text: TextFile) -> Source:
 def _whole_array(text: TextFile) -> list[Any] | None:
     """The file's objects, if it is one array of them, or a wrapper such as {"data": [...]}."""
     with text.open() as file:
-        whole = _parsed(file.read(MOST_LINE_CHARACTERS).replace("\ufeff", ""))
+        content = file.read(MOST_LINE_CHARACTERS).replace("\ufeff", "")
+    if (whole := _parsed(content)) is None and content.lstrip().startswith("["):
+        fault = f"has over {MOST_LINE_CHARACTERS:,} characters, the limit for one array"
+        try:
+            json.loads(content if len(content) < MOST_LINE_CHARACTERS else "[]")
+        except (ValueError, RecursionError) as error:
+            fault = f"is not valid JSON ({error})"
+        raise MemheadError(f"{text.name} {fault}. Mend it, or write one object on each line.")
     if isinstance(whole, dict):
         arrays = [
             it for it in whole.values() if isinstance(it, list) and it and type(it[0]) is dict
