@@ -30,7 +30,7 @@ class Batch:
     place_prefix: str
     places: Sequence[Any]
     """Each row's line, row number or image file."""
-    ids: Sequence[str]
+    ids: Sequence[Any]
     """From the id column, or else the image's path, or the row's number in all sources from 1."""
     has_id_column: bool
     columns: dict[str, Any]
@@ -161,7 +161,7 @@ class BatchReader:
             source=source.name,
             place_prefix="" if is_folder else source.where(""),
             places=chunk.columns["input"] if is_folder else chunk.places,
-            ids=ids or list(map(str, range(first + 1, self._n_rows + 1))),
+            ids=ids or range(first + 1, self._n_rows + 1),
             has_id_column=binding.id is not None,
             columns=columns,
             vectors=chunk.columns["input"] if source.kind == "vectors" else None,

@@ -42,7 +42,7 @@ def fill_lesson(
     for row, label in enumerate(labels):
         rows_of[label].append(row)
     for label, places in rows_of.items():
-        values = vectors[rows := np.array(places), numbers]
+        values = vectors.take(rows := np.array(places), axis=0)[:, numbers]
         present = ~np.isnan(values)
         is_known, is_whole = label in totals, bool(present.all())
         before = totals.get(label, np.zeros((2, values.shape[1])))

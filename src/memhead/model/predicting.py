@@ -52,7 +52,13 @@ def answers(
                 labels = [names[column] for column in best[:, 0].tolist()]
                 pairs = zip(best[:, 1:].tolist(), shares[:, 1:].tolist(), strict=True)
                 others = [[(names[c], p) for c, p in zip(*pair, strict=True)] for pair in pairs]
-                found = (labels, shares[:, 0], answer.unknown, list(batch.ids[rows]), others)
+                found = (
+                    labels,
+                    shares[:, 0],
+                    answer.unknown,
+                    list(map(str, batch.ids[rows])),
+                    others,
+                )
                 echo = [(name, list(cells[rows])) for name, cells in batch.echo]
                 yield batch, rows, Predictions(*found, files[rows], inputs=echo)
     if n_unread > _MOST_WARNINGS:

@@ -120,7 +120,7 @@ class Vectorizer:
         problems |= batch.bad_cells
         for part in reversed(parts):
             problems |= part.problems
-        vectors = np.hstack([part.vectors for part in parts])
+        vectors = np.ascontiguousarray(np.hstack([part.vectors for part in parts]))
         return Encoded(
             vectors,
             problems | batch.bad_rows,

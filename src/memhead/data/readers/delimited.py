@@ -29,7 +29,7 @@ from memhead.data.readers.records import Records
 from memhead.data.readers.text import TextFile
 
 _USUAL_DECIMALS = {",": ".", "\t": None, ";": ",", "|": None}
-_LATE_QUOTE = r' "(?:(?<=[,;|\t\n\r ] ")|(?<=^ "))'
+_LATE_QUOTE = re.compile(r' "(?<![^,;|\t\n\r ] ")')
 _BLOCK_CHARACTERS = 1 << 23
 _LEAST_FOR_ARROW = 1 << 18
 """A smaller block is parsed in less time than PyArrow takes to load."""
@@ -105,9 +105,7 @@ class _Table:
         """Parse a block in which each line is one sound row, or else return None."""
         separator, names = self.separator, [str(number) for number in range(len(self.header))]
         is_sized = _LEAST_FOR_ARROW <= len(block) <= _BLOCK_CHARACTERS + (1 << 20)
-        # PyArrow knows no \", nor a quote that opens after a space.
-        has_odd_quotes = '"' in block and ('\\"' in block or re.search(_LATE_QUOTE, block))
-        if not is_sized or len(names) == 1 or has_odd_quotes:
+        if not is_sized or len(names) == 1 or _has_odd_quotes(block):
             return None
         import pyarrow as pa
         from pyarrow import csv
@@ -169,6 +167,13 @@ class _Table:
                     )
                 cells = [*cells[:width], *[""] * width][:width]
             yield line, cells, problem
+
+
+def _has_odd_quotes(block: str) -> bool:
+    """PyArrow knows no \\", nor a quote that opens after a space. One letter is found fastest."""
+    if '"' not in block:
+        return False
+    return ("\\" in block and '\\"' in block) or (" " in block and bool(_LATE_QUOTE.search(block)))
 
 
 def _while_pending(records: Records) -> Iterator[Record]:
