@@ -1,24 +1,52 @@
 """Use a model that `memhead export` wrote, with no memhead installed.
 
-pip install onnxruntime tokenizers pillow
+pip install onnxruntime tokenizers html-text pillow
 python run_exported.py router.onnx "Where is my card?"
 python run_exported.py photos.onnx holiday.jpg
 """
 
+import json
+import re
 import sys
+import unicodedata
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
 
+def shown_text(text: str, rules: dict[str, Any]) -> str:
+    """Return the text that HTML shows. Any other text stays as it is."""
+    if not re.search(rules["sign"], text):
+        return text
+    import html_text
+    from lxml import etree, html
+
+    page = "<".join(text.split("<")[: rules["most_tags"] + 1])
+    page = re.sub(rules["ending"], "", re.sub(rules["not_a_tag"], "&lt;", page))
+    parser = html.HTMLParser(
+        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
+    )
+    tree = etree.fromstring(f"<html>{page}".encode(), parser)
+    for element in tree.xpath(rules["hidden"]):
+        element.tag = "script"
+    etree.strip_elements(tree, "script", with_tail=False)
+    etree.strip_tags(tree, *rules["inline"])
+    return html_text.etree_to_text(etree.fromstring(html.tostring(tree, encoding="utf-8"), parser))
+
+
 def text_inputs(texts: list[str], notes: dict[str, str]) -> dict[str, Any]:
+    """A row of tokens for each text. The graph splits a long one into windows."""
     from tokenizers import Tokenizer
 
+    texts = [unicodedata.normalize("NFC", text.strip()) for text in texts]
+    if "html" in notes:
+        texts = [shown_text(text, json.loads(notes["html"])) for text in texts]
+    most = int(notes.get("max_characters", sys.maxsize))
     tokenizer: Any = Tokenizer.from_str(notes["tokenizer"])
     if hasattr(tokenizer, "compile"):  # Needed from tokenizers 1.0 on.
         tokenizer = tokenizer.compile()
-    tokens = tokenizer.encode_batch([notes["prefix"] + text.strip() for text in texts])
+    tokens = tokenizer.encode_batch([notes["prefix"] + text[:most] for text in texts])
     return {
         "input_ids": np.array([row.ids for row in tokens], np.int64),
         "attention_mask": np.array([row.attention_mask for row in tokens], np.int64),

@@ -6,12 +6,14 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose
 
 from memhead import MemheadError, Model
 from memhead.encoders import Encoder
 from tests import tiny
+from tests.encoders import text_models
 from tests.shared_data import shared_file
 
 
@@ -31,7 +33,8 @@ def token_vectors(text):
 def test_texts_of_any_length_are_pooled_in_order(pooling, pool, text_encoder):
     rng = np.random.default_rng(0)
     texts = [" ".join(rng.choice(tiny.VOCABULARY[4:], n)) for n in rng.integers(0, 20, 300)]
-    encoded = Encoder.create("text", text_encoder, {"pooling": pooling}).encode(texts)
+    settings = {"pooling": pooling, "max_windows": 1}
+    encoded = Encoder.create("text", text_encoder, settings).encode(texts)
     assert_allclose(encoded.vectors, [unit(pool(token_vectors(t))) for t in texts], atol=1e-6)
     assert encoded.n_cut == sum(len(text.split()) > 10 for text in texts)
 
@@ -97,7 +100,7 @@ def test_a_broken_encoder_is_named(file, tmp_path):
 def test_a_model_with_more_layers_goes_through_pytorch(tmp_path):
     theirs = tiny.dense_text_model(tmp_path / "dense")
     texts = ["hello", "lost card " * 9]
-    encoded = Encoder.create("text", tmp_path / "dense", {}).encode(texts)
+    encoded = Encoder.create("text", tmp_path / "dense", {"max_windows": 1}).encode(texts)
     assert_allclose(encoded.vectors, theirs.encode(texts, normalize_embeddings=True), atol=1e-5)
     assert encoded.n_cut == 1
 
@@ -122,3 +125,34 @@ def test_the_default_encoder_gives_the_reference_vectors_and_then_works_offline(
     assert (
         subprocess.check_output([sys.executable, "-c", script], env=offline).strip() == b"(1, 384)"
     )
+
+
+@pytest.mark.parametrize("layout", ["plain", "nested", "model2vec", "dense"])
+def test_a_static_embedding_gives_its_librarys_vectors(layout, tmp_path):
+    theirs = text_models.static_model(tmp_path, layout)
+    texts = ["hello", "lost 🤬 card", "tax " * 700 + "pin " * 900]
+    wanted = theirs.encode(texts, normalize_embeddings=True)
+    assert_allclose(Model(encoder=tmp_path).embed(texts), wanted, atol=1e-5)
+    cut = Encoder.create("text", tmp_path, {"max_tokens": 700}).encode(texts)
+    assert_allclose(cut.vectors[2], unit(theirs.encode("tax")), atol=1e-5)
+    assert cut.n_cut == 1
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_a_graph_that_takes_positions_gives_its_networks_vectors(family, tmp_path):
+    network, torch = (
+        text_models.graph_with_positions(tmp_path, family),
+        pytest.importorskip("torch"),
+    )
+    texts = ["hello", "lost card pin", "card lost pin money back tax"]
+    ids = [[2, *map(tiny.VOCABULARY.index, text.split()), 3] for text in texts]
+    wanted = [unit(network(torch.tensor([row]))[0][0].mean(0).detach().numpy()) for row in ids]
+    assert_allclose(Model(encoder=tmp_path).embed(texts), wanted, atol=1e-5)
+
+
+def test_a_graph_that_takes_anything_else_is_refused(tmp_path):
+    graph = onnx.load(path := tiny.text_encoder(tmp_path) / "model.onnx")
+    graph.graph.input[0].name = graph.graph.node[0].input[1] = "offsets"
+    onnx.save(graph, path)
+    with pytest.raises(MemheadError, match="takes offsets, and a text encoder is given only"):
+        Model(encoder=tmp_path).embed(["hello"])

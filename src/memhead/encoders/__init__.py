@@ -16,18 +16,22 @@ from memhead.encoders.base import Backend, Encoded
 from memhead.encoders.custom import CustomBackend
 from memhead.encoders.identity import Identity, Kind
 from memhead.encoders.image import OnnxImage, TorchImage, image_recipe
-from memhead.encoders.text import OnnxText, TorchText
+from memhead.encoders.text import OnnxText, TextBackend
 from memhead.encoders.text_recipe import text_recipe
+from memhead.encoders.text_torch import StaticText, TorchText
 from memhead.errors import MemheadError, MissingExtraError
 
 Choice: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 
-OPTIONS = {"pooling": str, "prefix": str, "max_tokens": int, "image_size": int}
+OPTIONS = {"pooling": str, "prefix": str, "max_tokens": int, "max_windows": int, "image_size": int}
 """What a user may set, in place of what the encoder's own files say."""
+LEAST = {"max_tokens": 4, "max_windows": 1, "image_size": 4}
+"""The smallest value of each of those that is a number."""
 
 _BACKENDS: dict[str, Callable[..., Backend]] = {
     "text-onnx": OnnxText,
     "text-torch": TorchText,
+    "text-static": StaticText,
     "image-onnx": OnnxImage,
     "image-torch": TorchImage,
 }
@@ -77,7 +81,8 @@ class Encoder:
 
     def reuse(self, other: Encoder) -> None:
         """Take over the backend of the same encoder, which spares loading it again."""
-        if self._backend is None and self.identity.matches(other.identity):
+        mine, theirs = self.identity, other.identity
+        if self._backend is None and mine.matches(theirs) and mine.options == theirs.options:
             self._backend = other._backend
 
     def encode(self, inputs: Sequence[Any]) -> Encoded:
@@ -152,6 +157,8 @@ class Encoder:
 
 def _probe(backend: Backend, kind: str) -> list[float]:
     probe: Any = _PROBE_TEXT
+    if isinstance(backend, TextBackend):  # Even a small `max_tokens` gives one probe for all.
+        backend = backend.with_one_window()
     if kind == "image":
         from memhead.encoders.pictures import probe_picture
 

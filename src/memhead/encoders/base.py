@@ -18,7 +18,7 @@ class Encoded:
     problems: dict[int, str] = field(default_factory=dict)
     """Why an input could not be read, by its index. Its vector means nothing."""
     n_cut: int = 0
-    """How many texts were longer than the encoder takes."""
+    """How many texts were longer than is read."""
     unreadable: Collection[int] = ()
     """The indices of texts that are mostly signs which the encoder does not know."""
 

@@ -14,6 +14,8 @@ Kind: TypeAlias = Literal["text", "image", "any"]
 
 # Between vectors of unit length, this distance is a cosine of 0.999.
 _PROBE_TOLERANCE = (2 * 0.001) ** 0.5
+# Vectors lie in the same space with or without these, so models and files of both sorts can mix.
+_UNMARKED = ("max_windows", "html", "first_position")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class TextOptions:
     max_tokens: int
     pooling: str | None = None
     lowercase: bool | None = None
+    max_windows: int | None = None
+    """None in a model that was stored without it, which reads one window."""
+    html: bool | None = None
+    """Whether HTML is read as the text that it shows."""
+    first_position: int | None = None
+    """Where an ONNX graph's `position_ids` start, if not at 0."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +66,12 @@ class Identity:
     @property
     def fingerprint(self) -> str:
         """Equal for encoders with the same files and options, wherever those lie."""
-        parts = [self.kind, self.backend, self.settings, sorted(self.files.values())]
+        settings = {name: it for name, it in self.settings.items() if name not in _UNMARKED}
+        parts = [self.kind, self.backend, settings, sorted(self.files.values())]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def matches(self, other: Identity) -> bool:
-        """Whether both give the same vectors, as far as their identities can tell."""
+        """Whether both give vectors of the same space, as far as their identities can tell."""
         if self.probe is None or other.probe is None:
             return self.probe is other.probe and self.name == other.name
         return self.fingerprint == other.fingerprint and self.agrees_with(other.probe)

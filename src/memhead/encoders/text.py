@@ -1,12 +1,14 @@
-"""Texts to vectors of unit length, through onnxruntime or sentence-transformers."""
+"""Texts to vectors of unit length: what all backends share, and the one for onnxruntime."""
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,63 +16,118 @@ from numpy.typing import NDArray
 from memhead.encoders.base import Encoded, to_unit_length
 from memhead.encoders.hub import Place
 from memhead.encoders.identity import TextOptions
+from memhead.encoders.markup import shown_text
 from memhead.encoders.onnx_session import move_to_gpu, open_session, usable_cores
-from memhead.encoders.text_recipe import POOLINGS, check_modules
-from memhead.errors import MemheadError, choices_hint, import_extra
+from memhead.encoders.text_recipe import POOLINGS
+from memhead.encoders.tokens import Ids, Tokenizer
+from memhead.errors import MemheadError, choices_hint
 
-_BATCH_TOKENS = 512
 # Far more than a token ever spans. Cutting there saves tokenizing megabytes that are then dropped.
 _MOST_CHARACTERS_A_TOKEN = 64
+_CHARACTERS_AT_ONCE = 2**19
+_GRAPH_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 
 
-class OnnxText:
-    """Batches hold texts of like length, so little is padded, and each core runs its own batch."""
+class TextBackend(ABC):
+    """A text's vector is the mean of its windows' unit vectors, scaled to unit length."""
+
+    batch_tokens = 512
+    """A batch of this size stays within the processor's cache."""
+
+    def __init__(self, options: TextOptions, tokenizer: Tokenizer) -> None:
+        self.options, self.tokenizer, self.windows = options, tokenizer, tokenizer.windows(options)
+        self.max_characters = (
+            options.max_tokens * self.windows.max_windows * _MOST_CHARACTERS_A_TOKEN
+        )
+
+    def __call__(self, texts: Sequence[str]) -> Encoded:
+        options, most = self.options, self.max_characters
+        shown = [shown_text(text) if options.html else (text, False) for text in texts]
+        is_cut = np.array([has_more or len(text) > most for text, has_more in shown])
+        read = [text[:most] for text, _ in shown]
+        unreadable: list[int] = []
+
+        def embed(rows: Ids) -> NDArray[Any]:
+            group = [read[row] for row in rows]
+            whole = [options.prefix + text for text in group]
+            ids, lengths = self.tokenizer(
+                [it.lower() for it in whole] if options.lowercase else whole
+            )
+            is_cut[rows] |= lengths > self.windows.longest
+            unreadable.extend(rows[self._is_unreadable(ids, lengths)].tolist())
+            return self._embed(group, ids, lengths)
+
+        sizes = np.array([len(options.prefix) + len(text) for text in read])
+        vectors = _in_batches(sizes, _CHARACTERS_AT_ONCE, embed)
+        unreadable = [row for row in sorted(unreadable) if texts[row]]
+        return Encoded(vectors, n_cut=int(is_cut.sum()), unreadable=unreadable)
+
+    def with_one_window(self) -> Self:
+        """The same encoder, reading only the start of a text."""
+        other = copy.copy(self)
+        other.windows = replace(self.windows, max_windows=1)
+        return other
+
+    @abstractmethod
+    def run(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
+        """Return a vector for each window."""
+
+    def _threads(self) -> int:
+        """How many batches run at once."""
+        return 1
+
+    def _embed(self, texts: list[str], ids: Ids, lengths: Ids) -> NDArray[Any]:
+        counts = self.windows.count(lengths)
+        owners, firsts = np.repeat(np.arange(len(ids)), counts)[:, None], counts.cumsum() - counts
+        numbers = np.arange(len(owners))[:, None] - firsts[owners]
+        columns = np.arange(min(ids.shape[1], self.options.max_tokens))
+        places, mask = self.windows.places(lengths[owners], numbers, columns)
+        tokens, sizes = ids[owners, np.minimum(places, ids.shape[1] - 1)], mask.sum(axis=1)
+
+        def run(rows: Ids) -> NDArray[Any]:
+            width = max(1, sizes[rows].max())
+            return self.run(tokens[rows, :width], mask[rows, :width])
+
+        vectors = to_unit_length(_in_batches(sizes, self.batch_tokens, run, self._threads()))
+        if len(vectors) == len(ids):
+            return vectors
+        sums = np.add.reduceat(vectors, firsts)
+        return np.where(counts[:, None] > 1, to_unit_length(sums), sums)
+
+    def _is_unreadable(self, ids: Ids, lengths: Ids) -> NDArray[np.bool_]:
+        """Whether each text is mostly unknown tokens, or has none at all."""
+        in_body = self.windows.in_body(lengths[:, None], np.arange(ids.shape[1]))
+        unreadable: NDArray[np.bool_] = ~in_body.any(axis=1)
+        for row in np.flatnonzero((in_body & (ids == self.tokenizer.unknown_id)).any(axis=1)):
+            unreadable[row] = self.tokenizer.worth(ids[row, in_body[row]].tolist()).sum() < 0
+        return unreadable
+
+
+class OnnxText(TextBackend):
+    """Each core runs its own batch."""
 
     def __init__(self, place: Place, files: list[str], options: TextOptions) -> None:
         if options.pooling not in POOLINGS:
             hint = choices_hint(str(options.pooling), POOLINGS)
             raise MemheadError(f"There is no pooling {options.pooling!r}. {hint}")
-        self.options = options
-        self._tokenizer = _open_tokenizer(place)
-        self._n_closing = _closing_tokens(self._tokenizer)
+        super().__init__(options, Tokenizer.from_file(place.folder / "tokenizer.json"))
         self.graph = place.folder / next(file for file in files if file.endswith(".onnx"))
         self.tokenizer_json = functools.partial(place.settings, "tokenizer.json")
         self._session = open_session(self.graph, threads=1)
-        self._inputs = {
-            graph_input.name: graph_input.type for graph_input in self._session.get_inputs()
-        }
+        self._inputs = {it.name: it.type for it in self._session.get_inputs()}
+        if other := [name for name in self._inputs if name not in _GRAPH_INPUTS]:
+            raise MemheadError(
+                f"{self.graph} takes {other[0]}, and a text encoder is given only "
+                f"{', '.join(_GRAPH_INPUTS)}. Export it for feature extraction, or choose another."
+            )
         outputs = [output.name for output in self._session.get_outputs()]
         self.output = next((n for n in outputs if "hidden" in n or "token" in n), outputs[0])
-
-    def __call__(self, texts: Sequence[str]) -> Encoded:
-        most = self.options.max_tokens
-        prepared = _prepared(texts, self.options)
-        whole = [encoding.ids for encoding in self._tokenizer.encode_batch(prepared)]
-        tokens = [
-            ids
-            if len(ids) <= most
-            else ids[: most - self._n_closing] + ids[len(ids) - self._n_closing :]
-            for ids in whole
-        ]
-        order = sorted(range(len(tokens)), key=lambda row: len(tokens[row]))
-        batches = list(_batches([tokens[row] for row in order]))
-        if len(batches) == 1:
-            parts = [self._run(batches[0])]
-        else:
-            with ThreadPoolExecutor(usable_cores()) as pool:
-                parts = list(pool.map(self._run, batches))
-        vectors = to_unit_length(np.concatenate(parts))[np.argsort(order)]
-        return Encoded(vectors, n_cut=sum(len(ids) > most for ids in whole))
 
     def use_gpu(self) -> None:
         move_to_gpu(self._session)
 
-    def _run(self, batch: list[list[int]]) -> NDArray[Any]:
-        lengths = np.array([len(ids) for ids in batch])
-        mask = np.arange(max(1, lengths.max())) < lengths[:, None]
-        padded = np.zeros(mask.shape, np.int64)
-        padded[mask] = np.concatenate(batch)
-        given = {"input_ids": padded, "attention_mask": mask, "token_type_ids": padded * 0}
+    def run(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
+        given = graph_inputs(ids, mask, np.arange(ids.shape[1]), self.options)
         feed = {
             name: given[name].astype(np.int32 if "int32" in kind else np.int64)
             for name, kind in self._inputs.items()
@@ -85,70 +142,33 @@ class OnnxText:
         # A sum, since scaling to unit length makes it the mean's direction.
         return np.asarray(mask[:, None, :].astype(hidden.dtype) @ hidden)[:, 0]
 
-
-class TorchText:
-    """For models with no ONNX file, or with layers after the pooling."""
-
-    def __init__(self, place: Place, files: list[str], options: TextOptions) -> None:
-        check_modules(place)
-        library = import_extra("sentence_transformers", "torch")
-        import_extra("transformers", "torch").logging.disable_progress_bar()
-        self.options = options
-        self.model = library.SentenceTransformer(
-            str(place.folder),
-            device="cpu",
-            local_files_only=True,
-            model_kwargs={"use_safetensors": True},
-        )
-        self.model.max_seq_length = options.max_tokens
-
-    def __call__(self, texts: Sequence[str]) -> Encoded:
-        prefix, most = self.options.prefix, self.options.max_tokens
-        prepared = _prepared(texts, replace(self.options, prefix=""))
-        vectors = self.model.encode(prepared, prompt=prefix, show_progress_bar=False)
-        long = [prefix + text for text in prepared if len(prefix + text) > most // 4]
-        tokens = self.model.tokenizer(long, verbose=False)["input_ids"] if long else []
-        return Encoded(to_unit_length(vectors), n_cut=sum(len(ids) > most for ids in tokens))
-
-    def use_gpu(self) -> None:
-        self.model.to("cuda")
+    def _threads(self) -> int:
+        return usable_cores()
 
 
-def _prepared(texts: Sequence[str], options: TextOptions) -> list[str]:
-    most = options.max_tokens * _MOST_CHARACTERS_A_TOKEN
-    prepared = (options.prefix + text[:most] for text in texts)
-    return [text.lower() if options.lowercase else text for text in prepared]
+def graph_inputs(ids: Any, mask: Any, columns: Any, options: TextOptions) -> dict[str, Any]:
+    """All that an encoder's graph may take, as arrays or as an exported graph's tensors."""
+    zeros = ids * 0
+    positions = zeros + columns + (options.first_position or 0)
+    return dict(zip(_GRAPH_INPUTS, (ids, mask, zeros, positions), strict=True))
 
 
-def _open_tokenizer(place: Place) -> Any:
-    """Return a tokenizer that neither pads nor cuts, whatever its file asks for."""
-    import tokenizers
-
-    path = place.folder / "tokenizer.json"
-    try:
-        tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
-    except Exception as error:  # Before 1.0, tokenizers raises a bare Exception.
-        raise MemheadError(f"{path} is not a tokenizer ({error}). Fetch it again.") from error
-    if hasattr(tokenizer, "compile"):  # tokenizers 1.0; transformers may still need an older one.
-        tokenizer.padding = tokenizer.truncation = None
-        return tokenizer.compile()
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
+def _in_batches(
+    sizes: Ids, most: int, embed: Callable[[Ids], NDArray[Any]], threads: int = 1
+) -> NDArray[Any]:
+    """Embed rows of like size together, so that little is padded, and put them back in order."""
+    order = np.argsort(sizes, kind="stable")
+    batches = np.split(order, list(_batch_starts(sizes[order].tolist(), most)))
+    if len(batches) == 1 or threads == 1:
+        parts = list(map(embed, batches))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            parts = list(pool.map(embed, batches))
+    return np.concatenate(parts)[np.argsort(order)]
 
 
-def _closing_tokens(tokenizer: Any) -> int:
-    """How many special tokens, such as [SEP], follow a text. A cut text keeps them."""
-    bare, dressed = (tokenizer.encode("a", add_special_tokens=on).ids for on in (False, True))
-    return int(dressed[::-1].index(bare[-1])) if bare else 0
-
-
-def _batches(tokens: list[list[int]]) -> Iterator[list[list[int]]]:
-    """Group texts, shortest first, so that a padded batch stays within the processor's cache."""
-    batch: list[list[int]] = []
-    for ids in tokens:
-        if batch and (len(batch) + 1) * len(ids) > _BATCH_TOKENS:
-            yield batch
-            batch = []
-        batch.append(ids)
-    yield batch
+def _batch_starts(sizes: list[int], most: int) -> Iterator[int]:
+    start = 0
+    for row, size in enumerate(sizes):
+        if row > start and (row - start + 1) * size > most:
+            yield (start := row)

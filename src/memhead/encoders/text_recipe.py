@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,10 @@ POOLINGS = ("mean", "cls", "max")
 
 _OLD_POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
 _PLAIN_MODULES = {"Transformer", "Pooling", "Normalize"}
+_MAX_WINDOWS = 32
+_STATIC_TOKENS = 8192
+# These families number their tokens from just after the id of their padding.
+_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
 
 
 def text_recipe(place: Place) -> tuple[str, list[str], TextOptions]:
@@ -22,12 +27,23 @@ def text_recipe(place: Place) -> tuple[str, list[str], TextOptions]:
     transformer = place.settings("sentence_bert_config.json")
     pooling, prefix = _pooling(place, modules), _prefix(place)
     max_tokens = transformer.get("max_seq_length") or _max_tokens(place)
-    is_plain = {module["type"].rpartition(".")[2] for module in modules} <= _PLAIN_MODULES
-    has_tokenizer = (place.folder / "tokenizer.json").is_file()
-    if is_plain and has_tokenizer and pooling in POOLINGS and (graph := place.onnx_files()):
-        options = TextOptions(prefix, max_tokens, pooling, bool(transformer.get("do_lower_case")))
+    options = TextOptions(prefix, max_tokens, max_windows=_MAX_WINDOWS, html=True)
+    kinds = [module["type"].rpartition(".")[2] for module in modules]
+    if kinds[:1] == ["StaticEmbedding"]:  # A mean of looked-up vectors needs no windows.
+        options = replace(options, max_tokens=_STATIC_TOKENS, max_windows=1)
+        return "text-static", place.torch_files(), options
+    is_plain = set(kinds) <= _PLAIN_MODULES and pooling in POOLINGS
+    if is_plain and (place.folder / "tokenizer.json").is_file() and (graph := place.onnx_files()):
+        lowercase, first = bool(transformer.get("do_lower_case")), _first_position(place)
+        options = replace(options, pooling=pooling, lowercase=lowercase, first_position=first)
         return "text-onnx", [*graph, "tokenizer.json"], options
-    return "text-torch", place.torch_files(), TextOptions(prefix, max_tokens)
+    return "text-torch", place.torch_files(), options
+
+
+def _first_position(place: Place) -> int | None:
+    config = place.settings("config.json")
+    is_offset = config.get("model_type") in _OFFSET_POSITIONS
+    return int(config.get("pad_token_id", 1)) + 1 if is_offset else None
 
 
 def _pooling(place: Place, modules: list[dict[str, Any]]) -> str | None:

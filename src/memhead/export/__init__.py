@@ -21,8 +21,11 @@ def export_onnx(model: Model, path: Path) -> list[str]:
     from memhead.export import heads, inputs
 
     state = state_of(model)
-    graph, vectors, notes = inputs.start(state.taught_vectorizer(), state.head.n_features or 0)
+    width = state.head.n_features or 0
+    graph, vectors, unreadable, notes = inputs.start(state.taught_vectorizer(), width)
     shares, unknown = heads.answer(state.head, vectors)
+    if unreadable is not None:
+        unknown = unknown | unreadable
     names, labels = np.array(state.head.labels, object), model.labels
     best = shares.op("ArgMax", axis=1, keepdims=0)
     shares = shares.astype(np.float32)

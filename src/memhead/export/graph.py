@@ -16,14 +16,17 @@ _ARITHMETIC = {
     np.subtract: "Sub",
     np.multiply: "Mul",
     np.divide: "Div",
+    np.floor_divide: "Div",  # Only for whole numbers, and it rounds towards zero.
     np.power: "Pow",
     np.matmul: "MatMul",
     np.maximum: "Max",
+    np.minimum: "Min",
     np.negative: "Neg",
     np.log: "Log",
     np.exp: "Exp",
     np.sqrt: "Sqrt",
     np.bitwise_and: "And",
+    np.bitwise_or: "Or",
     np.clip: "Clip",
 }
 _COMPARISONS = {np.less: "Less", np.less_equal: "LessOrEqual", np.greater: "Greater"}

@@ -1,4 +1,4 @@
-"""The start of a text model's graph."""
+"""The start of a text model's graph, which takes a row of tokens a text, and makes its windows."""
 
 from __future__ import annotations
 
@@ -7,49 +7,84 @@ from typing import Any
 
 import numpy as np
 
-from memhead.encoders.text import OnnxText, TorchText
-from memhead.errors import import_extra
+from memhead.encoders import markup
+from memhead.encoders.text import OnnxText, graph_inputs
+from memhead.encoders.text_torch import TorchText
+from memhead.errors import MemheadError, import_extra
 from memhead.export.graph import Graph, Tensor
 from memhead.export.networks import converted, fed, loaded
+from memhead.heads.memory.readout import unit_length
 
 _TOKEN_INPUTS = ("input_ids", "attention_mask")
 
 
-def text_graph(backend: OnnxText | TorchText) -> tuple[Graph, Any, dict[str, str]]:
-    options = backend.options
-    if isinstance(backend, OnnxText):
-        network, output = loaded(backend.graph), backend.output
-        tokenizer = backend.tokenizer_json()
-    else:
-        model = backend.model
-        ids = import_extra("torch", "torch").tensor([[1, 2, 3, 1], [1, 2, 0, 0]])
-        network = converted(
-            model,
-            lambda *given: model(dict(zip(_TOKEN_INPUTS, given, strict=True)))[
-                "sentence_embedding"
-            ],
-            dict(zip(_TOKEN_INPUTS, (ids, (ids > 0).long()), strict=True)),
-            {0: "rows", 1: "tokens"},
-        )
-        output, tokenizer = "features", json.loads(model.tokenizer.backend_tokenizer.to_str())
+def text_graph(backend: OnnxText | TorchText) -> tuple[Graph, Any, Any, dict[str, str]]:
+    """Return a graph, its vectors, which texts are unreadable, and how to prepare texts."""
+    windows, made = backend.windows, {}
 
     def prepare(graph: Graph) -> dict[str, Tensor]:
         ids, mask = (graph.input(name, np.int64, ["rows", "tokens"]) for name in _TOKEN_INPUTS)
-        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0}
+        ids = ids.op("Pad", [0, 0, 0, 1])  # Texts may have no tokens at all.
+        lengths, width = mask.sum(axis=1), ids.op("Shape").op("Gather", 1)
+        # Each text has a slot for each window that the longest text has.
+        counts = windows.count(lengths)
+        slots = graph.op("Range", np.int64, 0, counts.max(axis=0), 1)
+        is_used = (slots < counts[:, None]).astype(np.int64)
+        owners, numbers = (is_used.op("NonZero").op("Gather", axis)[:, None] for axis in (0, 1))
+        widest = np.minimum(np.maximum(width - 1, 1), windows.max_tokens)
+        columns = graph.op("Range", np.int64, 0, widest, 1)
+        places, is_real = windows.places(lengths.op("Gather", owners), numbers, columns)
+        tokens = ids.op("Reshape", [-1]).op(
+            "Gather", owners * width + np.minimum(places, width - 1)
+        )
+        made["slots"] = (counts.op("CumSum", 0, exclusive=1)[:, None] + slots) * is_used
+        made.update(ids=ids, lengths=lengths, is_used=is_used, mask=is_real)
+        return graph_inputs(tokens, is_real, columns, backend.options)
 
-    graph, hidden, rank = fed(network, output, prepare)
+    graph, hidden, rank = fed(*_network(backend), prepare)
     if rank == 3:
-        mask = Tensor(graph, "attention_mask", np.int64).astype(np.float32).op("Unsqueeze", [2])
-        if options.pooling == "cls":
-            hidden = hidden.op("Gather", [0], axis=1).op("Flatten")
-        elif options.pooling == "max":
-            hidden = (hidden + (mask - 1.0) * 1e9).max(axis=1)
-        else:
-            hidden = (hidden * mask).sum(axis=1)
+        hidden = _pooled(hidden, made["mask"], backend.options.pooling)
+    used = made["is_used"].astype(np.float32).op("Unsqueeze", [2])
+    units: Any = unit_length(hidden)
+    vectors = (units.op("Gather", made["slots"]) * used).sum(axis=1)
+    return graph, vectors, _unreadable(backend, made["ids"], made["lengths"]), _notes(backend)
 
-    # The tokenizer is stored ready to use: it cuts, pads and lowers case as the model did.
+
+def _network(backend: OnnxText | TorchText) -> tuple[Any, str]:
+    if isinstance(backend, OnnxText):
+        return loaded(backend.graph), backend.output
+    if not backend.takes_ids:
+        raise MemheadError(
+            "The encoder does more to a text than tokenize it, which an ONNX file cannot. Use "
+            "memhead embed, and export a model learned from those vectors."
+        )
+    ids = import_extra("torch", "torch").tensor([[1, 2, 3, 1], [1, 2, 0, 0]])
+    example = dict(zip(_TOKEN_INPUTS, (ids, (ids > 0).long()), strict=True))
+    return converted(backend.model, backend.forward, example, {0: "rows", 1: "tokens"}), "features"
+
+
+def _pooled(hidden: Any, mask: Any, pooling: str | None) -> Any:
+    mask = mask.astype(np.float32).op("Unsqueeze", [2])
+    if pooling == "cls":
+        return hidden.op("Gather", [0], axis=1).op("Flatten")
+    if pooling == "max":
+        return (hidden + (mask - 1.0) * 1e9).max(axis=1)
+    return (hidden * mask).sum(axis=1)
+
+
+def _unreadable(backend: OnnxText | TorchText, ids: Any, lengths: Any) -> Any:
+    graph, tokenizer = ids.graph, backend.tokenizer
+    columns = graph.op("Range", np.int64, 0, ids.op("Shape").op("Gather", 1), 1)
+    in_body = backend.windows.in_body(lengths[:, None], columns).astype(np.int64)
+    worth = graph.op("Gather", np.int64, tokenizer.worth(range(tokenizer.size())), ids)
+    return ((worth * in_body).sum(axis=1) < 0) | (in_body.sum(axis=1) < 1)
+
+
+def _notes(backend: OnnxText | TorchText) -> dict[str, str]:
+    """The tokenizer is stored ready to use: it cuts, pads and lowers case as the model did."""
+    options, windows, tokenizer = backend.options, backend.windows, backend.tokenizer_json()
     cut = {"direction": "Right", "strategy": "LongestFirst", "stride": 0}
-    tokenizer["truncation"] = cut | {"max_length": options.max_tokens}
+    tokenizer["truncation"] = cut | {"max_length": windows.longest}
     padding = {"pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"} | (tokenizer["padding"] or {})
     tokenizer["padding"] = padding | {
         "strategy": "BatchLongest",
@@ -59,4 +94,10 @@ def text_graph(backend: OnnxText | TorchText) -> tuple[Graph, Any, dict[str, str
     if options.lowercase:
         steps = filter(None, [{"type": "Lowercase"}, tokenizer["normalizer"]])
         tokenizer["normalizer"] = {"type": "Sequence", "normalizers": list(steps)}
-    return graph, hidden, {"tokenizer": json.dumps(tokenizer), "prefix": options.prefix}
+    return {
+        "tokenizer": json.dumps(tokenizer),
+        "prefix": options.prefix,
+        "max_tokens": str(windows.max_tokens),
+        "max_windows": str(windows.max_windows),
+        "max_characters": str(backend.max_characters),
+    } | ({"html": json.dumps(markup.RULES)} if options.html else {})
