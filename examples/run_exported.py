@@ -9,30 +9,55 @@ import json
 import re
 import sys
 import unicodedata
+from html import escape
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
 
+class Visible:
+    """A target for lxml's parser, which writes out the visible text between empty elements."""
+
+    def __init__(self, rules: dict[str, Any], blocks: frozenset[str]) -> None:
+        self.rules, self.blocks, self.n_hiding = rules, blocks, 0
+        self.parts: list[str] = []
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        by_style = re.search(self.rules["hiding_style"], attributes.get("style", ""))
+        if self.n_hiding or by_style or tag in self.rules["hidden"] or "hidden" in attributes:
+            self.n_hiding += 1
+        else:
+            self.end(tag)
+
+    def end(self, tag: str) -> None:
+        if self.n_hiding:
+            self.n_hiding -= 1
+        elif tag not in self.rules["inline"]:
+            self.parts.append(f"<{tag}></{tag}>" if tag in self.blocks else "<a></a>")
+
+    def data(self, text: str) -> None:
+        self.parts.append("" if self.n_hiding else escape(text, quote=False))
+
+    def close(self) -> str:
+        return "".join(self.parts)
+
+
 def shown_text(text: str, rules: dict[str, Any]) -> str:
     """Return the text that HTML shows. Any other text stays as it is."""
-    if not re.search(rules["sign"], text):
+    page = "<".join(text.split("<")[: rules["most_tags"] + 1])
+    if not re.search(rules["sign"], page):
         return text
     import html_text
     from lxml import etree, html
 
-    page = "<".join(text.split("<")[: rules["most_tags"] + 1])
+    def parse(source: str, target: Visible | None = None) -> Any:
+        parser = html.HTMLParser(encoding="utf-8", huge_tree=True, target=target)
+        return etree.fromstring(f"<html>{source}".encode(), parser)
+
     page = re.sub(rules["ending"], "", re.sub(rules["not_a_tag"], "&lt;", page))
-    parser = html.HTMLParser(
-        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
-    )
-    tree = etree.fromstring(f"<html>{page}".encode(), parser)
-    for element in tree.xpath(rules["hidden"]):
-        element.tag = "script"
-    etree.strip_elements(tree, "script", with_tail=False)
-    etree.strip_tags(tree, *rules["inline"])
-    return html_text.etree_to_text(etree.fromstring(html.tostring(tree, encoding="utf-8"), parser))
+    blocks = html_text.NEWLINE_TAGS | html_text.DOUBLE_NEWLINE_TAGS
+    return html_text.etree_to_text(parse(parse(page, Visible(rules, blocks))))
 
 
 def text_inputs(texts: list[str], notes: dict[str, str]) -> dict[str, Any]:

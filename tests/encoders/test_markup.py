@@ -33,7 +33,10 @@ SHOWN = {
     "<?xml version='1.0' encoding='latin-1'?><html><o:p>é</o:p><![if mso]>!<![endif]></html>": "é!",
     "<html><head><title>tax</title><section>card</section>": "card",
     "<html><head><style>p { color: red }": "",
-    "<div>" * 300 + "deep": "deep",
+    "<div>" * 3000 + "deep": "deep",
+    "<p " + " ".join(f"a{n}=1" for n in range(200_000)) + ">crowded</p>": "crowded",
+    "<img src=a hidden>one<p hidden>tax<p>two\x0b\x01": "one\n\ntwo \x01",
+    "<html><head><noscript>tax</noscript></head><iframe>tax</iframe>card": "card",
     "I can&#39;t pay Tom &amp; Ren&eacute; &lt;b&gt;": "I can't pay Tom & René <b>",
     "<p>1 < 2 and 3 > 2 <3</p>": "1 < 2 and 3 > 2 <3",
 }

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Mapping
+from html import escape
 from html.entities import name2codepoint
 from typing import Any
 
@@ -29,25 +31,21 @@ _TAGS = (
     rf"(?:title|{_ELEMENTS})[\s/>]",
     r"[a-z][\w:-]*\s(?:[^<>]*=|hidden)",
 )
-_STYLE = "translate(normalize-space(@style), 'ABDEHILNOPSTVY ', 'abdehilnopstvy')"
 
 RULES: dict[str, Any] = {
     "sign": f"(?im){'|'.join(_SIGNS)}",
     "not_a_tag": f"(?i)<(?!{'|'.join(_TAGS)})",
     "ending": r"(?i)</(?:body|html)\s*>",
-    "most_tags": 100_000,
-    "hidden": (
-        "descendant::*[@hidden or self::style or self::script or self::title or self::template"
-        " or self::xml or self::iframe or (self::noscript and parent::head) or (@style and"
-        f" (contains({_STYLE}, 'display:none') or contains({_STYLE}, 'visibility:hidden')))]"
-    ),
+    "most_tags": 50_000,
+    "hidden": ["iframe", "noscript", "script", "style", "template", "title", "xml"],
+    "hiding_style": r"(?i)display\s*:\s*none|visibility\s*:\s*hidden",
     "inline": ["b", "big", "em", "font", "i", "mark", "small", "span", "strong", "u", "wbr"],
 }
 """Plain data, so that an exported model can carry them. Stored models depend on them.
 
 A text is HTML if it has a `sign`. A plain subject may come with an HTML body, so any "<" that is
-`not_a_tag` is kept, and so is all that follows an `ending`. `hidden` is an XPath. The `inline`
-elements may lie within a word.
+`not_a_tag` is kept, and so is all that follows an `ending`. The `inline` elements may lie
+within a word.
 """
 
 
@@ -59,22 +57,54 @@ def shown_text(text: str) -> tuple[str, bool]:
     >>> shown_text("a <b and c > d")
     ('a <b and c > d', False)
     """
-    if ("<" not in text and "&" not in text) or not re.search(RULES["sign"], text):
+    if "<" not in text and "&" not in text:
+        return text, False
+    pieces = text.split("<", RULES["most_tags"] + 1)
+    page = "<".join(pieces[: RULES["most_tags"] + 1])
+    if not re.search(RULES["sign"], page):
         return text, False
     import html_text
     from lxml import etree, html
 
-    pieces = text.split("<", RULES["most_tags"] + 1)
-    page = re.sub(RULES["not_a_tag"], "&lt;", "<".join(pieces[: RULES["most_tags"] + 1]))
-    page = re.sub(RULES["ending"], "", page)
-    parser = html.HTMLParser(
-        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
-    )
-    tree = etree.fromstring(f"<html>{page}".encode(errors="replace"), parser)
-    for element in tree.xpath(RULES["hidden"]):
-        element.tag = "script"
-    etree.strip_elements(tree, "script", with_tail=False)
-    etree.strip_tags(tree, *RULES["inline"])
-    # Parsing again joins the loose pieces of text, for which lxml would take quadratic time.
-    tree = etree.fromstring(html.tostring(tree, encoding="utf-8"), parser)
-    return html_text.etree_to_text(tree), len(pieces) > RULES["most_tags"] + 1
+    def parse(source: str, target: _Visible | None = None) -> Any:
+        parser = html.HTMLParser(encoding="utf-8", huge_tree=True, target=target)
+        return etree.fromstring(f"<html>{source}".encode(errors="replace"), parser)
+
+    tidy = re.sub(RULES["ending"], "", re.sub(RULES["not_a_tag"], "&lt;", page))
+    visible = parse(tidy, _Visible(html_text.NEWLINE_TAGS | html_text.DOUBLE_NEWLINE_TAGS))
+    return html_text.etree_to_text(parse(visible)), len(page) < len(text)
+
+
+class _Visible:
+    """A target for lxml's parser, which writes out the visible text between empty elements.
+
+    Building and pruning the whole tree takes quadratic time for many attributes or siblings.
+    """
+
+    def __init__(self, blocks: Collection[str]) -> None:
+        self._blocks, self._n_hiding = blocks, 0
+        self._parts: list[str] = []
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        is_hidden = tag in RULES["hidden"] or "hidden" in attributes
+        if (
+            self._n_hiding
+            or is_hidden
+            or re.search(RULES["hiding_style"], attributes.get("style", ""))
+        ):
+            self._n_hiding += 1
+        else:
+            self.end(tag)
+
+    def end(self, tag: str) -> None:
+        if self._n_hiding:
+            self._n_hiding -= 1
+        elif tag not in RULES["inline"]:
+            self._parts.append(f"<{tag}></{tag}>" if tag in self._blocks else "<a></a>")
+
+    def data(self, text: str) -> None:
+        if not self._n_hiding:
+            self._parts.append(escape(text, quote=False))
+
+    def close(self) -> str:
+        return "".join(self._parts)
