@@ -1,24 +1,77 @@
 """Use a model that `memhead export` wrote, with no memhead installed.
 
-pip install onnxruntime tokenizers pillow
+pip install onnxruntime tokenizers html-text pillow
 python run_exported.py router.onnx "Where is my card?"
 python run_exported.py photos.onnx holiday.jpg
 """
 
+import json
+import re
 import sys
+import unicodedata
+from html import escape
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
 
+class Visible:
+    """A target for lxml's parser, which writes out the visible text between empty elements."""
+
+    def __init__(self, rules: dict[str, Any], blocks: frozenset[str]) -> None:
+        self.rules, self.blocks, self.n_hiding = rules, blocks, 0
+        self.parts: list[str] = []
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        by_style = re.search(self.rules["hiding_style"], attributes.get("style", ""))
+        if self.n_hiding or by_style or tag in self.rules["hidden"] or "hidden" in attributes:
+            self.n_hiding += 1
+        else:
+            self.end(tag)
+
+    def end(self, tag: str) -> None:
+        if self.n_hiding:
+            self.n_hiding -= 1
+        elif tag not in self.rules["inline"]:
+            self.parts.append(f"<{tag}></{tag}>" if tag in self.blocks else "<a></a>")
+
+    def data(self, text: str) -> None:
+        self.parts.append("" if self.n_hiding else escape(text, quote=False))
+
+    def close(self) -> str:
+        return "".join(self.parts)
+
+
+def shown_text(text: str, rules: dict[str, Any]) -> str:
+    """Return the text that HTML shows. Any other text stays as it is."""
+    page = "<".join(text.split("<")[: rules["most_tags"] + 1])
+    if not re.search(rules["sign"], page):
+        return text
+    import html_text
+    from lxml import etree, html
+
+    def parse(source: str, target: Visible | None = None) -> Any:
+        parser = html.HTMLParser(encoding="utf-8", huge_tree=True, target=target)
+        return etree.fromstring(f"<html>{source}".encode(), parser)
+
+    page = re.sub(rules["ending"], "", re.sub(rules["not_a_tag"], "&lt;", page))
+    blocks = html_text.NEWLINE_TAGS | html_text.DOUBLE_NEWLINE_TAGS
+    return html_text.etree_to_text(parse(parse(page, Visible(rules, blocks))))
+
+
 def text_inputs(texts: list[str], notes: dict[str, str]) -> dict[str, Any]:
+    """A row of tokens for each text. The graph splits a long one into windows."""
     from tokenizers import Tokenizer
 
+    texts = [unicodedata.normalize("NFC", text.strip()) for text in texts]
+    if "html" in notes:
+        texts = [shown_text(text, json.loads(notes["html"])) for text in texts]
+    most = int(notes.get("max_characters", sys.maxsize))
     tokenizer: Any = Tokenizer.from_str(notes["tokenizer"])
     if hasattr(tokenizer, "compile"):  # Needed from tokenizers 1.0 on.
         tokenizer = tokenizer.compile()
-    tokens = tokenizer.encode_batch([notes["prefix"] + text.strip() for text in texts])
+    tokens = tokenizer.encode_batch([notes["prefix"] + text[:most] for text in texts])
     return {
         "input_ids": np.array([row.ids for row in tokens], np.int64),
         "attention_mask": np.array([row.attention_mask for row in tokens], np.int64),
