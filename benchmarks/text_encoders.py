@@ -55,7 +55,7 @@ def main() -> None:
         expected = SentenceTransformer(name).encode(
             sample, prompt=PREFIXES[name], normalize_embeddings=True
         )
-        cosines = np.sum(Model(encoder=encoder).embed(sample) * expected, axis=1)
+        cosines = np.sum(Model(encoder=encoder, max_windows=1).embed(sample) * expected, axis=1)
         rows.append((encoder or "the default, through ONNX", f"{cosines.min():.6f}"))
     print_table(("Encoder", "Least cosine with sentence-transformers"), rows)
 

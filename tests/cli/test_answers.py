@@ -100,6 +100,17 @@ def test_a_label_like_a_known_one_is_pointed_out(learn, old, new, are_alike):
     assert Model.load("m").labels == sorted([old, new])
 
 
+def test_texts_that_the_encoder_cannot_read_are_counted_and_unknown(memhead, learn):
+    note = learn([*tiny.texts("cards"), ("👍", "good")]).err
+    assert "cannot read 1 of the texts" in note
+    assert "--encoder sentence-transformers/paraphrase-multilingual" in note
+    rows = memhead("predict", "m", "--input", "🤬", "--input", tiny.texts("cards")[0][0]).rows
+    assert [(row["label"], row["unknown"]) for row in rows] == [
+        ("good", "true"),
+        ("cards", "false"),
+    ]
+
+
 def test_a_label_for_each_row_is_pointed_out(learn):
     note = learn(
         [(text, f"T{n}") for n, (text, _) in enumerate(tiny.texts("cards", n_rows=300))],

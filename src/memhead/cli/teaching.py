@@ -103,7 +103,7 @@ def _print_lesson(lesson: "Lesson", verb: str, seconds: float) -> None:
     if lesson.n_bad:
         print(f"Skipped {count(lesson.n_bad, 'bad row')}.")
     if lesson.n_cut:
-        print(f"Cut {count(lesson.n_cut, 'text')} to the encoder's length.")
+        print(f"Cut {count(lesson.n_cut, 'text')} to the encoder's length, which max_windows sets.")
     if lesson.after:
         before = f"{lesson.before['accuracy']:.1%} before, " if lesson.before else ""
         print(f"Held-out accuracy: {before}{lesson.after['accuracy']:.1%} after.")

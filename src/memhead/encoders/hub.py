@@ -21,7 +21,14 @@ DEFAULT_IMAGE = "facebook/dinov2-small"
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 # Weights in PyTorch's own format are pickles, and are never fetched.
 _SAFETENSORS = ("model*.safetensors", "[0-9]*/model.safetensors")
-_TOKENIZER = ("tokenizer.json", "*tokens*.json", "*vocab.*", "merges.txt", "*.model")
+_TOKENIZER = (
+    "tokenizer.json",
+    "[0-9]*/tokenizer.json",
+    "*tokens*.json",
+    "*vocab.*",
+    "merges.txt",
+    "*.model",
+)
 _SETTINGS = ("*config*.json", "modules.json", "*.safetensors.index.json", *_TOKENIZER)
 
 # With their revisions and files known, the defaults need no question to the Hub once fetched.

@@ -16,6 +16,7 @@ from memhead.data.batches import Batch, Labels
 from memhead.model.lesson import Lesson
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_BYTE_LEVEL = "sentence-transformers/all-distilroberta-v1"
 _MOST_ROWS_COMPARED = 50_000
 _MOST_CONFLICTS_LISTED = 3
 _log = logging.getLogger("memhead")
@@ -58,8 +59,8 @@ def warn_of_lesson(lesson: Lesson, labels: Iterable[str], column: str | None) ->
     """`labels` are all that the model now has."""
     if lesson.n_unreadable:
         note = "The encoder cannot read %d of the texts, and such texts are answered as unknown."
-        cure = "For emoji and other scripts, make a model with `encoder=%r`."
-        _log.warning(f"{note} {cure}", lesson.n_unreadable, _MULTILINGUAL)
+        cure = "For most scripts, make a model with `encoder=%r`, or for any emoji with %s."
+        _log.warning(f"{note} {cure}", lesson.n_unreadable, _MULTILINGUAL, _BYTE_LEVEL)
     if len(lesson.new_labels) > max(0.8 * lesson.rows, 100):
         note = "Nearly every row has a label of its own, so %s looks like an id or a text."
         what = f"the column {column!r}" if column else "what was given"

@@ -44,9 +44,9 @@ def parse_options(
             hint = choices_hint(key, [*own, *encoders.OPTIONS], most=20)
             hint = f"It belongs to the {owner} head: add `head={owner!r}`." if owner else hint
             raise MemheadError(f"The {head} head has no setting {key!r}. {hint}")
-        kind = encoders.OPTIONS.get(key)
-        if kind and (type(value) is not kind or (isinstance(value, int) and value < 4)):
-            what = "a whole number of at least 4" if kind is int else "text"
+        kind, least = encoders.OPTIONS.get(key), encoders.LEAST.get(key, 0)
+        if kind and (type(value) is not kind or (isinstance(value, int) and value < least)):
+            what = f"a whole number of at least {least}" if kind is int else "text"
             raise MemheadError(f"{key} must be {what}, not {value!r}.")
     chosen = dataclasses.replace(_SETTINGS[head], **{k: settings[k] for k in own & settings.keys()})
     rest = {key: value for key, value in settings.items() if key not in own}

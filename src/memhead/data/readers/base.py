@@ -126,7 +126,9 @@ def repeats_of(columns: Sequence[str]) -> dict[str, list[str]]:
     return groups
 
 
-def check_cells(cells: Iterable[Any], source: str, line: int) -> None:
+def check_cells(cells: Sequence[Any], source: str, line: int) -> None:
+    if len(cells) > 50 * MOST_COLUMNS:  # With fewer, it is a bad row that can be skipped.
+        raise MemheadError(f"{source}, line {line}, is far past {MOST_COLUMNS:,} cells. Mend it.")
     if any(type(cell) is str and len(cell) > MOST_CELL_CHARACTERS for cell in cells):
         raise MemheadError(
             f"{source}, line {line}: a cell is over the limit of {MOST_CELL_CHARACTERS:,} "

@@ -149,7 +149,7 @@ class _Table:
     def _fitted(self, records: Iterable[Record], empty_lines: list[int]) -> Iterator[Record]:
         width = len(self.header)
         for line, cells, problem in records:
-            if cells == self.header and width > 1:  # A lone word may well be data.
+            if not cells or (cells == self.header and width > 1):  # A lone word may well be data.
                 continue
             # In a table of one column, "" is a row: an empty text.
             if is_blank(cells) and not (width == 1 and cells == [""]):

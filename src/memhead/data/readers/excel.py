@@ -36,7 +36,9 @@ from memhead.errors import MemheadError
 MOST_EXPANSION = 100
 """A part of over 10 MB may be so many times its packed size. Real sheets reach about 20."""
 MOST_ROWS = 1_048_576
+MOST_EMPTY_CELLS = 100_000_000
 
+_NEAR_COLUMNS = 256
 _DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, ValueError, TypeError, OSError)
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+):([A-Z]+\d+)"')
 _NOT_COMPUTED = re.compile(
@@ -73,7 +75,8 @@ def open_excel(path: Path, name: str, expected: Collection[str]) -> Source:
 
     def records(book: Any) -> Iterator[Record]:
         filling: dict[int, tuple[int, Any]] = {}  # A merged cell's last row and value, by column.
-        for number, cells in _filled_rows(book[sheet.title], name):
+        width = sheet.places[-1] + 1 if sheet.places[-1] < _NEAR_COLUMNS else None
+        for number, cells in _filled_rows(book[sheet.title], name, width):
             if number > sheet.header_row:
                 row = [_cell(cells, place) for place in sheet.places]
                 for at, place in enumerate(sheet.places if merged else ()):
@@ -100,20 +103,27 @@ def _sampled(sheet: Any, name: str, expected: Collection[str]) -> _Sheet | None:
     if not rows:
         return None
     filled = {i for _, cells, _ in rows for i, cell in enumerate(cells) if cell is not None}
-    places = sorted(filled.union(range(min(max(filled), 256))))
+    places = sorted(filled.union(range(min(max(filled), _NEAR_COLUMNS))))
     table = [[_cell(cells, place) for place in places] for _, cells, _ in rows]
     score, index = rank_header(table, expected)
     return _Sheet(score[0], sheet.title, rows[index][0], table[index], places)
 
 
-def _filled_rows(sheet: Any, name: str) -> Iterator[tuple[int, Any]]:
+def _filled_rows(sheet: Any, name: str, width: int | None = None) -> Iterator[tuple[int, Any]]:
     sheet.reset_dimensions()  # Some programs state too small a size, which would hide rows.
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-        if number > MOST_ROWS:
+    n_empty = 0
+    for number, cells in enumerate(sheet.iter_rows(max_col=width, values_only=True), 1):
+        n_empty += max(0, cells.count(None) - _NEAR_COLUMNS)
+        if number > MOST_ROWS or n_empty > MOST_EMPTY_CELLS:
             raise MemheadError(
-                f"{name} has over {MOST_ROWS:,} rows, which no sheet can. Save it again."
+                f"{name} spans over {MOST_ROWS:,} rows or {MOST_EMPTY_CELLS:,} empty cells, which "
+                "is the limit. Delete the cells far from the table, or save it as CSV."
             )
-        if cells and (values := [it for it in cells if it is not None]) and not is_blank(values):
+        if (
+            cells.count(None) < len(cells)
+            and (values := [it for it in cells if it is not None])
+            and not is_blank(values)
+        ):
             check_cells(values, name, number)
             yield number, cells
 

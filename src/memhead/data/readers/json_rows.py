@@ -13,6 +13,7 @@ from memhead.data.readers.text import TextFile
 from memhead.errors import MemheadError
 
 _SAMPLE_ROWS = 4096
+_MOST_OBJECTS = 2_000_000
 
 
 def open_json(text: TextFile) -> Source:
@@ -51,10 +52,16 @@ def _whole_array(text: TextFile) -> list[Any] | None:
     """The file's objects, if it is one array of them, or a wrapper such as {"data": [...]}."""
     with text.open() as file:
         content = file.read(MOST_LINE_CHARACTERS).replace("\ufeff", "")
-    if (whole := _parsed(content)) is None and content.lstrip().startswith("["):
-        fault = f"has over {MOST_LINE_CHARACTERS:,} characters, the limit for one array"
+    is_too_large = (
+        len(content) == MOST_LINE_CHARACTERS
+        or content.count("{") + content.count("[") > _MOST_OBJECTS
+    )
+    if (
+        whole := None if is_too_large else _parsed(content)
+    ) is None and content.lstrip().startswith("["):
+        fault = f"is over {MOST_LINE_CHARACTERS:,} characters or {_MOST_OBJECTS:,} objects"
         try:
-            json.loads(content if len(content) < MOST_LINE_CHARACTERS else "[]")
+            json.loads("[]" if is_too_large else content)
         except (ValueError, RecursionError) as error:
             fault = f"is not valid JSON ({error})"
         raise MemheadError(f"{text.name} {fault}. Mend it, or write one object on each line.")

@@ -7,6 +7,7 @@ quote swallow the rows after it.
 from __future__ import annotations
 
 import csv
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -24,20 +25,29 @@ class Records:
         self.line = 1
         self._lines, self._separator, self._width = lines, separator, width
         self._taken: list[str] = []
+        # Unlike a generator, this source goes on after its end, when lines have been given back.
+        source = map(Records._take, itertools.repeat(self))
+        options: dict[str, Any] = {"delimiter": separator, "strict": True, "skipinitialspace": True}
+        self._plain = csv.reader(source, **options)
+        self._escaped = csv.reader(source, escapechar="\\", **options)
 
     def __iter__(self) -> Records:
         return self
 
     def __next__(self) -> Record:
         number, problem = self.line, None
-        cells = self._parse()
+        cells = self._parse(self._plain)
+        if cells is not None and len(self._taken) == 1 and '\\"' not in self._taken[0]:
+            self.line += 1
+            self._taken.clear()
+            return number, cells, None
         if cells is None and not self._taken:
             raise StopIteration
         if not self._fits(cells) and any('\\"' in line for line in self._taken):
             self._give_back(0)  # Database dumps write a quote in a cell as \".
-            if not self._fits(cells := self._parse(escapechar="\\")):
+            if not self._fits(cells := self._parse(self._escaped)):
                 self._give_back(0)
-                cells = self._parse()
+                cells = self._parse(self._plain)
         # Many TSV files use no quoting, and a pair of stray quotes then joins rows.
         is_tabbed = self._separator == "\t"
         if cells is None or (
@@ -54,20 +64,14 @@ class Records:
         self._taken.clear()
         return number, cells, problem
 
-    def _parse(self, **dialect: Any) -> list[str] | None:
-        options: dict[str, Any] = {
-            "delimiter": self._separator,
-            "strict": True,
-            "skipinitialspace": True,
-        }
+    def _parse(self, reader: Iterator[list[str]]) -> list[str] | None:
         try:
-            return next(csv.reader(iter(self._take, ""), **(options | dialect)), None)
+            return next(reader, None)
         except csv.Error:
             return None
 
     def _take(self) -> str:
-        if line := self.pending.popleft() if self.pending else next(self._lines, ""):
-            self._taken.append(line)
+        self._taken.append(line := self.pending.popleft() if self.pending else next(self._lines))
         return line
 
     def _give_back(self, kept: int) -> None:
