@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -34,11 +35,20 @@ class Workers:
         return ((batch, vectorizer.encode(batch)) for batch in batches)
 
     def teach(self, head: Head, parts: Iterable[Part]) -> None:
-        for vectors, labels, restatements in parts:
-            if isinstance(head, GrowingHead):
-                for restatement in restatements:
-                    head.restate(*restatement)
-            head.learn(vectors, labels)
+        """Learn each part while the next is read, which keeps busy the cores that reading idles."""
+        with ThreadPoolExecutor(1) as pool:
+            learning = pool.submit(lambda: None)
+            for part in parts:
+                learning.result()
+                learning = pool.submit(_learn, head, part)
+            learning.result()
+
+
+def _learn(head: Head, part: Part) -> None:
+    if isinstance(head, GrowingHead):
+        for restatement in part.restatements:
+            head.restate(*restatement)
+    head.learn(part.vectors, part.labels)
 
 
 WORKERS = ContextVar("workers", default=Workers())  # noqa: B039

@@ -30,7 +30,7 @@ from memhead.data.readers.text import TextFile
 
 _USUAL_DECIMALS = {",": ".", "\t": None, ";": ",", "|": None}
 _LATE_QUOTE = re.compile(r' "(?<![^,;|\t\n\r ] ")')
-_BLOCK_CHARACTERS = 1 << 23
+_BLOCK_CHARACTERS = 1 << 22
 _LEAST_FOR_ARROW = 1 << 18
 """A smaller block is parsed in less time than PyArrow takes to load."""
 
@@ -122,7 +122,6 @@ class _Table:
                     null_values=[""],
                     strings_can_be_null=True,
                 ),
-                memory_pool=pa.system_memory_pool(),  # It gives freed blocks back.
             )
             n_lines = content.count(b"\n")
             if b"\r" in content:
