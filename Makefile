@@ -23,5 +23,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev,bench,images,onnx,parquet,plot,ray,river,serve,torch]'
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev,bench,images,onnx,plot,ray,river,serve,torch]'
 	touch $@

@@ -180,6 +180,14 @@ def test_a_workbook_that_unpacks_without_bound_is_refused():
         rows_of("t.xlsx")
 
 
+@pytest.mark.parametrize("line", ["1.5,a", '1.5,"a\nb"', '{"text": 1.5, "label": "a"}'])
+def test_the_share_that_is_read_grows_with_the_rows(line):
+    Path("t").write_text("text,label\n" * ("{" not in line) + f"{line}\n" * 60_000)
+    with open_sources(Path("t"), Hints(["label"])) as (source,):
+        shares = [chunk.done for chunk in source.chunks(15_000)]
+    assert shares == pytest.approx([0.25, 0.5, 0.75, 1], abs=0.02)
+
+
 def test_the_limit_for_a_cell_is_not_one_for_its_line():
     assert len(rows_of(write(f"text,more,label / {'x' * 6_000_000},{'y' * 6_000_000},a"))) == 1
 

@@ -160,9 +160,7 @@ def within_budget(records: Iterator[Record], most: int) -> list[Record]:
     return rows
 
 
-def chunk_records(
-    records: Iterator[Record], columns: list[str], size: int, done: float | None = None
-) -> Iterator[Chunk]:
+def chunk_records(records: Iterator[Record], columns: list[str], size: int) -> Iterator[Chunk]:
     """Turn rows, each as wide as `columns`, into chunks whose size in memory is bounded."""
     while batch := within_budget(records, chunk_rows(size, len(columns))):
         places, cells, problems = zip(*batch, strict=True)
@@ -170,7 +168,6 @@ def chunk_records(
             dict(zip(columns, zip(*cells, strict=True), strict=True)),
             places,
             {row: problem for row, problem in enumerate(problems) if problem},
-            done,
         )
 
 

@@ -76,7 +76,7 @@ class _Table:
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         with self.text.open() as file:
-            lines, empty_lines = self.text.lines(file), list[int]()
+            lines, empty_lines, done = self.text.lines(file), list[int](), 0.0
             *_, first_line = itertools.islice(lines, self.header_line)
             records = Records(lines, self.separator, len(self.header))
             records.line = self.header_line
@@ -87,19 +87,27 @@ class _Table:
                 block = block.replace("\ufeff" + first_line.rstrip("\r\n"), "").replace(
                     "\ufeff", ""
                 )
-                done = self.text.share_read(file)
-                if not (empty_lines or records.pending) and (parsed := self._at_once(block)):
-                    from memhead.data.readers.arrow import ArrowCells
+                start, done = done, self.text.share_read(file)
+                first, n_lines = records.line, block.count("\n") or 1
+                for chunk in self._chunks_of(block, records, empty_lines, size):
+                    chunk.done = start + (done - start) * min((records.line - first) / n_lines, 1)
+                    yield chunk
+            yield from chunk_records(self._fitted(records, empty_lines), self.columns, size)
 
-                    for rows in parsed.to_batches(size):
-                        cells = dict(zip(self.columns, map(ArrowCells, rows.columns), strict=True))
-                        yield Chunk(cells, range(records.line, records.line + len(rows)), done=done)
-                        records.line += len(rows)
-                    continue
-                records.pending.extend(io.StringIO(block, newline=""))
-                fitted = self._fitted(_while_pending(records), empty_lines)
-                yield from chunk_records(fitted, self.columns, size, done)
-            yield from chunk_records(self._fitted(records, empty_lines), self.columns, size, 1.0)
+    def _chunks_of(
+        self, block: str, records: Records, empty_lines: list[int], size: int
+    ) -> Iterator[Chunk]:
+        if not (empty_lines or records.pending) and (table := self._at_once(block)):
+            from memhead.data.readers.arrow import ArrowCells
+
+            for rows in table.to_batches(size):
+                first, records.line = records.line, records.line + len(rows)
+                cells = dict(zip(self.columns, map(ArrowCells, rows.columns), strict=True))
+                yield Chunk(cells, range(first, records.line))
+        else:
+            records.pending.extend(io.StringIO(block, newline=""))
+            fitted = self._fitted(_while_pending(records), empty_lines)
+            yield from chunk_records(fitted, self.columns, size)
 
     def _at_once(self, block: str) -> Any:
         """Parse a block in which each line is one sound row, or else return None."""

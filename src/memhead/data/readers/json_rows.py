@@ -18,9 +18,12 @@ _MOST_OBJECTS = 2_000_000
 
 def open_json(text: TextFile) -> Source:
     """The columns are the keys of the first rows. A key that a row lacks is an empty cell."""
+    lines_file: Any = None
 
     def line_objects() -> Iterator[tuple[int, Any]]:
+        nonlocal lines_file
         with text.open() as file:
+            lines_file = file
             for number, line in enumerate(text.lines(file), 1):
                 if line.strip():
                     yield number, _parsed(line)
@@ -43,7 +46,12 @@ def open_json(text: TextFile) -> Source:
         )
 
     def chunks(size: int) -> Iterator[Chunk]:
-        return object_chunks(objects(), columns, size)
+        for chunk in object_chunks(objects(), columns, size):
+            if rows:
+                chunk.done = chunk.places[-1] / len(rows)
+            else:
+                chunk.done = 1.0 if lines_file.closed else text.share_read(lines_file)
+            yield chunk
 
     return Source(text.name, "table", list(columns.values()), chunks, "row" if rows else "line")
 
