@@ -127,3 +127,28 @@ def test_a_real_table_is_learned_with_no_options(memhead, name):
     assert model.info()["rows"] == len(rows)
     assert len(model.info()["columns"]) == rows.shape[1] - 1
     assert model.evaluate(train.with_name("test.csv"))["accuracy"] > 1.3 / len(model.labels)
+
+
+def test_a_price_of_999_stays_and_so_does_any_value_of_a_stated_column():
+    prices = pd.DataFrame({"price": [0, 9, 19, 49, 999] * 9, "label": list("aabbc") * 9})
+    assert taught(prices).embed(prices)[4, 0] == 999
+    sizes = pd.DataFrame({"size": [*np.arange(20) + 0.5, 5e6], "label": "a"})
+    assert np.isnan(taught(sizes).embed(sizes)[-1, 0])
+    assert taught(sizes, columns={"size": "number"}).embed(sizes)[-1, 0] == 5e6
+
+
+def test_a_sentinel_in_the_only_column_is_no_empty_row():
+    model = taught(write("x,label" + " / 0,a / 1,b / 999999,b" * 4))
+    assert model.info()["labels"] == {"a": 4, "b": 8}
+    assert model.predict([{"x": 0.1}, {"x": 0.9}]).labels == ["a", "b"]
+
+
+def test_a_slip_does_not_join_repeats_of_numbers():
+    rows = "".join(f" / {n * 1.37:.2f},{n * 0.61:.2f},a" for n in range(99))
+    model = taught(write(f"x,x,label{rows} / 0.1x,2,a"), skip_bad=True)
+    assert model.info()["columns"] == {"x": "number", "x:2": "number"}
+
+
+def test_a_gap_in_a_pandas_array_is_a_bad_row(text_encoder):
+    lesson = Model(encoder=text_encoder).learn(pd.array([None, "hi"]), ["a", "b"], skip_bad=True)
+    assert (lesson.labels, lesson.n_bad) == ({"b": 1}, 1)

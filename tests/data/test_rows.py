@@ -319,3 +319,57 @@ def test_any_bytes_give_rows_or_one_clear_error(pieces, name):
         except MemheadError as error:
             outcome = str(error)
         assert outcome >= 1 if isinstance(outcome, int) else len(outcome.split()) > 4
+
+
+def test_a_table_is_not_mistaken_for_lines(router):
+    assert len(router.predict(write("Export /  / text / lost card / money", "q.txt"))) == 2
+    for content, reading in (("id,body / 7,hi", {}), ("note / hi", {"text": "nite"})):
+        with pytest.raises(MemheadError, match="has no column"):
+            router.predict(write(content, "q.txt"), **reading)
+
+
+@pytest.mark.parametrize("word", ["message", "text"])
+def test_a_word_in_a_list_is_no_header(word, text_encoder):
+    model = Model(encoder=text_encoder)
+    model.learn(["hi"], ["a"])
+    assert len(model.predict(write(f"utterance / call / {word} / email"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        (
+            'label\ttext / a\t"never / b\tfine /  / b\t5"',
+            [("a", '"never'), ("b", "fine"), ("b", '5"')],
+        ),
+        ('text,label / "\\"q\\" C:\\new",a', [('"q" C:\\new', "a")]),
+        ("text / \ufefftexting / \ufeffText / b", [("texting",), ("b",)]),
+        ("text,label" + " / a,b" * 9000 + " / a\0b,c", [("a", "b")] * 9000 + [("a\0b", "c")]),
+    ],
+    ids=["tabs", "backslashes", "marks", "a zero byte"],
+)
+def test_odd_lines_keep_their_text(content, cells):
+    assert cells_of(write(content)) == cells
+
+
+@pytest.mark.parametrize("name", ["q.jsonl", "q.json"])
+def test_one_object_with_a_list_in_it_is_one_row(router, name):
+    row = {"text": "hi", "replies": [{"text": "card"}, {"text": "pin"}]}
+    assert len(router.predict(write(json.dumps(row), name))) == 1
+
+
+def test_an_object_can_be_named_whole_or_be_null(text_encoder):
+    rows = [{"key": {"oid": n}, "meta": {"k": "ab"[n]}, "x": n + 0.5, "label": n} for n in (0, 1)]
+    model = taught(rows, id="key")
+    assert model.info()["columns"] == {"x": "number", "meta.k": "category"}
+    assert model.predict([{"meta": None, "x": 1.5}]).labels == ["1"]
+    assert taught(rows, id="key", columns={"meta": "ignore"}).info()["columns"] == {"x": "number"}
+    assert taught(rows, text_encoder, text="meta", only="x").info()["columns"]["meta"] == "text"
+
+
+def test_a_total_and_an_underscore_code_in_a_workbook():
+    workbook([("text", "label"), ("IMG_x1080_", "a"), ("b", "b"), ("=COUNTA(A2:A3)",)]).save(
+        "t.xlsx"
+    )
+    assert cells_of("t.xlsx")[0] == ("IMG_x1080_", "a")
+    assert Model(encoder=lambda texts: [[len(it)] for it in texts]).learn(Path("t.xlsx")).rows == 2

@@ -152,7 +152,10 @@ def _input_columns(
     joined = {column.name for column in schema.of("text", "category") if not column.is_legacy}
     found: dict[str, list[str]] = {}
     for first, names in repeats_of(list(wanted)).items():
-        if (given := by_key.get(column_key(wanted[first]))) is None:
+        given = by_key.get(key := column_key(wanted[first]))
+        if given is None and any(key.startswith(f"{parent}.") for parent in by_key):
+            given = []  # The object that would hold this field is null in all the first rows.
+        if given is None:
             hint = choices_hint(wanted[first], source.columns)
             raise MemheadError(
                 f"{source.name} has no column {wanted[first]!r}. {hint} Rename the column that "

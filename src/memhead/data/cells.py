@@ -22,7 +22,8 @@ MISSING = frozenset(
         # Spreadsheets, with the German, French and Spanish of the commonest
         *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"),
         *("#calc!", "#error!", "#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d"),
-        *("#¡valor!", "#¡div/0!", "#¡ref!", "err:502", "err:504"),
+        *("#" * width for width in range(3, 13)),
+        *("#¡valor!", "#¡div/0!", "#¡ref!", "err:502", "err:504", "#field!", "#getting_data"),
     ]
 )
 BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from memhead.data.cells import NumberFormat
-from memhead.data.detection import LABEL_NAMES, TEXT_NAMES
+from memhead.data.detection import LABEL_NAMES
 from memhead.data.readers.base import column_key
 from memhead.errors import MemheadError, choices_hint
 
@@ -132,7 +132,6 @@ class Reading:
         """The names that a table's header is likely to have."""
         names = {self.label, self.id, *self.text, *self.only, *self.columns, "label", "text"}
         names |= {schema.label, schema.id, *schema.kinds} if schema else set(LABEL_NAMES)
-        names |= set(TEXT_NAMES if schema and "input" in schema.kinds else ())
         return {name for name in names if name}
 
 

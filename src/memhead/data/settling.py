@@ -44,6 +44,7 @@ def settle(source: Source, reading: Reading, given: Sequence[Sequence[str]] | No
     id_column = reading.id and column_of(source, reading.id)
     kinds = _kinds(source, reading, sample, label, id_column, n_labels)
     marks = shown_marks({name: sample[name] for name in kinds if kinds[name] == "number"})
+    stated = set(map(column_key, reading.columns))
 
     def column(name: str) -> Column:
         if kinds[name] == "category":
@@ -53,7 +54,7 @@ def settle(source: Source, reading: Reading, given: Sequence[Sequence[str]] | No
         decimal, cells = reading.decimal or marks[name] or source.usual_decimal or ".", sample[name]
         is_grouped = marks[name] and any(".,".replace(decimal, "") in str(cell) for cell in cells)
         signs = NumberFormat(decimal, bool(is_grouped), bool(reading.decimal))
-        sentinels = find_sentinels(name, as_numbers(cells, decimal))
+        sentinels = find_sentinels(name, as_numbers(cells, decimal), column_key(name) in stated)
         answers = {as_text(cell).lower() for cell in set(filter(is_one_value, cells))} - MISSING
         is_yes_no = bool(answers) and answers <= BOOLEANS.keys()
         return Column(name, "number", MISSING, signs, sentinels, is_yes_no)
@@ -81,6 +82,11 @@ def _kinds(
         raise MemheadError(f"The column {label!r} holds the labels, so it cannot be an input too.")
     kinds = {name: kind for name, kind in stated.items() if kind != "ignore" and name in sample}
     usable = sample.keys() - {label, *stated, *(() if chosen else ("id", id_column))}
+    if not chosen:  # An object stands for its fields if it is named, and else they stand for it.
+        parents = {name.rpartition(".")[0] for name in sample} & sample.keys()
+        objects = {name for name in parents if any(type(cell) is dict for cell in sample[name])}
+        named = tuple(f"{name}." for name in objects - usable)
+        usable = {name for name in usable - objects if not name.startswith(named)}
     rest = {name: sample[name] for name in chosen or sample if name in usable}
     detected, left_out = detect_kinds(rest, set(kinds.values()), n_labels, keep_all=bool(chosen))
     for name, reason in left_out.items():
@@ -103,11 +109,16 @@ def _with_repeats_joined(sample: Mapping[str, Sequence[Any]]) -> dict[str, Seque
     """Repeats of a name are one field, unless they hold numbers, which cannot be joined."""
     joined: dict[str, Sequence[Any]] = {}
     for first, names in repeats_of(list(sample)).items():
-        if len(names) > 1 and any(np.isinf(as_numbers(sample[name], ".")).any() for name in names):
+        if len(names) > 1 and any(_holds_words(sample[name]) for name in names):
             joined[first] = join_cells([sample[name] for name in names])
         else:
             joined |= {name: sample[name] for name in names}
     return joined
+
+
+def _holds_words(cells: Sequence[Any]) -> bool:
+    values = as_numbers(cells, ".")
+    return bool(np.isinf(values).sum() > np.isfinite(values).sum())
 
 
 def _late_categories(source: Source, numbers: Mapping[str, Sequence[Any]]) -> list[str]:

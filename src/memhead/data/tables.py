@@ -21,25 +21,33 @@ _WHOLE_AS_FLOAT = re.compile(r"^(-?(?:0|[1-9]\d*))[.,]00?$")
 _log = logging.getLogger("memhead")
 
 
-def find_sentinels(name: str, values: NDArray[np.float64]) -> tuple[float, ...]:
+def find_sentinels(name: str, values: NDArray[np.float64], is_stated: bool) -> tuple[float, ...]:
     """The numbers that stand for none. As values, they would hide the others' differences.
 
-    They are a column's one or two far-off values, and the usual ones that would be far off.
+    They are the usual ones that would be far off, and one or two others that are, unless the user
+    has stated that the column holds numbers.
     """
     distinct = np.unique(values[np.abs(values) <= LARGEST_VALUE])
-    by_size, n_found = distinct[np.argsort(np.abs(distinct))].tolist(), 0
-    for n_far in (1, 2) if len(by_size) > 4 else (1,) * (len(by_size) == 4):
-        are_nines = all(re.fullmatch(r"-?9{3,}\.0", str(value)) for value in by_size[-n_far:])
+    others = np.setdiff1d(distinct, _USUAL_SENTINELS)
+    by_size, n_found = others[np.argsort(np.abs(others))].tolist(), 0
+    for n_far in (1, 2) if len(by_size) > 11 and not is_stated else ():
         size, next_size = abs(by_size[-n_far]), abs(by_size[-n_far - 1])
+        are_codes = all(re.fullmatch(r"-?([89])\1{2,}\.0", str(it)) for it in by_size[-n_far:])
         is_rare = np.mean(np.abs(values) >= size) < 0.3
-        if size > (9 if are_nines else 1000 if is_rare else np.inf) * next_size:
+        if size > (9 if are_codes else 1000 if is_rare else np.inf) * next_size:
             n_found = n_far
     found = [by_size.pop() for _ in range(n_found)]
-    for value in found:
-        _log.warning("In the column %r, %.15g is far from all else, so it is missing.", name, value)
     largest = abs(by_size[-1]) if by_size else 0
-    usual = (float(value) for value in _USUAL_SENTINELS if abs(value) > 100 * largest)
-    return tuple(sorted({*found, *usual}))
+    usual = [
+        it
+        for it in _USUAL_SENTINELS
+        if abs(it) > (100 if it < 0 or it in distinct else 1000) * largest
+    ]
+    for value in (*found, *np.intersect1d(usual, distinct)):
+        cure = " To keep it, state the column's kind with `columns`." * (value in found)
+        note = "In the column %r, %.15g is far from all else, and is taken as missing.%s"
+        _log.warning(note, name, value, cure)
+    return tuple(sorted(map(float, (*found, *usual))))
 
 
 def read_numbers(
@@ -47,9 +55,7 @@ def read_numbers(
 ) -> tuple[NDArray[np.float64], dict[int, str]]:
     """Return the values, with NaN for none, and what is wrong with each cell that is bad."""
     values, faults = as_numbers(cells, decimal, column.missing), {}
-    least_odd = min([LARGEST_VALUE, *map(abs, column.sentinels)])
-    odd = np.flatnonzero(np.abs(values) >= least_odd)
-    for row in odd[np.abs(values[odd]) > LARGEST_VALUE].tolist():
+    for row in np.flatnonzero(np.abs(values) > LARGEST_VALUE).tolist():
         values[row], text = np.nan, as_text(cells[row])
         if column.is_yes_no and any(map(str.isalpha, text)):
             values[row] = _answer_code(as_category(text, ()))
@@ -58,8 +64,6 @@ def read_numbers(
             f"{text[:40]!r} in the column {column.name!r} is not a finite number within "
             f"±{LARGEST_VALUE:g} (put a number for it, or leave the cell empty)"
         )
-    if len(odd):
-        values[odd[np.isin(values[odd], column.sentinels)]] = np.nan
     return values, faults
 
 
@@ -73,7 +77,10 @@ def read_categories(column: Column, texts: Sequence[str]) -> list[str]:
 def as_features(column: Column, values: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Return the features of a batch's column, and which rows have a value in it."""
     if column.kind == "number":
-        return values[:, None], ~np.isnan(values)
+        has_value = ~np.isnan(values)  # A row of sentinels is no empty row.
+        if (np.abs(values) >= min(map(abs, column.sentinels), default=np.inf)).any():
+            values = np.where(np.isin(values, column.sentinels), np.nan, values)
+        return values[:, None], has_value
     codes = np.array([_category_code(value, column.code_width) for value in values])
     return codes, codes[:, 0] != 0
 

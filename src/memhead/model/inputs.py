@@ -11,6 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from memhead.data.batches import Batch, BatchReader, Labels, as_labels
+from memhead.data.detection import TEXT_NAMES
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, Source
 from memhead.data.readers.objects import as_list
@@ -121,11 +122,13 @@ def opened(state: State, data: Data, *, keep_empty: bool = False) -> Iterator[In
     vectorizer, columns = state.vectorizer, {**state.options.columns, **data.reading.columns}
     data = replace(data, reading=replace(data.reading, columns=columns))
     schema = vectorizer.schema if vectorizer else None
+    is_text = schema is not None and set(schema.kinds.values()) == {"text"}
+    takes_lines = is_text and not (data.reading.text or data.reading.id)
     hints = Hints(
         names=data.reading.expected_names(schema),
         encoding=data.reading.encoding,
         keep_empty=keep_empty,
-        takes_lines=schema is not None and set(schema.kinds.values()) == {"text"},
+        text_names=(*TEXT_NAMES, "id") if takes_lines else (),
         takes_items="any" in vectorizer.encoders if vectorizer else callable(state.options.encoder),
     )
     with open_sources(data.rows, hints) as sources:

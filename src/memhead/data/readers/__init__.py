@@ -105,7 +105,7 @@ def _open_file(path: Path, name: str, hints: Hints) -> Source:
         raise empty_error(name)
     is_json = re.match(r'\s*(\[\s*)?\{\s*("|}|$)', "".join(line[:99] for line in start_lines))
     if is_json or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return open_json(text)
+        return open_json(text, hints.names)
     if LABEL_MARK.search(start_lines[0]):
         return open_lines(text, labelled=True)
     return open_delimited(text, hints)

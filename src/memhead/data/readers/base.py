@@ -32,9 +32,9 @@ class Hints(NamedTuple):
     """Column names that a header is likely to have."""
     encoding: str | None = None
     keep_empty: bool = False
-    """Whether a CSV file's rows of empty cells are kept."""
-    takes_lines: bool = False
-    """Whether the model reads only text, so that a .txt file may well have no header."""
+    """Whether a CSV file's rows of empty cells are kept, as they are to be answered."""
+    text_names: Collection[str] = ()
+    """If a .txt file may be bare lines of text, the further names that would be its header."""
     takes_items: bool = False
     """Whether Python values are passed on unread, to the user's own encoder."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import itertools
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from memhead.data.readers.base import (
     Source,
     check_cells,
     chunk_records,
+    column_key,
     column_names,
     empty_error,
     is_blank,
@@ -33,6 +35,7 @@ _LATE_QUOTE = re.compile(r' "(?<![^,;|\t\n\r ] ")')
 _BLOCK_CHARACTERS = 1 << 22
 _LEAST_FOR_ARROW = 1 << 18
 """A smaller block is parsed in less time than PyArrow takes to load."""
+_log = logging.getLogger("memhead")
 
 
 def open_delimited(text: TextFile, hints: Hints) -> Source:
@@ -48,20 +51,25 @@ def open_delimited(text: TextFile, hints: Hints) -> Source:
         score, index = rank_header([cells for _, cells, _ in rows], hints.names)
         # Where the header is one name, the best separator is one that splits no row.
         n_fitting = sum(len(cells) == len(rows[index][1]) for _, cells, _ in rows)
-        readings.append(((score, -index, n_fitting), separator, rows[index]))
-    ((n_names, is_table, *_), from_top, _), separator, (line, header, _) = max(readings, key=_first)
-    has_header = n_names and (from_top == 0 or (is_table and len(header) > 1))
-    if hints.takes_lines and text.path.suffix.lower() in (".txt", "") and not has_header:
+        readings.append(((score, -index, n_fitting), separator, rows))
+    ((n_names, is_table, *_), from_top, _), separator, rows = max(readings, key=lambda it: it[0])
+    index = -from_top
+    follows_gap = index > 0 and rows[index][0] > rows[index - 1][0] + 1
+    if len(rows[index][1]) == 1 and index > 1 and not follows_gap:
+        index = n_names = 0  # In a list of words, one that is also a column's name is no header.
+    line, header, _ = rows[index]
+    is_named = n_names and (not index or follows_gap or (is_table and len(header) > 1))
+    is_named = is_named or any(column_key(cell) in hints.text_names for cell in rows[0][1])
+    if hints.text_names and text.path.suffix.lower() in (".txt", "") and not is_named:
+        _log.info("%s has no header that the model knows, so each line is one text.", text.name)
         return open_lines(text)
+    if index and hints.keep_empty:
+        _log.warning("In %s, all above line %d is taken for a title.", text.name, line)
     table = _Table(text, separator, header, line, column_names(header, text.name), hints.keep_empty)
     usual_decimal = _USUAL_DECIMALS[separator]
     return Source(
         text.name, "table", table.columns, table.chunks, "line", usual_decimal=usual_decimal
     )
-
-
-def _first(reading: tuple[Any, ...]) -> Any:
-    return reading[0]
 
 
 @dataclass
@@ -82,11 +90,11 @@ class _Table:
             records.line = self.header_line
             records.pending.append(first_line)
             next(records)
+            header = re.escape(first_line.rstrip("\r\n"))
+            seam = re.compile(rf"\ufeff{header}(?![^\r\n])", re.IGNORECASE)
             while block := self.text.block(file, _BLOCK_CHARACTERS):
                 # Exports that are joined end to end each start with a mark and the header.
-                block = block.replace("\ufeff" + first_line.rstrip("\r\n"), "").replace(
-                    "\ufeff", ""
-                )
+                block = seam.sub("", block).replace("\ufeff", "") if "\ufeff" in block else block
                 start, done = done, self.text.share_read(file)
                 first, n_lines = records.line, block.count("\n") or 1
                 for chunk in self._chunks_of(block, records, empty_lines, size):

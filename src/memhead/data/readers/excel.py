@@ -40,6 +40,7 @@ MOST_EMPTY_CELLS = 100_000_000
 
 _NEAR_COLUMNS = 256
 _DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, ValueError, TypeError, OSError)
+_CONTROL_CODE = re.compile(r"_x00[01][0-9A-Fa-f]_")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+):([A-Z]+\d+)"')
 _NOT_COMPUTED = re.compile(
     rb'c r="([A-Z]+\d+)"((?:(?!t="str")[^>])*)><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
@@ -90,10 +91,13 @@ def open_excel(path: Path, name: str, expected: Collection[str]) -> Source:
         with _workbook(path, name) as book:
             yield from chunk_records(records(book), columns, size)
 
+    # A lone formula far down is a total, in a row that is then empty.
     faults = {
         names[place]: _uncomputed_message(name, cell)
-        for place, (row, cell) in uncomputed.items()
-        if place in names and row > sheet.header_row
+        for place, (first, last, cell) in uncomputed.items()
+        if place in names
+        and sheet.header_row < last
+        and (first < last or last == sheet.header_row + 1)
     }
     return Source(name, "table", columns, chunks, unusable=faults)
 
@@ -132,7 +136,9 @@ def _cell(cells: Any, place: int) -> Any:
     cell = cells[place] if place < len(cells) else None
     if not isinstance(cell, str):
         return cell
-    return None if cell in ERROR_CODES else unescape(cell).replace("\r\n", "\n").replace("\r", "\n")
+    # openpyxl has undone the escape of an underscore, so any other code may be the user's text.
+    text = _CONTROL_CODE.sub(lambda found: unescape(found[0]), cell)
+    return None if cell in ERROR_CODES else text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check_size(path: Path, name: str) -> None:
@@ -147,13 +153,14 @@ def _check_size(path: Path, name: str) -> None:
 
 def _merged_and_uncomputed(
     path: Path, name: str, title: str, *, refuse: bool = False
-) -> tuple[dict[tuple[int, int], int], dict[int, tuple[int, str]]]:
+) -> tuple[dict[tuple[int, int], int], dict[int, tuple[int, int, str]]]:
     """Search a sheet's XML for what openpyxl leaves out when it reads row by row.
 
     Returns the last row of each merged cell, by its first row and column, and for each column
-    its last formula that has no stored value.
+    the first and last row, and a cell, of its formulas that have no stored value.
     """
-    merged, uncomputed = {}, {}
+    merged = {}
+    uncomputed: dict[int, tuple[int, int, str]] = {}
     with refusing_damage(name, "XLSX", _DAMAGE), zipfile.ZipFile(path) as archive:
         parser: Any = WorkbookParser(archive, "xl/workbook.xml")
         parser.parse()
@@ -169,7 +176,11 @@ def _merged_and_uncomputed(
                     if refuse:
                         raise MemheadError(_uncomputed_message(name, cell.decode()))
                     row, column = coordinate_to_tuple(cell.decode())
-                    uncomputed[column - 1] = row, cell.decode()
+                    uncomputed[column - 1] = (
+                        uncomputed.get(column - 1, [row])[0],
+                        row,
+                        cell.decode(),
+                    )
     return merged, uncomputed
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from memhead.data.readers.base import MOST_LINE_CHARACTERS, Chunk, Source
+from memhead.data.readers.base import MOST_LINE_CHARACTERS, Chunk, Source, column_key
 from memhead.data.readers.objects import object_chunks, object_columns
 from memhead.data.readers.text import TextFile
 from memhead.errors import MemheadError
@@ -16,7 +16,7 @@ _SAMPLE_ROWS = 4096
 _MOST_OBJECTS = 2_000_000
 
 
-def open_json(text: TextFile) -> Source:
+def open_json(text: TextFile, expected: Collection[str]) -> Source:
     """The columns are the keys of the first rows. A key that a row lacks is an empty cell."""
     lines_file: Any = None
 
@@ -29,7 +29,7 @@ def open_json(text: TextFile) -> Source:
                     yield number, _parsed(line)
 
     first = [row for _, row in itertools.islice(line_objects(), 2)]
-    rows = None if isinstance(first[0], dict) and len(first) > 1 else _whole_array(text)
+    rows = None if isinstance(first[0], dict) and len(first) > 1 else _whole_array(text, expected)
     rows = None if rows == first else rows
 
     def objects() -> Iterator[tuple[int, Any]]:
@@ -56,7 +56,7 @@ def open_json(text: TextFile) -> Source:
     return Source(text.name, "table", list(columns.values()), chunks, "row" if rows else "line")
 
 
-def _whole_array(text: TextFile) -> list[Any] | None:
+def _whole_array(text: TextFile, expected: Collection[str]) -> list[Any] | None:
     """The file's objects, if it is one array of them, or a wrapper such as {"data": [...]}."""
     with text.open() as file:
         content = file.read(MOST_LINE_CHARACTERS).replace("\ufeff", "")
@@ -77,7 +77,9 @@ def _whole_array(text: TextFile) -> list[Any] | None:
         arrays = [
             it for it in whole.values() if isinstance(it, list) and it and type(it[0]) is dict
         ]
-        return arrays[0] if len(arrays) == 1 and not whole.keys() & {"text", "label"} else [whole]
+        is_row = set(map(column_key, whole)) & set(map(column_key, expected))
+        is_wrapper = len(arrays) == 1 and not is_row and text.path.suffix.lower() == ".json"
+        return arrays[0] if is_wrapper else [whole]
     return whole if isinstance(whole, list) else None
 
 

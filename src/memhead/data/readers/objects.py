@@ -53,7 +53,10 @@ def as_list(values: Any, what: str) -> list[Any]:
         column = np.asarray(column)[:, 0]
     if (series := as_frame(column, series=True)) is not None:
         return _cells(series)
-    return list(column.tolist() if hasattr(column, "tolist") else column)
+    cells = list(column.tolist() if hasattr(column, "tolist") else column)
+    if hasattr(column, "isna"):  # An array or an index of pandas, which narwhals does not take.
+        return [None if gap else cell for cell, gap in zip(cells, column.isna(), strict=True)]
+    return cells
 
 
 def _cells(series: Any) -> list[Any]:
@@ -108,13 +111,12 @@ def object_chunks(
 
 
 def _flat(row: Mapping[Any, Any], depth: int = _MOST_DEPTH) -> dict[Any, Any]:
-    """Give nested fields dotted names."""
+    """Add each nested field under a dotted name."""
     cells: dict[Any, Any] = {}
     for name, cell in row.items():
+        cells[name] = cell
         if type(cell) is dict and depth and 0 < len(cell) <= _MOST_NESTED_FIELDS:
             cells |= {f"{name}.{inner}": it for inner, it in _flat(cell, depth - 1).items()}
-        else:
-            cells[name] = cell
     return cells
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import csv
 import itertools
+import re
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -29,7 +30,7 @@ class Records:
         source = map(Records._take, itertools.repeat(self))
         options: dict[str, Any] = {"delimiter": separator, "strict": True, "skipinitialspace": True}
         self._plain = csv.reader(source, **options)
-        self._escaped = csv.reader(source, escapechar="\\", **options)
+        self._escaped = csv.reader(map(_with_doubled_quotes, source), **options)
 
     def __iter__(self) -> Records:
         return self
@@ -51,7 +52,8 @@ class Records:
         # Many TSV files use no quoting, and a pair of stray quotes then joins rows.
         is_tabbed = self._separator == "\t"
         if cells is None or (
-            is_tabbed and 1 < len(self._taken) == sum("\t" in it for it in self._taken)
+            is_tabbed
+            and 1 < len(self._taken) == sum("\t" in it or not it.strip() for it in self._taken)
         ):
             self._give_back(1)
             line = self._taken[0].rstrip("\r\n")
@@ -80,3 +82,8 @@ class Records:
 
     def _fits(self, cells: list[str] | None) -> bool:
         return cells is not None and self._width in (None, len(cells))
+
+
+def _with_doubled_quotes(line: str) -> str:
+    """Undo only the two escapes that dumps are sure to use. The csv module would eat any."""
+    return re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", line)

@@ -70,6 +70,8 @@ class TextFile:
         if not encoding.lower().startswith("utf"):
             # Read so, a UTF-8 file with a stray byte would have all its accents turn to nonsense.
             text = sample.decode(errors="replace")
+            if sample.isascii():
+                return "utf-8"
             if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
                 raise self._undecodable("utf-8")
         if not encoding.lower().startswith("utf-8"):
