@@ -41,10 +41,11 @@ def predict(
     if bool(data) == bool(texts):
         raise MemheadError("Give either DATA or --input, and not both.")
     loaded = Model.load(model, encoder)
-    if sort_into and "image" not in loaded.info()["columns"].values():
+    info = loaded.info()
+    if sort_into and "image" not in info["columns"].values():
         raise MemheadError("--sort-into copies images, and this model reads none. Leave it out.")
 
-    out, n_copied = answers.Writer(loaded.info(), spreadsheet), 0
+    out, n_copied = answers.Writer(info, spreadsheet), 0
     options: dict[str, Any] = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
     with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu):
         options |= {"top": top, "echo": echo, "progress": progress}

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, version_converter
 
-_OPSET = 17
+OPSET = 17
 _ARITHMETIC = {
     np.add: "Add",
     np.subtract: "Sub",
@@ -42,11 +42,11 @@ class Graph:
     def __init__(self, start: onnx.ModelProto | None = None) -> None:
         if start is None:
             empty = helper.make_graph([], "memhead", [], [])
-            start = helper.make_model(empty, opset_imports=[helper.make_opsetid("", _OPSET)])
+            start = helper.make_model(empty, opset_imports=[helper.make_opsetid("", OPSET)])
             start.ir_version = 8
         self.opset = next(it.version for it in start.opset_import if it.domain in ("", "ai.onnx"))
-        if self.opset < _OPSET:
-            start, self.opset = version_converter.convert_version(start, _OPSET), _OPSET
+        if self.opset < OPSET:
+            start, self.opset = version_converter.convert_version(start, OPSET), OPSET
         start.ir_version = max(start.ir_version, 8)
         self._model, self._n_names = start, 0
 

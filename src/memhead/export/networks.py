@@ -13,7 +13,7 @@ import onnx
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from memhead.errors import MemheadError, import_extra
-from memhead.export.graph import Graph, Tensor
+from memhead.export.graph import OPSET, Graph, Tensor
 
 
 def loaded(graph: Path) -> onnx.ModelProto:
@@ -68,7 +68,7 @@ def converted(module: Any, forward: Any, example: dict[str, Any], axes: dict[int
                 input_names=list(example),
                 output_names=["features"],
                 dynamic_axes=dict.fromkeys(example, axes) | {"features": {0: "rows"}},
-                opset_version=17,
+                opset_version=OPSET,
                 dynamo=False,
             )
     except Exception as error:  # Tracing runs the network's own code, which may raise anything.

@@ -115,9 +115,8 @@ class ServedModel:
         """
         try:
             state = transaction.load(self._path)
-            if (
-                aligned := replace(state, alignment_due=True).aligned_if_due()
-            ).head is not state.head:
+            aligned = replace(state, alignment_due=True).aligned_if_due()
+            if aligned.head is not state.head:
                 transaction.save(aligned, self._path)
         except (MemheadError, OSError) as error:
             _log.debug("The alignment was not saved: %s", error)

@@ -60,18 +60,16 @@ def _whole_array(text: TextFile, expected: Collection[str]) -> list[Any] | None:
     """The file's objects, if it is one array of them, or a wrapper such as {"data": [...]}."""
     with text.open() as file:
         content = file.read(MOST_LINE_CHARACTERS).replace("\ufeff", "")
-    is_too_large = (
-        len(content) == MOST_LINE_CHARACTERS
-        or content.count("{") + content.count("[") > _MOST_OBJECTS
-    )
-    if (
-        whole := None if is_too_large else _parsed(content)
-    ) is None and content.lstrip().startswith("["):
+    whole, fault = None, None
+    n_objects = content.count("{") + content.count("[")
+    if len(content) == MOST_LINE_CHARACTERS or n_objects > _MOST_OBJECTS:
         fault = f"is over {MOST_LINE_CHARACTERS:,} characters or {_MOST_OBJECTS:,} objects"
+    else:
         try:
-            json.loads("[]" if is_too_large else content)
+            whole = json.loads(content)
         except (ValueError, RecursionError) as error:
             fault = f"is not valid JSON ({error})"
+    if fault and content.lstrip().startswith("["):
         raise MemheadError(f"{text.name} {fault}. Mend it, or write one object on each line.")
     if isinstance(whole, dict):
         arrays = [
