@@ -10,6 +10,7 @@ from PIL import Image
 
 from examples.run_exported import classify
 from memhead import Model
+from memhead.export import export_onnx
 from tests import tiny
 from tests.model.test_tables import orders
 from tests.shared_data import shared_file
@@ -61,6 +62,40 @@ def test_the_growing_head(exported, n_classes, width, align):
     assert_same(run(exported(model), queries), model, queries)
 
 
+@pytest.mark.parametrize("width", [6, 131, 390])
+@pytest.mark.parametrize("align", [False, True])
+def test_priors(exported, width, align):
+    model, (queries, _) = Model(), overlapping(11, width, 100, seed=2)
+    model.learn(*overlapping(11, width, 400, seed=1), align=align)
+    found = []
+    for priors in ("equal", dict.fromkeys(model.labels, 1) | {"3": 40}):
+        model.priors = priors
+        found.append(run(exported(model), queries))
+        assert_same(found[-1], model, queries)
+    assert not np.allclose(found[0][3], found[1][3], atol=0.01)
+
+
+def test_small_classes_are_not_padded_to_a_large_one(tmp_path):
+    X, sizes = np.random.default_rng(0).normal(size=(3080, 8)).astype(np.float32), []
+    for labels in ([0] * 3000, [0] * 3000 + [*range(1, 41)] * 2):
+        model = Model()
+        model.learn(X[: len(labels)], labels, align=False)
+        export_onnx(model, tmp_path / "m.onnx")
+        sizes.append((tmp_path / "m.onnx").stat().st_size)
+    assert sizes[1] < 1.2 * sizes[0]
+    assert_same(run(tmp_path / "m.onnx", X[:50] + 0.1), model, X[:50] + 0.1)
+
+
+@pytest.mark.parametrize("head", ["growing", "memory"])
+def test_a_vector_that_is_not_finite_is_unknown(exported, head):
+    model, (X, y) = Model(head), overlapping(3, 4, 90, seed=1)
+    model.learn(X, y, align=False)
+    X[0, 1], X[1, 2] = np.nan, np.inf
+    outputs = run(exported(model), X)
+    assert (outputs[1][:2].tolist(), outputs[2][:2].tolist()) == ([0, 0], [True, True])
+    assert_same([it[2:] for it in outputs], model, X[2:])
+
+
 @pytest.mark.parametrize("similarity", ["cosine", "dot", "rbf"])
 def test_the_memory_head(exported, similarity):
     model = Model("memory", n_units=9, similarity=similarity, sharpness=3.0)
@@ -74,6 +109,7 @@ def test_a_table_takes_its_vectors(exported):
     model.learn(orders())
     assert_same(run(exported(model), model.embed(rows)), model, rows)
     notes = {note.key: json.loads(note.value) for note in onnx.load("m.onnx").metadata_props}
+    assert list(notes.pop("inputs")) == ["X", *model.info()["columns"]]
     assert notes == {"labels": model.labels, "columns": model.info()["columns"]}
 
 

@@ -1,5 +1,8 @@
 """Exported text models: windows, HTML, unreadable texts, and each kind of encoder."""
 
+import csv
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,13 +12,14 @@ from tokenizers import Tokenizer
 
 from examples.run_exported import classify
 from memhead import MemheadError, Model
+from memhead.encoders.text_recipe import _INNER_OUTPUTS
 from memhead.export import export_onnx
 from memhead.model.model import state_of
 from tests import tiny
 from tests.encoders import text_models
 from tests.encoders.test_markup import MAIL
 from tests.encoders.test_windows import READABLE, UNREADABLE, random_texts
-from tests.test_export import assert_same
+from tests.test_export import assert_same, run
 
 TEXTS = [*random_texts([25, 1, 10, 11, 400, 3, 320, 77]), MAIL, "<b>tax</b> form<br>" * 20]
 MAKERS = {
@@ -91,3 +95,57 @@ def test_an_encoder_that_does_more_than_tokenize_is_refused(tmp_path, monkeypatc
     monkeypatch.setattr(theirs, "encode", lambda texts, **how: encode(texts, prompt="hello "))
     with pytest.raises(MemheadError, match="does more to a text than tokenize it"):
         export_onnx(model, tmp_path / "m.onnx")
+
+
+@pytest.fixture
+def layered_encoder(tmp_path, monkeypatch):
+    """The tiny encoder with one more layer, whose input is the inner layer."""
+    folder = tiny.text_encoder(tmp_path / "layered")
+    network = onnx.load(folder / "model.onnx")
+    network.graph.node[0].output[0] = "inner"
+    network.graph.node.append(onnx.helper.make_node("Relu", ["inner"], ["last_hidden_state"]))
+    onnx.save(network, folder / "model.onnx")
+    monkeypatch.setitem(_INNER_OUTPUTS, str(folder), "inner")
+    return folder
+
+
+@pytest.mark.parametrize("align", [False, True])
+def test_the_inner_layer_is_pooled_on_its_own(layered_encoder, align, tmp_path):
+    model = Model(encoder=layered_encoder, pooling="max")
+    model.learn(*zip(*tiny.texts(*tiny.TOPICS), strict=True), align=align)
+    assert state_of(model).head.layout.inner == 16
+    assert_same(classify(exported(model, tmp_path), TEXTS), model, TEXTS)
+
+
+def test_a_model_of_an_embedded_file_takes_the_own_vectors(layered_encoder, tmp_path):
+    encoder, model = Model(encoder=layered_encoder), Model()
+    rows = [{"text": text, "label": label} for text, label in tiny.texts(*tiny.TOPICS)]
+    encoder.embed_to(tmp_path / "rows.npz", rows)
+    model.learn(tmp_path / "rows.npz")
+    assert state_of(model).head.layout.inner == 16
+    assert export_onnx(model, tmp_path / "m.onnx") == ["X"]
+    X = encoder.embed(TEXTS)
+    assert X.shape[1] == 16
+    assert_same(run(tmp_path / "m.onnx", X), model, X)
+
+
+def test_the_default_encoder(tmp_path):
+    model = Model()
+    try:
+        model.learn(*zip(*tiny.texts(*tiny.TOPICS), strict=True))
+    except MemheadError as error:
+        if "could not be fetched" not in str(error):
+            raise
+        pytest.skip("needs the default encoder from huggingface.co")
+    assert state_of(model).head.layout.inner
+    texts = ["I lost my card", "good morning, is my tax refund due?", "money back " * 200 + "hello"]
+    assert_same(classify(exported(model, tmp_path), texts), model, texts)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_keeps_its_read_out(version, tmp_path):
+    folder = Path(__file__).parent / "fixtures" / f"format-{version}"
+    model = Model.load(folder / "text-growing.memhead", folder / "text-encoder")
+    with (folder / "text-queries.csv").open(newline="") as file:
+        texts = [row["text"] for row in csv.DictReader(file)] + TEXTS[:3]
+    assert_same(classify(exported(model, tmp_path), texts), model, texts)

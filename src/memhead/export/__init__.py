@@ -21,14 +21,15 @@ def export_onnx(model: Model, path: Path) -> list[str]:
     from memhead.export import heads, inputs
 
     state = state_of(model)
-    width = state.head.n_features or 0
-    graph, vectors, unreadable, notes = inputs.start(state.taught_vectorizer(), width)
-    shares, unknown = heads.answer(state.head, vectors)
-    if unreadable is not None:
-        unknown = unknown | unreadable
-    names, labels = np.array(state.head.labels, object), model.labels
+    head, vectors, notes, unreadable, unread = inputs.start(state)
+    shares, unknown = heads.answer(head, vectors, state.taught_vectorizer().schema, state.totals)
+    graph, names, labels = vectors.graph, np.array(head.labels, object), model.labels
     best = shares.op("ArgMax", axis=1, keepdims=0)
     shares = shares.astype(np.float32)
+    if unreadable is not None:
+        unknown = unknown | unreadable
+    if unread is not None:
+        unknown, shares = unknown | unread, np.where(unread[:, None], 0.0, shares)
     outputs: dict[str, Any] = {
         "label": (graph.op("Gather", object, names, best), ["rows"]),
         "confidence": (shares.max(axis=1), ["rows"]),

@@ -1,31 +1,92 @@
-"""Each head's own read-out, run on ONNX tensors.
-
-Only attention differs. A graph cannot skip the units that a row does not attend to, so it
-measures them all, and then picks.
-"""
+"""Each head's own read-out, and its guess at missing numbers, run on ONNX tensors."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from memhead.data.schema import Schema
+from memhead.data.tables import number_features
+from memhead.export.graph import Graph
+from memhead.export.measuring import measure_all
 from memhead.heads.base import Head
-from memhead.heads.growing import GrowingHead, kriging
+from memhead.heads.growing import GrowingHead, imputation
 from memhead.heads.growing import readout as growing
-from memhead.heads.growing.distances import as_queries, squared_distances
+from memhead.heads.growing.aligned import Aligned
 from memhead.heads.memory import MemoryHead
 from memhead.heads.memory import readout as memory
+from memhead.model.missing import Totals, fill_queries
+
+_VALUES_AT_ONCE = 2**20
+"""About the most numbers in a working tensor of the growing head."""
+_LEAST_ROWS_AT_ONCE = 16
 
 
-def answer(head: Head, vectors: Any) -> tuple[Any, Any]:
-    """Return the probabilities, in the order of the head's labels, and the unknown flags."""
+def answer(head: Head, vectors: Any, schema: Schema, totals: Totals) -> tuple[Any, Any]:
+    """Return the probabilities, in the order of the head's labels, and the unknown flags.
+
+    The vectors have NaN for a missing number, and nowhere else.
+    """
+    width = head.n_features or 0
+    numbers = np.arange(width)[number_features(schema, width)]
     if isinstance(head, GrowingHead):
-        readout = head.readout(vectors.dtype)
-        decided: Any = growing.decide(readout, growing.weigh(readout, vectors, _measure_all))
-        return decided[0], decided[1].op("Squeeze", [1])
+        return _growing(head, vectors, numbers)
     assert isinstance(head, MemoryHead)
+    if len(numbers):
+        means = fill_queries(head, totals, np.full((1, width), np.nan), schema)
+        vectors = np.where(np.isnan(vectors), np.nan_to_num(means), vectors)
     return _memory(head.readout(), vectors)
+
+
+def _growing(head: GrowingHead, vectors: Any, numbers: Any) -> tuple[Any, Any]:
+    graph, layout, width = vectors.graph, head.layout, head.n_features or 0
+    readout = head.readout(vectors.dtype)
+    widest = max(width, readout.starts[-1], readout.aligned.values_a_row if readout.aligned else 0)
+    readout = _with_tensor_trees(readout, graph)
+
+    def decide(rows: Any) -> tuple[Any, Any]:
+        gaps: Any = None
+        if len(numbers):
+            gaps = np.isnan(np.take(rows, numbers, axis=1)).astype(np.float64)
+            rows = _filled(head, rows, gaps.sum(axis=1).sum(axis=0) > 0)
+            gaps = gaps.op("Pad", [0, 0, 0, layout.categories]) if layout.numbers else None
+        return growing.decide(readout, growing.weigh(readout, rows, measure_all, gaps))
+
+    # The rows go in parts of one size, the last filled up with zeros, which bounds the memory.
+    n_rows = vectors.length()
+    n_parts = n_rows // max(_VALUES_AT_ONCE // widest, _LEAST_ROWS_AT_ONCE) + 1
+    size = np.maximum((n_rows + n_parts - 1) // n_parts, 1)
+    padded = vectors.op("Pad", np.concatenate([[0, 0], n_parts * size - n_rows, [0]], axis=0))
+    parts = padded.op("Reshape", np.concatenate([n_parts, size, [width]], axis=0))
+    shares, unknown = graph.each(parts, decide)
+    shares, unknown = shares.op("Reshape", [-1, len(head.labels)]), unknown.op("Reshape", [-1])
+    # Probabilities have the vectors' precision, and it decides which of them tie.
+    return shares.op("Slice", [0], n_rows).astype(vectors.dtype), unknown.op("Slice", [0], n_rows)
+
+
+def _with_tensor_trees(readout: growing.Readout, graph: Graph) -> growing.Readout:
+    """`np.take` hands over to a tensor only if that is what it takes from."""
+    aligned = readout.aligned
+    if not isinstance(aligned, Aligned) or not (trees := aligned.trees):
+        return readout
+    taken = ("columns", "lows", "highs", "children", "values")
+    tensors = {name: graph.constant(getattr(trees, name)) for name in taken}
+    return replace(readout, aligned=aligned._replace(trees=trees._replace(**tensors)))
+
+
+def _filled(head: GrowingHead, rows: Any, has_gaps: Any) -> Any:
+    readout = head.plain_readout(np.float64)
+    keys = rows.graph.constant(imputation.all_keys(readout))
+    squares = keys * keys
+
+    def smallest(values: Any, count: int) -> Any:
+        return values.op("TopK", [count], axis=1, largest=0)[1]
+
+    return rows.graph.either(
+        has_gaps, lambda: imputation.guessed(readout, keys, squares, rows, smallest), lambda: rows
+    )
 
 
 def _memory(readout: memory.Readout, vectors: Any) -> tuple[Any, Any]:
@@ -38,39 +99,3 @@ def _memory(readout: memory.Readout, vectors: Any) -> tuple[Any, Any]:
     attended = outputs.op("GatherND", top.op("Unsqueeze", [2]), batch_dims=1)
     blended = (attended * attention.op("Unsqueeze", [2])).sum(axis=1)
     return blended.op("Softmax", axis=1), memory.is_unknown(readout, matches)
-
-
-def _measure_all(readout: growing.Readout, points: Any) -> tuple[Any, Any]:
-    """`measure_nearest`, with all classes padded to one size, as (classes, rows, keys)."""
-    constants, sizes = readout.constants, np.diff(readout.starts)[:, None]
-    # Padding repeats a class's last key, and has no part in its system or its votes.
-    slots = np.arange(sizes.max())
-    units = np.array(readout.starts[:-1])[:, None] + np.minimum(slots, sizes - 1)
-
-    def distances_to(keys: Any, rows: Any) -> Any:
-        distances: Any = squared_distances(as_queries(rows), keys)
-        return distances.op("Gather", units, axis=1).op("Transpose", perm=[1, 0, 2])
-
-    def stacked(arrays: Any) -> Any:
-        return np.array([np.pad(it, (0, len(slots) - len(it))) for it in arrays])
-
-    systems = map(readout.system, range(len(sizes)))
-    keys, quadratic, linear, constant, looseness, _ = zip(*systems, strict=True)
-    padded = (stacked(quadratic), stacked(linear)[:, None], np.vstack(constant))
-    system = kriging.System(np.concatenate(keys), *padded, looseness, np.empty(0))
-    distances = distances_to(system.keys, points)
-    offsets = np.vstack(looseness) + readout.offsets[:, None]
-    errors = kriging.measure(system, distances, constants)
-    energies: Any = growing.compare(errors, readout.slopes[:, None], offsets)
-    key_votes = (readout.votes[units] * (slots < sizes)).astype(points.dtype)[:, None]
-    votes: Any = growing.count_votes(distances, key_votes, constants)
-    if len(sizes) > constants.attended:
-        if readout.folded_keys.shape != system.keys.shape:
-            folding = growing.fold(np.eye(len(readout.scaling.centre), dtype=np.float32), constants)
-            distances = distances_to(readout.folded_keys, points @ folding)
-        nearest = distances.min(axis=2)
-        horizon = nearest.op("TopK", [constants.attended], axis=0, largest=0)[0].max(axis=0)
-        attended = nearest <= horizon
-        energies = growing.rank_unattended(np.where(attended, energies, -np.inf), nearest, horizon)
-        votes = np.where(attended, votes, 0)
-    return energies.op("Transpose"), votes.op("Transpose")

@@ -1,34 +1,50 @@
-"""The start of an exported graph: the encoder, or a plain input of vectors."""
+"""The start of an exported graph: the encoder, a table's columns, or a plain input of vectors."""
 
 from __future__ import annotations
 
 import json
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from memhead.encoders.image import OnnxImage, TorchImage
 from memhead.encoders.text import OnnxText
 from memhead.encoders.text_torch import TorchText
-from memhead.export.graph import Graph
 from memhead.export.image import image_graph
+from memhead.export.tables import table_graph
 from memhead.export.text import text_graph
+from memhead.heads.base import Head
+from memhead.heads.growing import GrowingHead
 from memhead.heads.memory.readout import unit_length
-from memhead.model.vectorizer import Vectorizer
+from memhead.model.categories import whole_lists
+from memhead.model.state import State
 
 
-def start(vectorizer: Vectorizer, width: int) -> tuple[Graph, Any, Any, dict[str, str]]:
-    """Return a graph, its vectors, which texts are unreadable, and how to prepare its inputs."""
+class Start(NamedTuple):
+    head: Head
+    """The head that takes these vectors."""
+    vectors: Any
+    notes: dict[str, str]
+    """How to prepare the inputs."""
+    unreadable: Any = None
+    """Which rows are unknown, whatever the head says."""
+    unread: Any = None
+    """Which rows are empty or have a bad cell. They are unknown, with no confidence."""
+
+
+def start(state: State) -> Start:
+    vectorizer, head = state.taught_vectorizer(), state.head
     kinds, encoder = list(vectorizer.schema.kinds.values()), vectorizer.main_encoder
     notes = {"columns": json.dumps(vectorizer.schema.kinds)}
     backend = encoder.load() if encoder and (set(kinds) == {"text"} or kinds == ["image"]) else None
+    inner_output = None
+    if isinstance(head, GrowingHead) and head.layout.inner:
+        inner_output = backend.options.inner_output if isinstance(backend, OnnxText) else None
+        head = head if inner_output else head.for_own_vectors()
     if isinstance(backend, OnnxText | TorchText):
-        graph, vectors, unreadable, more = text_graph(backend)
-        return graph, unit_length(vectors), unreadable, notes | more
+        _, vectors, unreadable, more = text_graph(backend, inner_output)
+        return Start(head, vectors, notes | more, unreadable)
     if isinstance(backend, OnnxImage | TorchImage):
-        graph, vectors = image_graph(backend)
         notes["image_size"] = str(backend.options.image_size)
-        return graph, unit_length(vectors), None, notes
-    # A table's numbers may lie far from zero, where float32 would blur them.
-    graph, dtype = Graph(), np.float64 if "number" in kinds else np.float32
-    return graph, graph.input("X", dtype, ["rows", width]), None, notes
+        return Start(head, unit_length(image_graph(backend)[1]), notes)
+    known = whole_lists(state.categories)
+    vectors, unread, inputs = table_graph(vectorizer.schema, head.n_features or 0, known)
+    return Start(head, vectors, notes | {"inputs": json.dumps(inputs)}, unread=unread)

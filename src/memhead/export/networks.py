@@ -49,7 +49,12 @@ def fed(network: onnx.ModelProto, output: str, prepare: Any) -> tuple[Graph, Any
         for name, tensor in prepare(graph).items():
             if f"encoder/{name}" in needed:
                 graph.supply(f"encoder/{name}", tensor, needed[f"encoder/{name}"])
-    return graph, Tensor(graph, f"encoder/{output}", np.float32).astype(np.float32), rank
+    return graph, value_of(graph, output), rank
+
+
+def value_of(graph: Graph, name: str) -> Any:
+    """A value of the network that was `fed`, as float32."""
+    return Tensor(graph, f"encoder/{name}", np.float32).astype(np.float32)
 
 
 def converted(module: Any, forward: Any, example: dict[str, Any], axes: dict[int, str]) -> Any:

@@ -12,14 +12,19 @@ from memhead.encoders.text import OnnxText, graph_inputs
 from memhead.encoders.text_torch import TorchText
 from memhead.errors import MemheadError, import_extra
 from memhead.export.graph import Graph, Tensor
-from memhead.export.networks import converted, fed, loaded
+from memhead.export.networks import converted, fed, loaded, value_of
 from memhead.heads.memory.readout import unit_length
 
 _TOKEN_INPUTS = ("input_ids", "attention_mask")
 
 
-def text_graph(backend: OnnxText | TorchText) -> tuple[Graph, Any, Any, dict[str, str]]:
-    """Return a graph, its vectors, which texts are unreadable, and how to prepare texts."""
+def text_graph(
+    backend: OnnxText | TorchText, inner_output: str | None
+) -> tuple[Graph, Any, Any, dict[str, str]]:
+    """Return a graph, its vectors, which texts are unreadable, and how to prepare texts.
+
+    With `inner_output`, a vector is that layer's and then the encoder's own, each of unit length.
+    """
     windows, made = backend.windows, {}
 
     def prepare(graph: Graph) -> dict[str, Tensor]:
@@ -45,8 +50,14 @@ def text_graph(backend: OnnxText | TorchText) -> tuple[Graph, Any, Any, dict[str
     if rank == 3:
         hidden = _pooled(hidden, made["mask"], backend.options.pooling)
     used = made["is_used"].astype(np.float32).op("Unsqueeze", [2])
-    units: Any = unit_length(hidden)
-    vectors = (units.op("Gather", made["slots"]) * used).sum(axis=1)
+
+    def over_windows(view: Any) -> Any:
+        return unit_length((np.take(unit_length(view), made["slots"], axis=0) * used).sum(axis=1))
+
+    vectors = over_windows(hidden)
+    if inner_output:
+        inner = _pooled(value_of(graph, inner_output), made["mask"], "mean")
+        vectors = np.concatenate([over_windows(inner), vectors], axis=1)
     return graph, vectors, _unreadable(backend, made["ids"], made["lengths"]), _notes(backend)
 
 
