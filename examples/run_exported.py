@@ -3,13 +3,16 @@
 pip install onnxruntime tokenizers html-text pillow
 python run_exported.py router.onnx "Where is my card?"
 python run_exported.py photos.onnx holiday.jpg
+python run_exported.py orders.onnx new-orders.csv
 """
 
+import csv
 import json
 import re
 import sys
 import unicodedata
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,7 +60,7 @@ def shown_text(text: str, rules: dict[str, Any]) -> str:
 
     page = re.sub(rules["ending"], "", re.sub(rules["not_a_tag"], "&lt;", page))
     blocks = html_text.NEWLINE_TAGS | html_text.DOUBLE_NEWLINE_TAGS
-    return html_text.etree_to_text(parse(parse(page, Visible(rules, blocks))))
+    return str(html_text.etree_to_text(parse(parse(page, Visible(rules, blocks)))))
 
 
 def text_inputs(texts: list[str], notes: dict[str, str]) -> dict[str, Any]:
@@ -88,15 +91,33 @@ def image_inputs(paths: list[str], notes: dict[str, str]) -> dict[str, Any]:
             upright = ImageOps.exif_transpose(photo).convert("RGBA")
         on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
         squares.append(on_white.convert("RGB").resize((side, side), Image.Resampling.BICUBIC))
-    return {"image": np.stack(squares)}
+    return {"image": np.array(squares)}
+
+
+def table_inputs(paths: list[str], notes: dict[str, str]) -> dict[str, Any]:
+    """The columns of CSV files. The graph deals with empty cells and new categories."""
+    rows = []
+    for path in paths:
+        with Path(path).open(newline="", encoding="utf-8-sig") as file:
+            for row in csv.DictReader(file, restval=""):
+                rows.append({"_".join(name.casefold().split()): cell for name, cell in row.items()})
+    feed = {}
+    for name, given in json.loads(notes["inputs"]).items():
+        if given["kind"] == "number":
+            feed[name] = np.array([float(row[given["column"]] or "nan") for row in rows])
+        elif given["kind"] != "vector":
+            feed[name] = np.array([row[given["column"]] for row in rows], object)
+    return feed or sys.exit("This file takes only X, which is what memhead embed gives.")
 
 
 def classify(model: str, inputs: list[str]) -> list[Any]:
     """Return the labels, confidences, unknown flags and probabilities."""
     session = onnxruntime.InferenceSession(model)
     notes = session.get_modelmeta().custom_metadata_map
-    prepare = text_inputs if "tokenizer" in notes else image_inputs
-    return session.run(["label", "confidence", "unknown", "probabilities"], prepare(inputs, notes))
+    others = image_inputs if "image_size" in notes else table_inputs
+    prepare = text_inputs if "tokenizer" in notes else others
+    outputs = ["label", "confidence", "unknown", "probabilities"]
+    return list(session.run(outputs, prepare(inputs, notes)))
 
 
 if __name__ == "__main__":
