@@ -164,5 +164,6 @@ def _shares(parts: list[Part], n_shares: int) -> Iterator[tuple[set[str], list[P
         for part, owner in zip(parts, owners, strict=True):
             rows = np.flatnonzero(owner == share)
             restatements = [it for it in part.restatements if it.label in own]
-            pieces.append(Part(part.vectors[rows], [part.labels[r] for r in rows], restatements))
+            names = [part.labels[row] for row in rows]
+            pieces.append(Part(part.vectors[rows], names, part.gaps[rows], restatements))
         yield own, pieces

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Self
 
@@ -159,7 +160,9 @@ class GrowingHeadClassifier(_HeadClassifier):
     max_units : int
         The most units that a class holds, however many rows it sees.
     growth : float
-        A class of N rows may hold growth·max(√N, N/13) units, up to `max_units`.
+        A class of N rows may hold growth·max(√N, N/7) units, up to `max_units`.
+    priors : {"auto", "seen", "equal"} or dict
+        How common each class is taken to be. A new value needs no new fit.
     n_jobs : int or None
         How many classes are learned at once. None and -1 mean one for each core, and -2 one fewer.
 
@@ -175,11 +178,16 @@ class GrowingHeadClassifier(_HeadClassifier):
         *,
         max_units: int = _GROWING.max_units,
         growth: float = _GROWING.growth,
+        priors: str | Mapping[Any, float] = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.max_units = max_units
         self.growth = growth
+        self.priors = priors
         self.n_jobs = n_jobs
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"priors": "auto"} | state)
 
     def align(self) -> Self:
         """Learn what sets the classes apart, from their units. Any change drops the result."""
@@ -191,6 +199,7 @@ class GrowingHeadClassifier(_HeadClassifier):
         """Fit probabilities to held-out rows, and set unknown to keep the share `keep` of them."""
         check_is_fitted(self)
         rows, labels = self._checked_lesson(X, y, afresh=False)
+        self.head_.priors = self.priors
         self.head_.calibrate(rows.toarray() if issparse(rows) else rows, labels.tolist(), keep)
         return self
 
@@ -202,6 +211,11 @@ class GrowingHeadClassifier(_HeadClassifier):
         self.classes_ = self.classes_[~np.isin(self.classes_, labels)]
         return self
 
+    def _answer(self, X: Any) -> Answer:
+        if hasattr(self, "head_"):
+            self.head_.priors = self.priors
+        return super()._answer(X)
+
     def _new_head(self) -> Head:
         return GrowingHead(GrowingSettings(self.max_units, self.growth))
 
@@ -209,6 +223,7 @@ class GrowingHeadClassifier(_HeadClassifier):
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise MemheadError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}.")
         head.threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
+        head.priors = self.priors
         head.learn(vectors, labels)
 
 

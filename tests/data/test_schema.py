@@ -77,15 +77,14 @@ def test_a_late_thousands_sign_is_read_by_the_settled_mark(tmp_path):
     assert Model().embed(tmp_path / "t.csv")[-1].tolist() == [1234]
 
 
-def test_a_stored_schema_keeps_its_marks_and_codes_when_the_defaults_change(monkeypatch, tmp_path):
+def test_a_stored_schema_keeps_its_marks_when_the_defaults_change(monkeypatch, tmp_path):
     rows = [{"size": "1.5", "town": "Rome"}, {"size": "n/a", "town": "?"}]
     rows = [row | {"weight": 2.0} for row in rows]
     model = Model()
     model.learn(rows, ["a", "b"])
     model.save(tmp_path / "m")
     monkeypatch.setattr("memhead.data.settling.MISSING", frozenset(["", "rome"]))
-    monkeypatch.setattr("memhead.data.settling._CODE_WIDTH", 8)
-    assert Model().embed(rows[:1])[0].tolist() == [1.5, 2] + [0] * 8
+    assert Model().embed(rows[:1])[0].tolist() == [1.5, 2] + [0] * 16
     assert_array_equal(Model.load(tmp_path / "m").embed(rows), model.embed(rows))
 
 

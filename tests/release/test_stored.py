@@ -119,7 +119,11 @@ def test_a_pickled_model(recorded):
     if not Path("model.pickle").exists():
         pytest.skip("models of format 1 could not be pickled")
     model = pickle.loads(Path("model.pickle").read_bytes())
-    assert_answers(answers(model, stored.vectors(9, seed=1)[0]), recorded["model"])
+    if Path("model.pickle").read_bytes().count(b"aligned.blend"):
+        assert_answers(answers(model, stored.vectors(9, seed=1)[0]), recorded["model"])
+    else:  # Format 2 pickled it with its alignment still to do, so that is done by today's rule.
+        assert model.info()["labels"] == dict.fromkeys("abc", 150)
+        assert model.evaluate(*stored.vectors(600, seed=1))["accuracy"] > 0.72
     assert model.learn([[9, 9, 9]], ["new"]).new_labels == ["new"]
 
 

@@ -101,8 +101,10 @@ def evaluate(
     if pairs := [tuple(pair.values()) for pair in report["confusions"]]:
         print()
         terminal.print_table(("most confused", "taken for", "rows"), pairs, left=2)
-    names = {"accuracy": "accuracy", "macro_f1": "macro F1", "ece": "calibration error"}
+    names = {"accuracy": "accuracy", "commonest_share": "commonest label"}
+    names |= {"macro_f1": "macro F1", "ece": "calibration error"}
     totals = [(name, f"{report[key]:.1%}") for key, name in names.items()]
+    totals.append(("log loss", f"{report['log_loss']:.3f}"))
     print()
     terminal.print_table(
         ("rows", f"{report['rows']:,}"), [*totals, ("unknown", f"{report['unknown_rate']:.1%}")]

@@ -1,6 +1,7 @@
 """Arguments and options that several commands take."""
 
 import contextlib
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -67,7 +68,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
         if not equals or key in ("", "path", "head", "encoder", "columns", "cls", "self"):
             raise MemheadError(f"--set takes a setting as KEY=VALUE, not {pair!r}.")
         settings[key] = text
-        for kind in (float, int) if key != "prefix" else ():
+        for kind in {"prefix": (), "priors": (json.loads,)}.get(key, (float, int)):
             with contextlib.suppress(ValueError):
                 settings[key] = kind(text)
     return settings

@@ -1,13 +1,14 @@
 """The commands that teach a model."""
 
+import contextlib
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from memhead.cli import options as o
-from memhead.errors import MissingExtraError
+from memhead.errors import MemheadError, MissingExtraError
 
 if TYPE_CHECKING:
     from memhead.model import Lesson
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 def learn(
     model: o.ModelFile,
-    data: o.Data,
+    data: o.OptionalData = None,
     head: Annotated[
         str | None, Option(metavar="growing|memory", help="A new model's head. [default: growing]")
     ] = None,
@@ -37,7 +38,8 @@ def learn(
     check: Annotated[
         Path | None,
         Option(
-            metavar="HELD_OUT", help="Save nothing, and exit with 1, if accuracy on this falls."
+            metavar="HELD_OUT",
+            help="Save nothing, and exit with 1, if the model gets worse on this.",
         ),
     ] = None,
     margin: Annotated[
@@ -47,15 +49,19 @@ def learn(
     ray: o.Ray = None,
     gpu: o.Gpu = False,
 ) -> None:
-    """Make MODEL from labelled data, or add to it."""
+    """Make MODEL from labelled data, or add to it. With no DATA, only set its priors."""
     from memhead.cli import terminal
     from memhead.model import Model
+    from memhead.model.lesson import is_less_accurate
 
-    start = time.monotonic()
+    start, chosen = time.monotonic(), o.parse_settings(settings)
+    if not data:
+        return _set_priors(model, chosen, dry_run)
     columns = o.column_kinds(image=image, number=number, category=category, ignore=ignore)
     with (
+        contextlib.suppress(_NotKeptError),
         terminal.progress() as progress,
-        Model.edit(model, head, encoder, columns=columns, **o.parse_settings(settings)) as taught,
+        Model.edit(model, head, encoder, columns=columns, **chosen) as taught,
         o.workers(ray, gpu),
     ):
         lesson = taught.learn(
@@ -74,16 +80,39 @@ def learn(
             decimal=decimal,
             encoding=encoding,
         )
-    is_kept = lesson.passed and not dry_run
+        if not (is_kept := lesson.passed and not dry_run):
+            raise _NotKeptError
     with terminal.reporting():
         _print_lesson(lesson, "Learned" if is_kept else "Would learn", time.monotonic() - start)
     if not lesson.passed:
-        terminal.say(f"Nothing was saved: accuracy would fall by more than --margin {margin:g}.")
+        why = "the log loss would get much worse, as it does with wrong labels"
+        if is_less_accurate(lesson, margin):
+            why = f"accuracy would fall by more than --margin {margin:g}"
+        terminal.say(f"Nothing was saved: {why}.")
         raise Exit(1)
     if dry_run:
         terminal.report("Nothing was saved: this is a dry run.")
     elif lesson.rows:
         terminal.print_size(model, taught.info())
+    return None
+
+
+class _NotKeptError(Exception):
+    """Leaves the block of `Model.edit`, so that not even new priors are saved."""
+
+
+def _set_priors(model: Path, settings: dict[str, Any], dry_run: bool) -> None:
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    if settings.keys() != {"priors"}:
+        raise MemheadError("There is no DATA to learn. Name a file, or give only --set priors=...")
+    if dry_run:
+        Model.load(model).priors = settings["priors"]
+        return terminal.report("Nothing was saved: this is a dry run.")
+    with Model.edit(o.existing(model)) as changed:
+        changed.priors = settings["priors"]
+    return terminal.report(f"The priors of {model} are now {changed.priors}.")
 
 
 def _print_lesson(lesson: "Lesson", verb: str, seconds: float) -> None:
@@ -107,6 +136,8 @@ def _print_lesson(lesson: "Lesson", verb: str, seconds: float) -> None:
     if lesson.after:
         before = f"{lesson.before['accuracy']:.1%} before, " if lesson.before else ""
         print(f"Held-out accuracy: {before}{lesson.after['accuracy']:.1%} after.")
+        before = f"{lesson.before['log_loss']:.3f} before, " if lesson.before else ""
+        print(f"Held-out log loss: {before}{lesson.after['log_loss']:.3f} after.")
     if lesson.worse:
         by_fall = sorted(lesson.worse.items(), key=lambda item: item[1][1] - item[1][0])
         rows = [(label, f"{old:.1%}", f"{new:.1%}") for label, (old, new) in by_fall]

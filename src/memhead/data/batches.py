@@ -45,6 +45,8 @@ class Batch:
     """The share of the source that has been read, where that is known."""
     echo: Sequence[tuple[str, Sequence[str]]] = ()
     """If asked for, each of the source's columns, with its name and its cells as text."""
+    inner: Any = None
+    """The encoder's inner layer, where that came with `vectors`."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -65,7 +67,7 @@ class Batch:
                 return values[rows]
             return values and [values[row] for row in rows]
 
-        fields = ("places", "ids", "vectors", "labels", "bad_rows", "bad_cells")
+        fields = ("places", "ids", "vectors", "inner", "labels", "bad_rows", "bad_cells")
         columns = {name: kept(cells) for name, cells in self.columns.items()}
         echo = [(name, kept(cells)) for name, cells in self.echo]
         return replace(
@@ -170,6 +172,7 @@ class BatchReader:
             bad_cells=bad_cells,
             done=chunk.done,
             echo=self._echo(source, chunk) if self.echo else (),
+            inner=chunk.columns["inner"] if source.inner else None,
         )
 
     def _echo(self, source: Source, chunk: Chunk) -> list[tuple[str, Sequence[str]]]:

@@ -34,6 +34,8 @@ class Column:
     """Whether it was yes and no, as 1 and 0. Any other answer then gets a number of its own."""
     code_width: int = 0
     """How many features a category becomes."""
+    has_fractions: bool = False
+    """Whether those differ in size too, so that no two categories share them. From format 3 on."""
     is_legacy: bool = False
     """Whether it is from format 1, where any file's cells may settle its decimal mark, a repeated
     name is a column of its own, and the category 7.0 is not 7."""

@@ -29,9 +29,9 @@ from memhead.data.readers.base import Source, column_key, repeats_of
 from memhead.data.schema import TABLE_KINDS, Column, Reading, Schema
 from memhead.data.tables import find_sentinels
 from memhead.errors import MemheadError
+from memhead.heads.codes import CODE_WIDTH
 
 _LOOK_AHEAD_ROWS = 1 << 17
-_CODE_WIDTH = 16
 _log = logging.getLogger("memhead")
 
 
@@ -48,7 +48,7 @@ def settle(source: Source, reading: Reading, given: Sequence[Sequence[str]] | No
 
     def column(name: str) -> Column:
         if kinds[name] == "category":
-            return Column(name, "category", MISSING, code_width=_CODE_WIDTH)
+            return Column(name, "category", MISSING, code_width=CODE_WIDTH, has_fractions=True)
         if kinds[name] != "number":
             return Column(name, kinds[name])
         decimal, cells = reading.decimal or marks[name] or source.usual_decimal or ".", sample[name]

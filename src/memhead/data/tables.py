@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from memhead.data.cells import as_category, as_numbers, as_text
 from memhead.data.schema import Column, Schema
 from memhead.heads.base import LARGEST_VALUE
+from memhead.heads.codes import CODE_WIDTH, FRACTIONS, NO_CATEGORY, codes_of
 
 _USUAL_SENTINELS = (-999999, -99999, -9999, *(10**n - 1 for n in range(5, 11)), 2**31 - 1)
 _WHOLE_AS_FLOAT = re.compile(r"^(-?(?:0|[1-9]\d*))[.,]00?$")
@@ -81,8 +82,13 @@ def as_features(column: Column, values: Any) -> tuple[NDArray[Any], NDArray[np.b
         if (np.abs(values) >= min(map(abs, column.sentinels), default=np.inf)).any():
             values = np.where(np.isin(values, column.sentinels), np.nan, values)
         return values[:, None], has_value
-    codes = np.array([_category_code(value, column.code_width) for value in values])
+    codes = np.array([_category_code(value, column.has_fractions) for value in values])
     return codes, codes[:, 0] != 0
+
+
+def new_category_code() -> NDArray[Any]:
+    """The code of every category that was never taught. No cell reads as a line break."""
+    return _category_code("\n", True)
 
 
 def number_features(schema: Schema, width: int) -> slice:
@@ -98,10 +104,10 @@ def _answer_code(answer: str) -> float:
 
 
 @functools.lru_cache(maxsize=4096)
-def _category_code(value: str, width: int) -> NDArray[np.float32]:
-    """±1 for each of the first bits of the value's hash, at unit length, or zeros for none.
-
-    Two values share 16 bits once in 65,536 pairs, and a new one needs no room of its own.
-    """
-    bits = np.unpackbits(np.frombuffer(hashlib.sha256(value.encode()).digest(), np.uint8))[:width]
-    return np.asarray((2.0 * bits - 1) / width**0.5 if value else 0 * bits, np.float32)
+def _category_code(value: str, has_fraction: bool) -> NDArray[Any]:
+    """The signs are the first bits of the value's hash, and the fraction is from the next."""
+    digest = hashlib.sha256(value.encode()).digest()
+    bits = np.unpackbits(np.frombuffer(digest, np.uint8))[:CODE_WIDTH]
+    fraction = int.from_bytes(digest[2:6]) % FRACTIONS / FRACTIONS
+    number = bits @ 2.0 ** np.arange(CODE_WIDTH) + fraction * has_fraction
+    return codes_of(np.array(number if value else NO_CATEGORY))

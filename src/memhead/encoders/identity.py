@@ -15,7 +15,7 @@ Kind: TypeAlias = Literal["text", "image", "any"]
 # Between vectors of unit length, this distance is a cosine of 0.999.
 _PROBE_TOLERANCE = (2 * 0.001) ** 0.5
 # Vectors lie in the same space with or without these, so models and files of both sorts can mix.
-_UNMARKED = ("max_windows", "html", "first_position")
+_UNMARKED = ("max_windows", "html", "first_position", "inner_output")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class TextOptions:
     """Whether HTML is read as the text that it shows."""
     first_position: int | None = None
     """Where an ONNX graph's `position_ids` start, if not at 0."""
+    inner_output: str | None = None
+    """The name, in an ONNX graph, of an inner layer whose mean is given beside the vector."""
 
 
 @dataclass(frozen=True)

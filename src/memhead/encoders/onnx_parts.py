@@ -10,11 +10,12 @@ from typing import Any
 
 from memhead.errors import MemheadError
 
-# The fields of onnx.proto that lead to a tensor's external data: each one's number and type.
+# The fields of onnx.proto that lead to external data or to outputs: each one's number and type.
 _MESSAGES: dict[str, dict[int, str]] = {
     "Model": {7: "Graph", 25: "Function"},
     "Function": {7: "Node", 11: "Attribute"},
-    "Graph": {1: "Node", 5: "Tensor", 15: "Sparse"},
+    "Graph": {1: "Node", 5: "Tensor", 12: "Output", 15: "Sparse"},
+    "Output": {1: "string"},  # name
     "Node": {5: "Attribute"},
     "Attribute": {5: "Tensor", 6: "Graph", 10: "Tensor", 11: "Graph", 22: "Sparse", 23: "Sparse"},
     "Sparse": {1: "Tensor", 2: "Tensor"},
@@ -40,12 +41,19 @@ def parts_of(graph: Path) -> list[str]:
     return parts
 
 
+def with_output(graph: Path, name: str) -> bytes:
+    """Return a graph that also gives an inner value. Protocol Buffers join what is appended."""
+    added = _model_class()()
+    added.field7.add().field12.add().field1.append(name)
+    return graph.read_bytes() + bytes(added.SerializeToString())
+
+
 def _locations(message: Any) -> Iterator[str]:
-    if message.DESCRIPTOR.name != "Tensor":
+    if message.DESCRIPTOR.name not in ("Tensor", "Output"):
         for _, values in message.ListFields():
             for value in values:
                 yield from _locations(value)
-    elif _EXTERNAL in message.field14:
+    elif _EXTERNAL in getattr(message, "field14", ()):
         for entry in message.field13:
             if "location" in entry.field1:
                 yield from entry.field2

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from memhead.encoders.onnx_parts import parts_of
+from memhead.encoders.onnx_parts import parts_of, with_output
 from memhead.errors import MemheadError
 
 
@@ -19,17 +19,17 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def open_session(graph: Path, threads: int) -> Any:
+def open_session(graph: Path, threads: int, inner_output: str | None = None) -> Any:
     """Return an onnxruntime session on the CPU."""
     try:
         try:
-            return _session(graph, threads, [])
+            return _session(graph, threads, [], inner_output)
         except Exception:
             # onnxruntime follows no link to weights in another folder, as the Hub's cache has.
             parts = parts_of(graph)
             if not any((graph.parent / part).is_symlink() for part in parts):
                 raise
-            return _session(graph, threads, parts)
+            return _session(graph, threads, parts, inner_output)
     except MemheadError:
         raise
     except Exception as error:  # onnxruntime's errors share no narrower base.
@@ -38,7 +38,7 @@ def open_session(graph: Path, threads: int) -> Any:
         ) from error
 
 
-def _session(graph: Path, threads: int, parts: list[str]) -> Any:
+def _session(graph: Path, threads: int, parts: list[str], inner_output: str | None) -> Any:
     """`parts` are files of weights to hand over in memory."""
     import onnxruntime
 
@@ -51,7 +51,8 @@ def _session(graph: Path, threads: int, parts: list[str]) -> Any:
     if weights:
         sizes = [len(content) for content in weights]
         options.add_external_initializers_from_files_in_memory(parts, weights, sizes)
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    source = with_output(graph, inner_output) if inner_output else graph
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     session.mapped_weights = weights  # A change of providers reads them again.
     return session
 

@@ -60,7 +60,8 @@ class TextBackend(ABC):
         sizes = np.array([len(options.prefix) + len(text) for text in read])
         vectors = _in_batches(sizes, _CHARACTERS_AT_ONCE, embed)
         unreadable = [row for row in sorted(unreadable) if texts[row]]
-        return Encoded(vectors, n_cut=int(is_cut.sum()), unreadable=unreadable)
+        own, *inner = (np.ascontiguousarray(view) for view in vectors.swapaxes(0, 1))
+        return Encoded(own, {}, int(is_cut.sum()), unreadable, *inner)
 
     def with_one_window(self) -> Self:
         """The same encoder, reading only the start of a text."""
@@ -71,6 +72,10 @@ class TextBackend(ABC):
     @abstractmethod
     def run(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
         """Return a vector for each window."""
+
+    def _views(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
+        """Return (windows, views, features): each window's vector, and any inner layer's."""
+        return self.run(ids, mask)[:, None]
 
     def _threads(self) -> int:
         """How many batches run at once."""
@@ -86,13 +91,13 @@ class TextBackend(ABC):
 
         def run(rows: Ids) -> NDArray[Any]:
             width = max(1, sizes[rows].max())
-            return self.run(tokens[rows, :width], mask[rows, :width])
+            return self._views(tokens[rows, :width], mask[rows, :width])
 
         vectors = to_unit_length(_in_batches(sizes, self.batch_tokens, run, self._threads()))
         if len(vectors) == len(ids):
             return vectors
         sums = np.add.reduceat(vectors, firsts)
-        return np.where(counts[:, None] > 1, to_unit_length(sums), sums)
+        return np.where(counts[:, None, None] > 1, to_unit_length(sums), sums)
 
     def _is_unreadable(self, ids: Ids, lengths: Ids) -> NDArray[np.bool_]:
         """Whether each text is mostly unknown tokens, or has none at all."""
@@ -113,7 +118,7 @@ class OnnxText(TextBackend):
         super().__init__(options, Tokenizer.from_file(place.folder / "tokenizer.json"))
         self.graph = place.folder / next(file for file in files if file.endswith(".onnx"))
         self.tokenizer_json = functools.partial(place.settings, "tokenizer.json")
-        self._session = open_session(self.graph, threads=1)
+        self._session = open_session(self.graph, 1, options.inner_output)
         self._inputs = {it.name: it.type for it in self._session.get_inputs()}
         if other := [name for name in self._inputs if name not in _GRAPH_INPUTS]:
             raise MemheadError(
@@ -127,23 +132,31 @@ class OnnxText(TextBackend):
         move_to_gpu(self._session)
 
     def run(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
+        return self._views(ids, mask)[:, 0]
+
+    def _views(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
         given = graph_inputs(ids, mask, np.arange(ids.shape[1]), self.options)
         feed = {
             name: given[name].astype(np.int32 if "int32" in kind else np.int64)
             for name, kind in self._inputs.items()
         }
-        hidden: NDArray[Any] = self._session.run([self.output], feed)[0]
-        if hidden.ndim == 2:  # The graph has pooled already.
-            return hidden
-        if self.options.pooling == "cls":
-            return hidden[:, 0]
-        if self.options.pooling == "max":
-            return np.asarray(hidden.max(axis=1, where=mask[..., None], initial=-1e9))
-        # A sum, since scaling to unit length makes it the mean's direction.
-        return np.asarray(mask[:, None, :].astype(hidden.dtype) @ hidden)[:, 0]
+        names = [name for name in (self.output, self.options.inner_output) if name]
+        layers = zip(self._session.run(names, feed), (self.options.pooling, "mean"), strict=False)
+        return np.stack([_pooled(hidden, mask, pooling) for hidden, pooling in layers], axis=1)
 
     def _threads(self) -> int:
         return usable_cores()
+
+
+def _pooled(hidden: NDArray[Any], mask: NDArray[np.bool_], pooling: str | None) -> NDArray[Any]:
+    if hidden.ndim == 2:  # The graph has pooled already.
+        return hidden
+    if pooling == "cls":
+        return hidden[:, 0]
+    if pooling == "max":
+        return np.asarray(hidden.max(axis=1, where=mask[..., None], initial=-1e9))
+    # A sum, since scaling to unit length makes it the mean's direction.
+    return np.asarray(mask[:, None, :].astype(hidden.dtype) @ hidden)[:, 0]
 
 
 def graph_inputs(ids: Any, mask: Any, columns: Any, options: TextOptions) -> dict[str, Any]:

@@ -15,6 +15,8 @@ POOLINGS = ("mean", "cls", "max")
 
 _OLD_POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
 _PLAIN_MODULES = {"Transformer", "Pooling", "Normalize"}
+# The third of six layers still holds the word order and the small words that the last has lost.
+_INNER_OUTPUTS = {DEFAULT_TEXT: "/encoder/layer.2/output/LayerNorm/Add_1_output_0"}
 _MAX_WINDOWS = 32
 _STATIC_TOKENS = 8192
 # These families number their tokens from just after the id of their padding.
@@ -36,6 +38,7 @@ def text_recipe(place: Place) -> tuple[str, list[str], TextOptions]:
     if is_plain and (place.folder / "tokenizer.json").is_file() and (graph := place.onnx_files()):
         lowercase, first = bool(transformer.get("do_lower_case")), _first_position(place)
         options = replace(options, pooling=pooling, lowercase=lowercase, first_position=first)
+        options = replace(options, inner_output=_INNER_OUTPUTS.get(place.name))
         return "text-onnx", [*graph, "tokenizer.json"], options
     return "text-torch", place.torch_files(), options
 

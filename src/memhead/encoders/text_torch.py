@@ -75,7 +75,9 @@ class TorchText(TextBackend):
     def _embed(self, texts: list[str], ids: Ids, lengths: Ids) -> NDArray[Any]:
         is_long = self.windows.count(lengths) > 1
         short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
-        parts = [to_unit_length(self._encode([texts[row] for row in short]))] if len(short) else []
+        parts = []
+        if len(short):
+            parts.append(to_unit_length(self._encode([texts[row] for row in short]))[:, None])
         if len(long):
             parts.append(super()._embed([texts[row] for row in long], ids[long], lengths[long]))
         return np.concatenate(parts)[np.argsort(np.concatenate([short, long]))]

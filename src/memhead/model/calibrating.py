@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
 from memhead.model.inputs import Data, Inputs, opened, refuse
-from memhead.model.missing import fill_queries
-from memhead.model.state import State
+from memhead.model.questions import Asker
+from memhead.model.state import State, warn_if_useless
 
 _MOST_ROWS = 50_000
 _log = logging.getLogger("memhead")
@@ -20,8 +20,10 @@ _log = logging.getLogger("memhead")
 
 def align(state: State) -> State:
     state.taught_vectorizer()
-    head = state.growing_copy("be aligned")
-    provenance = state.provenance.after("align") if head.align() else state.provenance
+    head, provenance = state.growing_copy("be aligned"), state.provenance
+    if head.align():
+        provenance = provenance.after("align")
+        warn_if_useless(head)
     return replace(state, head=head, provenance=provenance, alignment_due=False)
 
 
@@ -31,27 +33,33 @@ def calibrate(state: State, data: Data, keep: float) -> State:
     head = state.growing_copy("be calibrated")
     state.taught_vectorizer()
     with opened(state, data) as inputs:
-        vectors, truths = _held_out(state, inputs)
+        if head.layout.inner > min(map(inputs.vectorizer.inner_width, inputs.sources), default=0):
+            head = head.for_own_vectors().copy()
+            _log.warning(
+                "These vectors lack the encoder's inner layer, so the model goes on without it. "
+                "To keep it, calibrate on the texts, or on a new file from `Model.embed_to`."
+            )
+        vectors, gaps, truths = _held_out(replace(state, head=head), inputs)
     if len(truths) * (1 - keep) < 2:
         _log.warning("%d rows are too few to keep that share well. Give more.", len(truths))
-    head.calibrate(vectors, truths, keep)
+    head.calibrate(vectors, truths, keep, gaps)
     provenance = state.provenance.after("calibrate", *(source.name for source in inputs.sources))
     return replace(state, head=head, provenance=provenance)
 
 
-def _held_out(state: State, inputs: Inputs) -> tuple[NDArray[Any], list[str]]:
+def _held_out(state: State, inputs: Inputs) -> tuple[NDArray[Any], NDArray[Any], list[str]]:
     """The whole rows with a label that the model has, thinned evenly if there are many."""
-    known, schema = state.head.label_rows, inputs.vectorizer.schema
-    kept: list[tuple[NDArray[Any], str]] = []
+    known, asker = state.head.label_rows, Asker(state)
+    kept: list[tuple[NDArray[Any], NDArray[Any], str]] = []
     n_usable, n_others, stride = 0, 0, 1
     for batch, encoded in inputs.every_row(labelled=True):
         refuse(batch, encoded.problems)
-        vectors = fill_queries(state.head, state.totals, encoded.vectors, schema)
-        for vector, label in zip(vectors, batch.single_labels(), strict=True):
+        _, vectors, gaps = asker.question(batch, encoded)
+        for vector, own_gaps, label in zip(vectors, gaps, batch.single_labels(), strict=True):
             n_others += label not in known
             if label in known:
                 if n_usable % stride == 0:
-                    kept.append((vector.copy(), label))
+                    kept.append((vector.copy(), own_gaps.copy(), label))
                 n_usable += 1
         if len(kept) > _MOST_ROWS:
             kept, stride = kept[::2], 2 * stride
@@ -59,4 +67,5 @@ def _held_out(state: State, inputs: Inputs) -> tuple[NDArray[Any], list[str]]:
         raise MemheadError("No row has a label that the model knows. Give held-out rows that do.")
     if n_others:
         _log.warning("Left out %d rows whose labels the model does not have.", n_others)
-    return np.array([vector for vector, _ in kept]), [label for _, label in kept]
+    vectors_kept, gaps_kept, labels = zip(*kept, strict=True)
+    return np.array(vectors_kept), np.array(gaps_kept), list(labels)

@@ -34,4 +34,5 @@ def _embedded(inputs: Inputs) -> Iterator[dict[str, Any]]:
     for batch, encoded in inputs.every_row():
         refuse(batch, encoded.problems)
         labels = None if batch.labels is None else batch.single_labels()
-        yield {"X": encoded.vectors, "y": labels, "id": batch.ids if batch.has_id_column else None}
+        ids = batch.ids if batch.has_id_column else None
+        yield {"X": encoded.vectors, "inner": encoded.inner, "y": labels, "id": ids}

@@ -11,19 +11,21 @@ import numpy as np
 
 from memhead.errors import MemheadError
 from memhead.model.inputs import Data
-from memhead.model.predicting import answers
+from memhead.model.predicting import Scores, answers
 from memhead.model.predictions import Predictions
 from memhead.model.state import State
 
 _BINS = 15
 _MOST_CONFUSIONS = 10
+_LEAST_PROBABILITY = 1e-4
+"""In the log loss, no label is less likely than this, even one that the model lacks."""
 _log = logging.getLogger("memhead")
 
 
 def evaluate(state: State, data: Data) -> dict[str, Any]:
     scores = _Scoreboard()
-    for batch, rows, predictions in answers(state, data, 1, labelled=True):
-        scores.add(batch.single_labels()[rows], predictions)
+    for batch, rows, found, predictions in answers(state, data, 1, labelled=True):
+        scores.add(batch.single_labels()[rows], found, predictions)
     if not scores.n_rows:
         raise MemheadError("There are no rows to evaluate. Give one or more.")
     report = scores.report()
@@ -38,10 +40,14 @@ class _Scoreboard:
 
     def __init__(self) -> None:
         self._pairs: Counter[tuple[str, str]] = Counter()
-        self._n_unknown = 0
+        self._n_unknown, self._log_loss = 0, 0.0
         self._bins = np.zeros((3, _BINS))  # Rows, right answers and summed confidence.
 
-    def add(self, truths: Sequence[str], predictions: Predictions) -> None:
+    def add(self, truths: Sequence[str], scores: Scores, predictions: Predictions) -> None:
+        places = {label: place for place, label in enumerate(scores.labels)}
+        own = np.array([places.get(truth, -1) for truth in truths])
+        shares = scores.probabilities[np.arange(len(own)), own] * (own >= 0)
+        self._log_loss -= np.log(shares.clip(_LEAST_PROBABILITY, 1), dtype=float).sum()
         pairs = list(zip(truths, predictions.labels, strict=True))
         self._pairs.update(pairs)
         self._n_unknown += int(predictions.unknown.sum())
@@ -70,10 +76,14 @@ class _Scoreboard:
                 "f1": 2 * right / (rows[label] + guessed[label]),
             }
         mistakes = sorted((-n, pair) for pair, n in self._pairs.items() if pair[0] != pair[1])
+        commonest = max(sorted(rows), key=rows.__getitem__)
         _, rights, confidences = self._bins
         return {
             "rows": self.n_rows,
             "accuracy": float(rights.sum() / self.n_rows),
+            "commonest_label": commonest,
+            "commonest_share": rows[commonest] / self.n_rows,
+            "log_loss": float(self._log_loss / self.n_rows),
             "macro_f1": sum(scores["f1"] for scores in labels.values()) / len(labels),
             "ece": float(np.abs(rights - confidences).sum() / self.n_rows),
             "unknown_rate": self._n_unknown / self.n_rows,

@@ -103,7 +103,7 @@ class Inputs:
         self._n_skipped += len(bad)
         kept = np.delete(np.arange(len(batch)), list(bad))
         unreadable = np.flatnonzero(np.isin(kept, list(encoded.unreadable))).tolist()
-        return batch.without(bad), Encoded(encoded.vectors[kept], unreadable=unreadable)
+        return batch.without(bad), replace(encoded.without(bad), unreadable=unreadable)
 
     def report(self, batch: Batch, n_rows: int) -> None:
         if self.data.progress and n_rows:

@@ -14,7 +14,11 @@ from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
 from memhead.data.readers.base import Source
+from memhead.data.tables import number_features
 from memhead.errors import MemheadError
+from memhead.heads.base import Head
+from memhead.heads.growing import GrowingHead
+from memhead.model.categories import Categories, note_categories
 from memhead.model.evaluating import evaluate
 from memhead.model.inputs import MOST_BAD_ROWS_LISTED, Data, Inputs, opened
 from memhead.model.known_rows import KnownRows
@@ -22,6 +26,7 @@ from memhead.model.lesson import Lesson
 from memhead.model.lesson_notes import Conflicts, warn_of_lesson
 from memhead.model.missing import Totals, fill_lesson, warn_of_empty_columns
 from memhead.model.state import State
+from memhead.model.weighting import warn_of_strangers
 from memhead.model.workers import WORKERS, Part
 from memhead.storage.log import Log
 
@@ -78,9 +83,12 @@ class _Teaching:
     lesson: Lesson = field(default_factory=Lesson)
     counts: Counter[str] = field(default_factory=Counter)
     conflicts: Conflicts = field(default_factory=Conflicts)
+    categories: Categories = field(default_factory=dict)
+    uses_inner: bool = False
 
     def run(self, state: State) -> tuple[State, Lesson]:
-        head, totals, lesson = state.head.copy(), dict(state.totals), self.lesson
+        head, totals, lesson = self._fitting(state.head), dict(state.totals), self.lesson
+        self.categories |= state.categories
         # All sources are checked first, so that a missing column does not wait for a long file.
         streams = [(source, self._open(source)) for source in self.inputs.sources]
         batches = (batch for stream in streams for batch in self._new_rows(*stream))
@@ -96,7 +104,25 @@ class _Teaching:
         warn_of_empty_columns(totals, self.counts, self.inputs.vectorizer.schema)
         if self.known:
             self.known.finish()
-        return replace(state, head=head, totals=totals), lesson
+        warn_of_strangers(taught := replace(state, head=head, totals=totals))
+        return replace(taught, categories=self.categories), lesson
+
+    def _fitting(self, head: Head) -> Head:
+        """Return a copy of the head for these rows. It keeps an inner layer if all rows have it."""
+        if not isinstance(head := head.copy(), GrowingHead):
+            return head
+        vectorizer, sources = self.inputs.vectorizer, self.inputs.sources
+        inner = min(map(vectorizer.inner_width, sources), default=0)
+        if not head.label_rows:
+            head.layout = vectorizer.layout(inner)
+        elif head.layout.inner > inner:
+            _log.warning(
+                "These vectors lack the encoder's inner layer, so with them the model goes on "
+                "without it. To keep it, teach the texts, or a new file from `Model.embed_to`."
+            )
+            head = head.without_inner()
+        self.uses_inner = head.layout.inner > 0
+        return head
 
     def _open(self, source: Source) -> Iterator[Batch]:
         is_unmarked = source.kind == "vectors" and source.file and source.encoder is None
@@ -124,8 +150,12 @@ class _Teaching:
             bad = self._skipped(batch, encoded.problems)
             if self.known and bad:
                 self.known.retract(batch.without(range(len(batch)) - bad.keys()))
-            vectors = np.delete(encoded.vectors, list(bad), axis=0) if bad else encoded.vectors
-            self.conflicts.add(sound := batch.without(bad), vectors)
+            sound, kept = batch.without(bad), encoded.without(bad)
+            self.conflicts.add(sound, kept.vectors)
+            note_categories(self.categories, sound, self.inputs.vectorizer.schema)
+            vectors = kept.vectors
+            if self.uses_inner and kept.inner is not None:
+                vectors = np.hstack([kept.inner, vectors])
             yield vectors, sound.single_labels()
 
     def _parts(
@@ -134,7 +164,8 @@ class _Teaching:
         schema = self.inputs.vectorizer.schema
         for vectors, labels in rows:
             self.counts.update(labels)
-            yield Part(vectors, labels, fill_lesson(totals, vectors, labels, schema))
+            gaps = np.isnan(vectors[:, number_features(schema, vectors.shape[1])])
+            yield Part(vectors, labels, gaps, fill_lesson(totals, vectors, labels, schema))
 
     def _skipped(self, batch: Batch, problems: dict[int, str]) -> dict[int, str]:
         for row in sorted(problems):

@@ -41,4 +41,18 @@ class Lesson:
                 recall = self.after["labels"].get(label, scores)["recall"]
                 if recall < scores["recall"]:
                     self.worse[label] = (scores["recall"], recall)
-            self.passed = self.before["accuracy"] - self.after["accuracy"] <= margin + 1e-12
+            self.passed = not (is_less_accurate(self, margin) or _is_less_sure(self, margin))
+
+
+def is_less_accurate(lesson: Lesson, margin: float) -> bool:
+    assert lesson.before
+    assert lesson.after
+    return bool(lesson.before["accuracy"] - lesson.after["accuracy"] > margin + 1e-12)
+
+
+def _is_less_sure(lesson: Lesson, margin: float) -> bool:
+    """Wrong labels show in the log loss long before they change the best guesses."""
+    assert lesson.before
+    assert lesson.after
+    before, after = lesson.before["log_loss"], lesson.after["log_loss"]
+    return bool(after - before > max(before / 4, 10 * margin, 0.1))

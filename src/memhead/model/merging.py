@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
+from memhead.model.categories import united
 from memhead.model.state import State
 from memhead.model.vectorizer import Vectorizer
 
@@ -26,9 +27,18 @@ def merge(state: State, others: list[State], align: bool) -> State:
 def _merged(state: State, other: State) -> State:
     head, other_head = state.growing_copy("be merged"), other.growing_copy("be merged")
     if state.vectorizer is None:
-        head = GrowingHead(other_head.settings)
+        priors, head = head.priors, GrowingHead(other_head.settings)
+        head.priors = priors
     elif other.vectorizer:
         _check_same_inputs(state.vectorizer, other.vectorizer)
+    vectorizer = state.vectorizer or other.vectorizer
+    categories = {
+        label: united(it.categories.get(label, {}) for it in (state, other))
+        for label in state.categories.keys() | other.categories.keys()
+    }
+    if _has_older_codes(state) or _has_older_codes(other):
+        head, other_head = head.without_fractions(), other_head.without_fractions()
+        vectorizer, categories = vectorizer and _with_older_codes(vectorizer), {}
     head.merge(other_head)
     added = {label: state.totals.get(label, 0) + sums for label, sums in other.totals.items()}
     known, old_names = head.label_rows, other.old_names | state.old_names
@@ -38,10 +48,21 @@ def _merged(state: State, other: State) -> State:
     return replace(
         state,
         head=head,
-        vectorizer=state.vectorizer or other.vectorizer,
+        vectorizer=vectorizer,
+        categories=categories,
         totals=state.totals | added,
         old_names={old: new for old, new in old_names.items() if old not in known},
     )
+
+
+def _has_older_codes(state: State) -> bool:
+    columns = state.vectorizer.schema.of("category") if state.vectorizer else []
+    return not all(column.has_fractions for column in columns)
+
+
+def _with_older_codes(vectorizer: Vectorizer) -> Vectorizer:
+    columns = tuple(replace(column, has_fractions=False) for column in vectorizer.schema.columns)
+    return replace(vectorizer, schema=replace(vectorizer.schema, columns=columns))
 
 
 def _check_same_inputs(mine: Vectorizer, theirs: Vectorizer) -> None:

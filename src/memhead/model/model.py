@@ -24,6 +24,7 @@ from memhead.model import (
     predicting,
     relabelling,
     transaction,
+    weighting,
 )
 from memhead.model.inputs import Data, Progress
 from memhead.model.lesson import Lesson
@@ -70,8 +71,11 @@ class Model:
         columns: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> None:
+        priors = settings.pop("priors", None)
         made_head, options = parse_options(head, encoder, columns, settings)
         self._hold(State(made_head, options=options))
+        if priors is not None:
+            self.priors = priors
 
     def __repr__(self) -> str:
         head = self._state.head
@@ -92,7 +96,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain arrays and values, as in the file, with what is not yet in a file."""
-        state = self._state
+        state = state_of(self)  # A later release would align otherwise.
         encoder = state.vectorizer and state.vectorizer.main_encoder
         options = vars(state.options) | ({"encoder": encoder.choice} if encoder else {})
         plain = ((FORMAT, *state.pack()), options, vars(state.provenance), state.alignment_due)
@@ -138,7 +142,9 @@ class Model:
         with transaction.transaction(Path(path)) as change:
             if Path(path).exists():
                 model = cls.load(path, encoder)
-                state = model._state
+                state, priors = model._state, settings.pop("priors", None)
+                if priors is not None:
+                    state = weighting.set_priors(state, priors, before_lesson=True)
                 asked = {"head": head or state.head.name} | settings
                 _, options = parse_options(asked["head"], encoder, columns, settings)
                 check_unchanged(state.head, state.vectorizer, options, asked)
@@ -172,6 +178,20 @@ class Model:
         """The labels learned so far, sorted."""
         return sorted(self._state.head.label_rows)
 
+    @property
+    def priors(self) -> str | dict[str, float] | None:
+        """How common each label is taken to be. Set it at any time: nothing is learned again.
+
+        "seen" is as in the lessons, "equal" is all alike, and a dict gives each label a weight.
+        "auto" is "seen", except that a label of very few rows counts as one of the usual size.
+        The memory head has None.
+        """
+        return getattr(self._state.head, "priors", None)
+
+    @priors.setter
+    def priors(self, priors: str | Mapping[str, float]) -> None:
+        self._change(weighting.set_priors, priors)
+
     def info(self) -> dict[str, Any]:
         """Describe the model in JSON values."""
         return state_of(self).describe()
@@ -194,7 +214,7 @@ class Model:
 
         With `align`, the model aligns before it next answers or is saved. `again` also learns
         rows that the log knows. The lesson is dropped if accuracy on the labelled data `check`
-        falls by more than `margin`, or if this is a `dry_run`.
+        falls by more than `margin`, if their log loss gets much worse, or if this is a `dry_run`.
         """
         rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
         policy = learning.Policy(align, again, check, margin, dry_run)

@@ -41,7 +41,7 @@ def parse_options(
     for key, value in settings.items():
         if key not in own and key not in encoders.OPTIONS:
             owner = next((other for other in HEADS if key in vars(_SETTINGS[other])), None)
-            hint = choices_hint(key, [*own, *encoders.OPTIONS], most=20)
+            hint = choices_hint(key, [*own, "priors", *encoders.OPTIONS], most=20)
             hint = f"It belongs to the {owner} head: add `head={owner!r}`." if owner else hint
             raise MemheadError(f"The {head} head has no setting {key!r}. {hint}")
         kind, least = encoders.OPTIONS.get(key), encoders.LEAST.get(key, 0)

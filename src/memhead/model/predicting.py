@@ -5,15 +5,16 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from memhead.data.batches import Batch
 from memhead.errors import MemheadError
-from memhead.heads.base import Answer
+from memhead.heads.base import Answer, Floats
 from memhead.model.inputs import Data, opened
-from memhead.model.missing import fill_queries
 from memhead.model.predictions import Predictions
+from memhead.model.questions import Asker
 from memhead.model.state import State
 
 _MOST_WARNINGS = 10
@@ -22,13 +23,20 @@ _MOST_GUESSES = 1 << 16
 _log = logging.getLogger("memhead")
 
 
+class Scores(NamedTuple):
+    labels: list[str]
+    probabilities: Floats
+    """Shape (rows, labels)."""
+
+
 def answers(
     state: State, data: Data, top: int, *, labelled: bool = False
-) -> Iterator[tuple[Batch, slice, Predictions]]:
+) -> Iterator[tuple[Batch, slice, Scores, Predictions]]:
     """Answer a few rows of a batch at a time, since each has a probability for every label."""
-    schema, names, n_unread = state.taught_vectorizer().schema, state.head.labels, 0
-    top, pictures = min(top, len(names)), schema.of("image")
-    size = max(1, min(_MOST_PROBABILITIES // len(names), _MOST_GUESSES // top))
+    schema, n_labels, n_unread = state.taught_vectorizer().schema, len(state.head.labels), 0
+    top, pictures = min(top, n_labels), schema.of("image")
+    size = max(1, min(_MOST_PROBABILITIES // n_labels, _MOST_GUESSES // top))
+    asker = Asker(state)
     with opened(state, data, keep_empty=not labelled) as inputs:
         if data.echo and len({tuple(source.columns) for source in inputs.sources}) > 1:
             raise MemheadError("`echo` needs the same columns in all files. Give one at a time.")
@@ -43,9 +51,10 @@ def answers(
             unknown[list(encoded.unreadable)] = True
             images = batch.columns.get(pictures[0].name) if pictures else None
             files = [it if isinstance(it, Path) else None for it in images or [None] * len(batch)]
+            question = asker.question(batch, encoded)
+            names = question.head.labels
             for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
-                vectors = fill_queries(state.head, state.totals, encoded.vectors[rows], schema)
-                answer = state.head.predict(vectors)
+                answer = question.answer(rows)
                 answer.unknown[unknown[rows]] = True
                 best, shares = _ranked(answer, top)
                 shares[unread[rows]] = 0
@@ -60,7 +69,12 @@ def answers(
                     others,
                 )
                 echo = [(name, list(cells[rows])) for name, cells in batch.echo]
-                yield batch, rows, Predictions(*found, files[rows], inputs=echo)
+                yield (
+                    batch,
+                    rows,
+                    Scores(names, answer.probabilities),
+                    Predictions(*found, files[rows], inputs=echo),
+                )
     if n_unread > _MOST_WARNINGS:
         _log.warning("In all, %d rows could not be read, and are unknown.", n_unread)
 

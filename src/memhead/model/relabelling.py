@@ -8,6 +8,7 @@ from typing import Any
 
 from memhead.data.cells import as_text, is_one_value
 from memhead.errors import MemheadError, choices_hint
+from memhead.model.categories import united
 from memhead.model.state import State
 
 
@@ -43,11 +44,15 @@ def _relabelled(state: State, action: str, labels: Sequence[str], new: str | Non
     if new and state.totals:
         first, *others = sorted((state.totals[label] for label in labels), key=bytes)
         totals[new] = sum(others, first)
+    categories = {label: own for label, own in state.categories.items() if label not in labels}
+    if new and state.categories:
+        categories[new] = united(state.categories[label] for label in labels)
     moved = {old: new if now in labels else now for old, now in state.old_names.items()}
     moved |= dict.fromkeys(labels, new)
     old_names = {old: now for old, now in moved.items() if now and old != new}
     provenance = state.provenance.after_relabelling(action, labels, new)
-    return replace(state, totals=totals, old_names=old_names, provenance=provenance)
+    state = replace(state, totals=totals, categories=categories)
+    return replace(state, old_names=old_names, provenance=provenance)
 
 
 def _name(new: Any) -> str:

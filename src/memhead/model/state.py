@@ -12,6 +12,7 @@ from memhead import encoders
 from memhead.errors import MemheadError
 from memhead.heads.base import Arrays, Head
 from memhead.heads.growing import GrowingHead
+from memhead.model.categories import Categories
 from memhead.model.missing import Totals
 from memhead.model.options import Options
 from memhead.model.provenance import Provenance
@@ -35,6 +36,7 @@ class State:
     options: Options = field(default_factory=Options)
     provenance: Provenance = field(default_factory=Provenance)
     alignment_due: bool = False
+    categories: Categories = field(default_factory=dict)
 
     def taught_vectorizer(self) -> Vectorizer:
         """The vectorizer of a model that can answer."""
@@ -59,6 +61,7 @@ class State:
             if head.worth_aligning:
                 head = head.copy()
                 head.align()
+                warn_if_useless(head)
             else:
                 _log.warning("The model is too large to align by itself. Use `Model.align`.")
         return replace(self, head=head, alignment_due=False)
@@ -66,6 +69,8 @@ class State:
     def describe(self) -> dict[str, Any]:
         head, vectorizer, rows = self.head, self.vectorizer, self.head.label_rows
         encoder = vectorizer.main_encoder if vectorizer else None
+        growing = head if isinstance(head, GrowingHead) else None
+        priors = growing.priors if growing else None
         chosen = encoder.identity.settings if encoder else {}
         return {
             "head": head.name,
@@ -73,13 +78,16 @@ class State:
             "rows": sum(rows.values()),
             "units": head.n_units,
             "labels": dict(sorted(rows.items())),
-            "features": head.n_features,
+            "features": head.n_features
+            and head.n_features - (growing.layout.inner if growing else 0),
             "columns": vectorizer.schema.kinds if vectorizer else {},
             "label_column": vectorizer.schema.label if vectorizer else None,
             "aligned": getattr(head, "aligned", False),
             "calibration": getattr(head, "calibration", "none"),
             "settings": vars(head.settings)
+            | ({} if priors in (None, "auto") else {"priors": priors})
             | {k: chosen[k] for k in encoders.OPTIONS if k in chosen},
+            "priors": priors,
             "old_names": dict(self.old_names),
         }
 
@@ -89,7 +97,8 @@ class State:
         if self.totals:
             arrays["number_totals"] = np.stack([self.totals[it] for it in sorted(self.totals)])
         inputs = self.vectorizer and self.vectorizer.to_json()
-        return arrays, meta | {"inputs": inputs, "old_names": self.old_names}
+        meta |= {"inputs": inputs, "old_names": self.old_names}
+        return arrays, meta | {"categories": dict(sorted(self.categories.items()))}
 
     @classmethod
     def unpack(
@@ -99,4 +108,17 @@ class State:
         head = unpack_head(arrays, meta)
         vectorizer = meta["inputs"] and Vectorizer.from_json(meta["inputs"], encoder)
         totals = dict(zip(sorted(head.labels), arrays.get("number_totals", ()), strict=False))
-        return cls(head, vectorizer, dict(meta["old_names"]), totals, Options(encoder))
+        names, categories = dict(meta["old_names"]), meta["categories"]
+        return cls(head, vectorizer, names, totals, Options(encoder), categories=categories)
+
+
+def warn_if_useless(head: GrowingHead) -> None:
+    if head.is_useless:
+        rows = head.label_rows
+        commonest = max(sorted(rows), key=rows.__getitem__)
+        _log.warning(
+            "On rows left out, the model does no better than always answering %r, which is right "
+            "for %.0f%% of them. Check the labels, or teach it more rows or more telling inputs.",
+            commonest,
+            100 * rows[commonest] / sum(rows.values()),
+        )

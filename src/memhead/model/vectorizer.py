@@ -17,11 +17,14 @@ from memhead.encoders.base import Encoded
 from memhead.encoders.identity import Identity, Kind
 from memhead.errors import MemheadError
 from memhead.heads.base import LARGEST_VALUE
+from memhead.heads.growing.layout import Layout
 
 _ENCODER_KINDS: dict[Any, Kind] = {"text": "text", "image": "image", "item": "any"}
 _BATCH_ROWS = {"image": 128, "text": 1024, "any": 1024}
 _VECTOR_BATCH_ROWS = 16384
 _TABLE_BATCH_VALUES = 1 << 20
+_MOST_RANKED_NUMBERS = 512
+"""More numbers than this are measurements of one kind, and are taken as an encoder's would be."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,22 @@ class Vectorizer:
                 encoder.reuse(previous.encoders[kind])
             encoder.load()
 
+    def inner_width(self, source: Source) -> int:
+        """The width of the inner layer that a source's rows have. Only plain texts have one."""
+        if source.kind == "vectors":
+            return source.inner
+        if set(self.schema.kinds.values()) != {"text"}:
+            return 0
+        identity = self.encoders["text"].identity
+        return len(identity.probe or ()) if "inner_output" in identity.settings else 0
+
+    def layout(self, inner: int) -> Layout | None:
+        """What a new head is told of the vectors, if they are more than a plain array."""
+        numbers, categories = (len(self.schema.of(kind)) for kind in ("number", "category"))
+        if not (inner or numbers or categories):
+            return None
+        return Layout(inner, numbers if numbers <= _MOST_RANKED_NUMBERS else 0, categories)
+
     def batch_rows(self, source: Source) -> int:
         """How many rows to take at once. Refuses a source of another encoder's vectors."""
         if source.encoder and self.fingerprint and source.encoder != self.fingerprint:
@@ -101,7 +120,11 @@ class Vectorizer:
     def encode(self, batch: Batch) -> Encoded:
         """Return a vector for every row, even a bad one, with NaN for a missing number."""
         if batch.vectors is not None:
-            return _checked(Encoded(batch.vectors))
+            own = _checked(Encoded(batch.vectors))
+            if batch.inner is None:
+                return own
+            inner = _checked(Encoded(batch.inner))
+            return replace(own, inner=inner.vectors, problems=inner.problems | own.problems)
         parts, has_input = [], np.zeros(len(batch), bool)
         if columns := [batch.columns[column.name] for column in self.schema.of("text")]:
             texts = ["\n".join(filter(None, pieces)) for pieces in zip(*columns, strict=True)]
@@ -126,6 +149,7 @@ class Vectorizer:
             problems | batch.bad_rows,
             sum(part.n_cut for part in parts),
             parts[0].unreadable,
+            parts[0].inner if len(parts) == 1 else None,
         )
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
@@ -22,6 +23,8 @@ class Part(NamedTuple):
 
     vectors: NDArray[Any]
     labels: list[str]
+    gaps: NDArray[np.bool_]
+    """Where a number was missing, and has been filled in."""
     restatements: list[Restatement]
 
 
@@ -48,7 +51,9 @@ def _learn(head: Head, part: Part) -> None:
     if isinstance(head, GrowingHead):
         for restatement in part.restatements:
             head.restate(*restatement)
-    head.learn(part.vectors, part.labels)
+        head.learn(part.vectors, part.labels, part.gaps)
+    else:
+        head.learn(part.vectors, part.labels)
 
 
 WORKERS = ContextVar("workers", default=Workers())  # noqa: B039

@@ -26,6 +26,7 @@ class _Tuple(tuple[Any, ...]):
 
 
 _GONE = {
+    "memhead.heads.growing.alignment.Alignment": _Tuple,
     "memhead.heads.growing.calibration.Calibration": _Object,
     "memhead.heads.growing.predictor.Correction": _Tuple,
     "memhead.heads.growing.scaling.Scaling": _Tuple,
@@ -56,7 +57,9 @@ def in_format_1(head: Any) -> tuple[int, Arrays, dict[str, Any]]:
             key: [*it] if isinstance(it, tuple) else it for key, it in vars(calibration).items()
         }
         if old["_classes"]:
-            _, origins, moments, metrics, keys, counts = zip(*old["_classes"].values(), strict=True)
+            _, origins, moments, metrics, keys, counts, *_ = zip(
+                *old["_classes"].values(), strict=True
+            )
             arrays = {"origins": origins, "moments": moments, "metrics": metrics}
             arrays |= {"keys": np.concatenate(keys), "counts": np.concatenate(counts)}
             arrays["sizes"] = np.array(list(map(len, counts)), np.int64)

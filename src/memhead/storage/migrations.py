@@ -10,6 +10,8 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from memhead.heads.base import Arrays
 from memhead.storage.container import check_format
 
@@ -64,7 +66,30 @@ def _to_format_2(arrays: Arrays, meta: dict[str, Any]) -> None:
         old["schema"] = {"columns": columns, "label": old.pop("label"), "id": old.pop("id")}
 
 
-_STEPS: list[Callable[[Arrays, dict[str, Any]], None]] = [_to_format_2]
+def _to_format_3(arrays: Arrays, meta: dict[str, Any]) -> None:
+    """The growing head gains members and priors, and its read-out loses some terms."""
+    meta["categories"] = {}
+    if meta["head"] != "growing":
+        return
+    head = meta["head_state"]
+    old = head["readout"]
+    retired = ["least_weight", "variance_floor", "noise_decay", "looseness", "prior_keys"]
+    retired += ["gap_power", "kernel_width"]
+    head["retired"] = {name: old.pop(name) for name in retired}
+    old["sharpness_trust"], head["retired"]["wide_trust"] = old["sharpness_trust"]
+    old["imputation_rounding"] = 0.0
+    # Such a head has no use for the rest until it changes.
+    old |= {"wild_share": 0.01, "wild_ratio": 30.0, "wild_farthest": 100.0}
+    old |= {"table_match_radius": 1e-9, "new_label_rows": 12.0, "most_examples": 32768}
+    head["learning"]["members"] = [32, 8]
+    head["layout"] = {"inner": 0, "numbers": 0, "categories": 0} if head["labels"] else None
+    head["priors"] = "auto"
+    if head["labels"]:
+        arrays["head.keys_is_half"] = np.zeros(len(arrays["head.keys"]), np.bool_)
+        arrays["head.keys_half"] = np.empty((0, head["n_features"]), np.float16)
+
+
+_STEPS: list[Callable[[Arrays, dict[str, Any]], None]] = [_to_format_2, _to_format_3]
 FORMAT = len(_STEPS) + 1
 
 

@@ -10,7 +10,14 @@ from numpy.testing import assert_array_equal
 
 from memhead.heads.growing import (
     GrowingHead,
+    aligned,
     confidence,
+    deriving,
+    examples,
+    legacy,
+    outliers,
+    regression,
+    trees,
     freezing,
     imputation,
     kriging,
@@ -23,6 +30,13 @@ from memhead.heads.growing.settings import ReadoutConstants
 from tests.heads.growing.making import blobs, reloaded, taught
 
 MODULES = [
+    aligned,
+    deriving,
+    examples,
+    legacy,
+    outliers,
+    regression,
+    trees,
     confidence,
     freezing,
     imputation,
@@ -75,6 +89,6 @@ def test_the_read_out_is_frozen():
     frozen = taught(*blobs(30), align=True).readout(np.float32)
     with pytest.raises(dataclasses.FrozenInstanceError):
         frozen.unknown_energy = 0
-    for array in (frozen.folded_keys, frozen.scaling.factors, frozen.regression.weights):
+    for array in (frozen.folded_keys, frozen.scaling.factors, frozen.aligned.table.weights):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0

@@ -121,7 +121,7 @@ def test_degenerate_rows_give_finite_answers(vectors, classes):
 
 def test_a_saved_head_learns_as_before_and_keeps_its_read_out_until_it_changes():
     head = taught(*blobs(900, apart=1))
-    old = reloaded(with_constants(head, unknown_energy=-9.0, free_values=0))
+    old = reloaded(with_constants(head, unknown_energy=-9.0, free_values=0, rows_for_growth=13))
     vectors, labels = blobs(30, seed=1, apart=1)
     assert old.predict(vectors).unknown.all()
     old.rename(0, 7)
@@ -144,20 +144,23 @@ def test_heads_of_releases_with_other_constants_merge_as_todays_would():
 
 def test_aligning_again_brings_todays_read_out():
     head = taught(VECTORS, LABELS, align=True)
-    old = with_constants(head, kernel_width=1.0)
+    old = with_constants(head, reach=1.0)
     assert (head.align(), old.align()) == (False, True)
     assert bits(old) == bits(head)
 
 
-@pytest.mark.parametrize(("most", "centres"), [(36, 36), (2, 0)])
-def test_alignment_takes_an_equal_quota_when_units_are_many(most, centres, monkeypatch):
-    fewer = functools.partial(ReadoutConstants, most_centres=most)
+@pytest.mark.parametrize(("width", "expert"), [(6, "table"), (130, "dense")])
+def test_alignment_has_a_ceiling_on_its_examples_and_centres(width, expert, monkeypatch):
+    fewer = functools.partial(ReadoutConstants, most_examples=150)
     with monkeypatch.context() as patch:
         patch.setattr("memhead.heads.growing.head.ReadoutConstants", fewer)
-        head = taught(*blobs(300), align=True)
-    assert head.aligned
-    assert len(head.to_state()[0]["alignment_weights"]) == centres
-    vectors, labels = blobs(60, seed=1)
+        patch.setattr(f"memhead.heads.growing.aligning._MOST_{expert.upper()}_CENTRES", 36)
+        patch.setattr("memhead.heads.growing.aligning._MOST_HELD", 12)
+        head = taught(*blobs(300, width), align=True)
+    arrays, _ = head.to_state()
+    assert len(arrays[f"aligned.{expert}.regression.assignments"]) == 150
+    assert len(arrays[f"aligned.{expert}.regression.weights"]) == 36
+    vectors, labels = blobs(60, width, seed=1)
     assert_array_equal(guesses(reloaded(head), vectors), labels)
 
 
@@ -168,8 +171,10 @@ def test_past_a_thousand_classes_aligning_is_not_worth_it():
     assert not head.worth_aligning
 
 
-@pytest.mark.parametrize("name", taught(VECTORS, LABELS, align=True).to_state()[0])
-def test_an_array_of_the_wrong_shape_is_refused(name):
+def test_an_array_of_the_wrong_shape_is_refused():
     arrays, meta = taught(VECTORS, LABELS, align=True).to_state()
-    with pytest.raises(MemheadError, match="damaged"):
-        GrowingHead.from_state(arrays | {name: arrays[name][:-1]}, meta)
+    assert "aligned.table.metric" in arrays
+    for name, array in arrays.items():
+        other = array[:-1] if len(array) else np.zeros((1, *array.shape[1:]), array.dtype)
+        with pytest.raises(MemheadError, match="damaged"):
+            GrowingHead.from_state(arrays | {name: other}, meta)

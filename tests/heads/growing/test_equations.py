@@ -1,18 +1,15 @@
 """The compiled kernels and the read-out, each beside its plain twin."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from memhead.heads.growing import GrowingSettings, ward
-from memhead.heads.growing.alignment import Alignment, _regress, with_alignment
-from memhead.heads.growing.centres import assign_centres, centres_of
+from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.freezing import freeze
 from memhead.heads.growing.learning import Learner
 from memhead.heads.growing.leave_one_out import leave_one_out
-from memhead.heads.growing.readout import aligned_scores, measure_nearest
+from memhead.heads.growing.readout import measure_nearest
 from memhead.heads.growing.scaling import fit_scaling
 from memhead.heads.growing.settings import LearningConstants, ReadoutConstants
 from tests.heads.growing import twins
@@ -24,19 +21,19 @@ CONSTANTS = ReadoutConstants()
 
 def learned(vectors, labels, settings=SMALL):
     lessons = [(None, np.flatnonzero(labels == label)) for label in np.unique(labels)]
-    return Learner(settings, LEARNING, vectors.shape[1]).learn(vectors, lessons, 1)
+    return Learner(settings, LEARNING, vectors.shape[1], Layout()).learn(vectors, lessons, 1)
 
 
 def readout_of(vectors, labels):
     """Return the read-out, its classes, and their keys, scaled apart from it."""
     classes = learned(vectors, labels)
-    scaling = fit_scaling(classes, CONSTANTS)
+    scaling = fit_scaling(classes, Layout(), CONSTANTS)
     keys = [(units.origin + units.keys - scaling.centre) * scaling.factors for units in classes]
-    return freeze(classes, scaling, CONSTANTS, float), classes, keys
+    return freeze(classes, Layout(), scaling, CONSTANTS, float), classes, keys
 
 
 def scaled(readout, vectors):
-    return readout.scaling.rows(vectors, readout.dtype, CONSTANTS.farthest)
+    return readout.scaling.rows(vectors, readout.dtype)
 
 
 def test_distances():
@@ -82,7 +79,7 @@ def test_of_equal_pairs_the_oldest_merges():
 def test_joining_pools_the_moments_and_merges_down():
     rows = blobs(100)[0]
     first, second = learned(rows, np.arange(100) >= 30)
-    joined = Learner(SMALL, LEARNING, 6).join(first, second)
+    joined = Learner(SMALL, LEARNING, 6, Layout()).join(first, second)
     assert_allclose(joined.mean, rows.mean(axis=0))
     assert_allclose(joined.scatter, 100 * rows.var(axis=0))
 
@@ -127,62 +124,8 @@ def test_a_left_out_key_is_measured_as_if_it_were_absent():
     left_out = leave_one_out(readout, 100)
     for index, own in enumerate(keys):
         errors = twins.left_out_errors(own, np.ones(10), CONSTANTS)
-        usual = (errors.sum() + CONSTANTS.prior_keys) / (10 + CONSTANTS.prior_keys)
-        allowed = (1 + CONSTANTS.small_class_rows / 9) * usual**CONSTANTS.looseness
+        allowed = 1 + CONSTANTS.small_class_rows / 9
         assert_allclose(
             left_out.energies[left_out.truth == index, index],
             (1 + CONSTANTS.slope_rows / 9) * np.log(errors) - np.log(allowed),
         )
-
-
-def test_the_regression_and_its_left_out_scores():
-    vectors, labels = blobs(120, apart=1)
-    readout, classes, by_class = readout_of(vectors, labels)
-    keys, owners = np.concatenate(by_class), np.repeat(np.arange(3), 12)
-    counts = np.concatenate([units.counts for units in classes])
-    # A class's rows have their keys' sum of squares, and what lies within the units.
-    squares = np.bincount(labels, (scaled(readout, vectors) ** 2).sum(axis=1))
-    within = squares - np.bincount(owners, counts * (keys**2).sum(axis=1))
-    spreads = (1 - 1 / counts) * within[owners] / (40 - 12)
-    left_out, width = leave_one_out(readout, 100), CONSTANTS.kernel_width
-    assignments = assign_centres(readout, left_out.units)
-    centres = centres_of(readout, assignments)
-    centre_owners = np.empty(36, np.intp)
-    centre_owners[assignments] = owners
-    weights, scores = _regress(centres, centre_owners, width, 0.1, len(left_out.units))
-    regression = with_alignment(readout, Alignment(assignments, weights, 1, 0, 0)).regression
-
-    points = scaled(readout, blobs(10, seed=1, apart=1)[0])
-    wanted = twins.regression_scores(points, keys, counts, spreads, owners, 3, 0.1, width)
-    assert_allclose(aligned_scores(regression, points, width), wanted, atol=1e-3)
-    assert len(left_out.units) >= 6
-    for unit, found in zip(left_out.units, scores, strict=True):
-        rest = (np.delete(array, unit, 0) for array in (keys, counts, spreads, owners))
-        wanted = twins.regression_scores(keys[[unit]], *rest, 3, 0.1, width)
-        assert_allclose(found, wanted[0], atol=1e-3)
-
-
-def test_too_many_keys_merge_into_centres_but_those_that_must_stay_alone():
-    readout, classes, by_class = readout_of(*blobs(120))
-    readout = replace(readout, constants=replace(CONSTANTS, most_centres=18))
-    assignments = assign_centres(readout, alone=np.array([11, 23, 35]))
-    centres, rows, _ = centres_of(readout, assignments)
-    for index, units in enumerate(classes):
-        keys, counts = list(by_class[index]), list(units.counts)
-        while len(keys) > 6:
-            twins.merge_cheapest(keys, counts, metric=1, protected=1)
-        own = np.unique(assignments[12 * index : 12 * index + 12])
-        found = sorted(map(tuple, np.column_stack([centres[own], rows[own]])))
-        assert_allclose(found, sorted(map(tuple, np.column_stack([keys, counts]))), atol=1e-9)
-
-
-def test_scores_of_thousands_of_centres_keep_their_digits_in_float32():
-    """Summed plainly and class by class, they are off by 1e-4 and more."""
-    head = taught(*blobs(3000, 200, classes=40, apart=0.3), align=True)
-    vectors, _ = blobs(300, 200, classes=40, seed=1, apart=0.3)
-    single, double = (
-        aligned_scores(it.regression, scaled(it, vectors), CONSTANTS.kernel_width)
-        for it in map(head.readout, (np.float32, np.float64))
-    )
-    assert single.dtype == np.float32
-    assert_allclose(single, double, atol=1e-5, rtol=0)

@@ -122,10 +122,13 @@ def test_alignment_follows_from_the_units(lesson):
 
 @pytest.mark.parametrize("settings", [SMALL, GrowingSettings()])
 def test_a_class_has_a_ceiling(settings):
-    heads = [taught(*blobs(rows, 24, classes=1), settings) for rows in (1500, 15000)]
-    sizes = [sum(array.nbytes for array in head.to_state()[0].values()) for head in heads]
-    assert sizes[0] == sizes[1]
-    assert heads[1].n_units == settings.max_units
+    vectors, labels = blobs(40000, 24, classes=1)
+    head = taught(vectors, labels, settings)
+    arrays, _ = head.to_state()
+    assert head.n_units == settings.max_units
+    assert np.bincount(arrays["member_owners"]).max() == 32
+    a_unit = 24 * 4 + 9 + 32 * (24 * 8 + 5)
+    assert sum(array.nbytes for array in arrays.values()) < settings.max_units * a_unit + 1000
 
 
 def test_a_copy_learns_and_forgets_alone():

@@ -53,7 +53,7 @@ def kriging_error(point, keys, counts, constants):
         return np.log1p(squared_distances(a, b) / reach) / (2 * np.log1p(1 / reach))
 
     to_point = g(point[None], keys)[0]
-    quadratic = np.diag(constants.noise / counts**constants.noise_decay) - g(keys, keys)
+    quadratic = np.diag(constants.noise / counts) - g(keys, keys)
     # The weights are `even` plus any move that sums to zero.
     even = np.full(len(keys), 1 / len(keys))
     moves = np.eye(len(keys))[:, 1:] - np.eye(len(keys))[:, :1]
@@ -74,15 +74,47 @@ def left_out_errors(keys, counts, constants):
 def energies(points, keys, counts, constants):
     """Return one class's energy at each scaled point."""
     errors = np.array([kriging_error(point, keys, counts, constants) for point in points])
-    left_out = left_out_errors(keys, counts, constants) if len(keys) > 1 else np.ones(1)
-    usual = (left_out.sum() + constants.prior_keys) / (len(keys) + constants.prior_keys)
-    allowed = (1 + constants.small_class_rows / counts.sum()) * usual**constants.looseness
+    allowed = 1 + constants.small_class_rows / counts.sum()
     return (1 + constants.slope_rows / counts.sum()) * np.log(errors) - np.log(allowed)
 
 
-def regression_scores(points, keys, counts, spreads, owners, classes, ridge, width):
-    """Return the scores of a kernel ridge regression from the keys to their classes."""
-    system = 1 / (1 + (squared_distances(keys, keys) + spreads + spreads[:, None]) / width)
-    system += np.diag(ridge / np.sqrt(np.minimum(counts, 16)))
+def regression_scores(points, centres, rows, spreads, owners, classes, ridge, kernel):
+    """Return the scores of a kernel ridge regression from the centres to their classes."""
+
+    def k(squares):
+        if kernel.blur:
+            return np.exp(-np.sqrt((squares + kernel.blur) / kernel.width))
+        return 1 / (1 + squares / kernel.width)
+
+    system = k(squared_distances(centres, centres) + spreads + spreads[:, None])
+    system += np.diag(ridge / np.minimum(rows, 4))
     weights = np.linalg.solve(system, np.eye(classes)[owners] - 1 / classes)
-    return 1 / (1 + (squared_distances(points, keys) + spreads) / width) @ weights
+    return k(squared_distances(points, centres) + spreads) @ weights
+
+
+def grow_tree(ranks, is_category, gradients, hessians, draws, depth, penalty):
+    """Return each row's leaf, with nodes numbered level by level."""
+
+    def worth(rows):
+        return np.square(gradients[rows].sum(axis=0)).sum() / (hessians[rows].sum() + penalty)
+
+    def sides(rows, column, place, side):
+        column = int(column * ranks.shape[1])
+        own, at = ranks[rows, column], ranks[rows[int(place * len(rows))], column]
+        inside = own == at if is_category[column] else own > at if side < 0.5 else own <= at
+        inside &= is_category[column] | (own >= 0)
+        order, middle = list(rows), 0
+        for index in np.flatnonzero(~inside):  # The order of rows decides what a draw picks.
+            order[index], order[middle] = order[middle], order[index]
+            middle += 1
+        return np.array(order[:middle], int), np.array(order[middle:], int)
+
+    nodes, leaves = [(np.arange(len(ranks)), 0)], np.zeros(len(ranks), int)
+    for number, (rows, level) in enumerate(nodes):
+        leaves[rows] = number
+        splits = [sides(rows, *draw) for draw in draws[number]] if level < depth else []
+        splits = [pair for pair in splits if all(map(len, pair))]
+        best = max(splits, key=lambda pair: sum(map(worth, pair)), default=None)
+        if best and sum(map(worth, best)) > worth(rows) + 1e-4:
+            nodes += [(side, level + 1) for side in best]
+    return leaves

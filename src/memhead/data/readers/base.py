@@ -77,6 +77,8 @@ class Source:
     """The decimal mark that goes with the file's separator."""
     encoder: str | None = None
     """The fingerprint of the encoder that made its vectors, where it says."""
+    inner: int = 0
+    """The width of the inner layer that comes with its vectors, as the column `inner`."""
     unusable: dict[str, str] = field(default_factory=dict)
     """The refusal for each column that cannot be read, should it be used."""
     sample: dict[str, Sequence[Any]] | None = None

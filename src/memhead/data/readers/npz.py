@@ -66,6 +66,10 @@ def open_npz(path: Path, name: str) -> Source:
             with contextlib.suppress(KeyError, MemheadError):  # Any array may be called id.
                 if (ids := _Rows(archive, "id", name)).shape == arrays["X"].shape[:1]:
                     arrays["id"] = ids
+            with contextlib.suppress(KeyError, MemheadError):  # Only `write_npz` gives it meaning.
+                inner = _Rows(archive, "inner", name)
+                if "encoder" in arrays and inner.shape == arrays["X"].shape:
+                    arrays["inner"] = inner
             yield arrays
 
     with opened() as arrays:
@@ -82,6 +86,7 @@ def open_npz(path: Path, name: str) -> Source:
             )
         encoder = str(arrays["encoder"].read(1)[0]) or None if "encoder" in arrays else None
         columns = {key: column for key, column in _COLUMNS.items() if key in arrays}
+        inner = shape[1] if "inner" in arrays else 0
 
     def chunks(size: int) -> Iterator[Chunk]:
         size = max(1, min(size, _CHUNK_VALUES // shape[1]))
@@ -89,35 +94,40 @@ def open_npz(path: Path, name: str) -> Source:
             for start in range(0, shape[0], size):
                 stop = min(start + size, shape[0])
                 cells: dict[str, Any] = {"input": arrays["X"].read(stop - start)}
+                if inner:
+                    cells["inner"] = arrays["inner"].read(stop - start)
                 for key, column in columns.items():
                     cells[column] = arrays[key].read(stop - start).ravel().tolist()
                 yield Chunk(cells, range(start + 1, stop + 1), done=stop / shape[0])
 
-    return Source(name, "vectors", ["input", *columns.values()], chunks, encoder=encoder)
+    return Source(
+        name, "vectors", ["input", *columns.values()], chunks, encoder=encoder, inner=inner
+    )
 
 
 def write_npz(file: IO[bytes], parts: Iterable[Mapping[str, Any]], encoder: str) -> tuple[int, int]:
-    """Write `X`, and `y` and `id` unless a part has None for them. Returns the shape of `X`."""
+    """Write `X`, and the other arrays unless a part has None for them. Returns the shape of `X`."""
     # An array's header gives its shape and type, so the parts wait on disk until those are known.
     with tempfile.TemporaryFile() as spool, zipfile.ZipFile(file, "w") as archive:
         n_parts = n_rows = width = 0
-        dtypes: dict[str, Any] = {"X": np.float32, "y": "U1", "id": "U1"}
+        dtypes: dict[str, Any] = {"X": np.float32, "inner": np.float32, "y": "U1", "id": "U1"}
+        keys = list(dtypes)
         for part in parts:
             n_parts, n_rows, width = n_parts + 1, n_rows + len(part["X"]), part["X"].shape[1]
-            for key in ("X", *_COLUMNS):
-                np.save(spool, array := np.asarray([] if part[key] is None else part[key]))
-                if part[key] is None:
+            for key in keys:
+                np.save(spool, array := np.asarray([] if part.get(key) is None else part[key]))
+                if part.get(key) is None:
                     dtypes.pop(key, None)
                 elif key in dtypes:
                     dtypes[key] = np.result_type(dtypes[key], array.dtype)
         for key, dtype in dtypes.items():
             spool.seek(0)
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                shape = (n_rows, width) if key == "X" else (n_rows,)
+                shape = (n_rows, width) if key not in _COLUMNS else (n_rows,)
                 header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
                 npy.write_array_header_1_0(member, header)
                 for _ in range(n_parts):
-                    part = {name: np.load(spool) for name in ("X", *_COLUMNS)}
+                    part = {name: np.load(spool) for name in keys}
                     member.write(part[key].astype(dtype).tobytes())
         with archive.open("encoder.npy", "w") as member:
             npy.write_array(member, np.array([encoder]))

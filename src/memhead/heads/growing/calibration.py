@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memhead.errors import MemheadError
 from memhead.heads.base import Floats
 from memhead.heads.growing.confidence import Correction, Outcomes, outcomes_of
-from memhead.heads.growing.readout import Readout, chunks, measure_nearest, weigh
+from memhead.heads.growing.readout import Readout, chunks, measure_nearest, part_of, weigh
 
 _PRIOR_DEVIATIONS = np.array([0.7, 0.25, 0.3])
 """How far the curve's fields are expected to move. A few rows cannot move them much further."""
@@ -30,13 +30,14 @@ class Corrections(NamedTuple):
 
 
 def fit_correction(
-    readout: Readout, vectors: Floats, truth: NDArray[np.intp], keep: float
+    readout: Readout, vectors: Floats, gaps: Floats | None, truth: NDArray[np.intp], keep: float
 ) -> Correction:
     from scipy.optimize import minimize  # Slow to import, and not needed to predict.
 
     parts, novelties = [], []
     for chunk in chunks(readout, vectors):
-        energies, votes, levels, novelty = weigh(readout, vectors[chunk], measure_nearest)
+        evidence = weigh(readout, vectors[chunk], measure_nearest, part_of(gaps, chunk))
+        energies, votes, levels, novelty = evidence
         # A row that was taught is answered by its votes, and says nothing about new rows.
         new = ~votes.any(axis=1)
         parts.append(outcomes_of(energies[new], levels[new], truth[chunk][new], readout.constants))

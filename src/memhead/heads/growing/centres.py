@@ -1,4 +1,4 @@
-"""The centres of alignment: all keys, or means of neighbouring keys where they are too many."""
+"""The centres of a regression: all examples, or means of neighbours where they are too many."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
-from memhead.heads.growing.readout import Readout
+from memhead.heads.growing.examples import largest_quota
+
+_ROWS_AT_ONCE = 512
 
 
 class Centres(NamedTuple):
-    """Groups of rows, in scaled space."""
+    """Groups of rows."""
 
     points: Floats
     """The mean of each group."""
@@ -25,9 +27,9 @@ class Centres(NamedTuple):
     nearer to everything than any real row is, and the regression learns that in place of classes.
     """
 
-    def targets(self, kernel_width: float) -> Floats:
+    def targets(self, added: float) -> Floats:
         targets = as_targets(self.points)
-        targets[:, -1] += self.spreads + kernel_width
+        targets[:, -1] += self.spreads + added
         return targets
 
     def queries(self) -> Floats:
@@ -36,58 +38,71 @@ class Centres(NamedTuple):
         return queries
 
 
-def assign_centres(readout: Readout, alone: NDArray[np.intp]) -> NDArray[np.int32]:
-    """Return the number of each unit's centre, or no numbers if there are too many classes.
+def assign_centres(
+    points: Floats, weights: Floats, truth: NDArray[np.intp], alone: NDArray[np.intp], most: int
+) -> NDArray[np.int32]:
+    """Return the number of each example's centre. Every class gets the same quota.
 
-    Each of the units in `alone` is a centre of its own, and these come last. Every class gets the
-    same quota for the rest.
+    Each of the examples in `alone` is a centre of its own, and these come last, in their order.
     """
-    leaders = np.arange(len(readout.counts))
-    free = ~np.isin(leaders, alone)
-    wanted = np.add.reduceat(free, readout.starts[:-1], dtype=np.intp)
-    quota = int(np.diff(readout.starts).max())
-    while quota and len(alone) + np.minimum(wanted, quota).sum() > readout.constants.most_centres:
-        quota -= 1
-    if not quota:
-        return np.empty(0, np.int32)
-    leaders[alone] += len(free)
-    for index in np.flatnonzero(wanted > quota).tolist():
-        places = np.flatnonzero(free[readout.units(index)])
-        own = readout.starts[index] + places
-        leaders[own] = own[_ward_leaders(readout.keys(index)[places], readout.counts[own], quota)]
+    leaders, free = np.arange(len(truth)), np.setdiff1d(np.arange(len(truth)), alone)
+    groups = np.split(free, np.flatnonzero(np.diff(truth[free])) + 1)
+    quota = largest_quota(np.array([len(group) for group in groups]), most - len(alone))
+    for own in groups:
+        if len(own) > quota:
+            leaders[own] = own[_ward_leaders(points[own], weights[own], quota)]
+    leaders[alone] = len(truth) + np.arange(len(alone))
     return np.unique(leaders, return_inverse=True)[1].astype(np.int32)
 
 
-def centres_of(readout: Readout, assignments: NDArray[np.integer]) -> Centres:
-    """Gather the units into their centres."""
-    scaling, dtype = readout.scaling, readout.dtype
-    rows = np.bincount(assignments, readout.counts)
-    points, spreads = np.zeros((len(rows), len(scaling.factors)), dtype), np.zeros(len(rows), dtype)
-    for index, units in enumerate(readout.classes):
-        own = readout.units(index)
-        members = np.unique(assignments[own])
-        shares = (members[:, None] == assignments[own]) * units.counts / rows[members, None]
-        points[members] = shares.astype(dtype) @ readout.keys(index)
-        # The part of the class's scatter that is not between its centres lies within them.
-        mean = scaling.rows(units.mean, dtype, readout.constants.farthest)
-        between = rows[members] @ np.square(points[members] - mean).sum(axis=1)
-        within = max(units.scatter @ scaling.factors**2 - between, 0)
-        spreads[members] = (1 - 1 / rows[members]) * within / max(units.rows - len(members), 1)
-    return Centres(points, rows.astype(np.float64), spreads)
+def centres_of(points: Floats, weights: Floats, assignments: NDArray[np.integer]) -> Centres:
+    rows = np.bincount(assignments, weights)
+    shares = (weights / rows[assignments]).astype(points.dtype)
+    means = np.zeros((len(rows), points.shape[1]), points.dtype)
+    means[assignments] = points
+    spreads = np.zeros(len(rows), points.dtype)
+    if len(shared := np.flatnonzero(np.bincount(assignments)[assignments] > 1)):
+        shared = shared[np.argsort(assignments[shared], kind="stable")]
+        centres, starts = np.unique(assignments[shared], return_index=True)
+        means[centres] = np.add.reduceat(points[shared] * shares[shared, None], starts)
+        gaps = points[shared] - means[assignments[shared]]
+        spreads[centres] = np.add.reduceat(np.vecdot(gaps, gaps) * shares[shared], starts)
+    return Centres(means, rows, spreads)
 
 
-def _ward_leaders(keys: Floats, counts: NDArray[np.int64], groups: int) -> NDArray[np.intp]:
-    """Merge the cheapest pair until `groups` are left. Return the first key of each key's group."""
-    rows = counts.astype(np.float64)
-    costs = squared_distances(as_queries(keys), as_targets(keys)) / (1 / rows + 1 / rows[:, None])
-    np.fill_diagonal(costs, np.inf)
-    leaders = np.arange(len(keys))
-    for _ in range(len(keys) - groups):
-        a, b = sorted(divmod(int(costs.argmin()), len(keys)))
-        # The update of Lance and Williams, which needs no new distances.
-        joined = (rows[a] + rows) * costs[a] + (rows[b] + rows) * costs[b] - rows * costs[a, b]
-        rows[a] += rows[b]
-        costs[a] = costs[:, a] = joined / (rows[a] + rows)
-        costs[b] = costs[:, b] = np.inf
-        leaders[leaders == b] = a
+def _ward_leaders(points: Floats, weights: Floats, groups: int) -> NDArray[np.intp]:
+    """Return the first point of each point's group, of which there are `groups`.
+
+    Each pass merges the cheapest pairs by Ward's cost, of points that are still free.
+    """
+    leaders, live = np.arange(len(points)), np.arange(len(points))
+    points, weights = points.copy(), weights.astype(points.dtype)
+    while len(live) > groups:
+        partners, costs = _cheapest_partners(points[live], weights[live])
+        is_taken, is_gone = np.zeros((2, len(live)), bool)
+        n_wanted = min(len(live) - groups, -(-len(live) // 4))
+        for at in np.argsort(costs, kind="stable").tolist():
+            pair = sorted((at, int(partners[at])))
+            if n_wanted and not is_taken[pair].any():
+                is_taken[pair], is_gone[pair[1]], n_wanted = True, True, n_wanted - 1
+                kept, gone = live[pair]
+                weights[kept] += weights[gone]
+                points[kept] += (points[gone] - points[kept]) * (weights[gone] / weights[kept])
+                leaders[gone] = kept
+        live, leaders = live[~is_gone], leaders[leaders]
     return leaders
+
+
+def _cheapest_partners(points: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """Of equally cheap partners, each takes the next, so that repeated rows pair off at once."""
+    queries, targets, size = as_queries(points), as_targets(points), len(points)
+    partners, least = np.empty(size, np.intp), np.empty(size)
+    for start in range(0, size, _ROWS_AT_ONCE):
+        rows = np.arange(start, min(start + _ROWS_AT_ONCE, size))
+        costs = squared_distances(queries[rows], targets)
+        costs /= 1 / weights[rows, None] + 1 / weights
+        costs[rows - start, rows] = np.inf
+        least[rows] = lowest = costs.min(axis=1)
+        later = (costs <= lowest[:, None]) & (np.arange(size) > rows[:, None])
+        partners[rows] = np.where(later.any(axis=1), later.argmax(axis=1), costs.argmin(axis=1))
+    return partners, least

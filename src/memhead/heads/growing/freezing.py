@@ -6,12 +6,15 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from memhead.heads.growing import kriging
 from memhead.heads.growing.confidence import Curve
+from memhead.heads.growing.layout import Layout
+from memhead.heads.growing.priors import automatic
 from memhead.heads.growing.readout import Readout, fold
 from memhead.heads.growing.scaling import FeatureScale
 from memhead.heads.growing.settings import ReadoutConstants
@@ -19,9 +22,15 @@ from memhead.heads.growing.units import ClassUnits
 
 
 def freeze(
-    classes: Sequence[ClassUnits], scaling: FeatureScale, constants: ReadoutConstants, dtype: Any
+    classes: Sequence[ClassUnits],
+    layout: Layout,
+    scaling: FeatureScale,
+    constants: ReadoutConstants,
+    dtype: Any,
 ) -> Readout:
     """Return the read-out of these classes, in this order, with the default curve."""
+    if not layout.dense(len(scaling.centre)):
+        constants = replace(constants, match_radius=constants.table_match_radius)
     starts = [0, *itertools.accumulate(len(units.counts) for units in classes)]
     narrow = fold(scaling.centre[None], constants).shape[1]
     folded = np.empty((starts[-1], narrow + 2), dtype)
@@ -30,7 +39,7 @@ def freeze(
     folded[:, -2], folded[:, -1] = 1, np.vecdot(folded[:, :-2], folded[:, :-2])
 
     counts = np.concatenate([units.counts for units in classes])
-    noise = key_noise(counts, constants)
+    noise = constants.noise / counts
     # The newest keys count most, so that teaching a row again under another label corrects it.
     ages = np.repeat(starts[1:], np.diff(starts)) - np.arange(len(counts))
     votes = counts + constants.newest_votes / ages
@@ -49,8 +58,11 @@ def freeze(
     usual_slope, _ = small_class_terms(n_rows / len(classes), constants)
     return Readout(
         constants=constants,
+        layout=layout,
         scaling=scaling,
         classes=tuple(classes),
+        rows=rows,
+        usual_priors=automatic(rows, constants.new_label_rows),
         starts=starts,
         folded_keys=folded,
         counts=counts,
@@ -63,10 +75,6 @@ def freeze(
         curve=_default_curve(scaling, len(counts), len(classes), usual_slope, constants),
         unknown_energy=usual_slope * (constants.unknown_energy + margin) - usual_offset,
     )
-
-
-def key_noise(counts: Any, constants: ReadoutConstants) -> Any:
-    return constants.noise / counts**constants.noise_decay
 
 
 def small_class_terms(rows: Any, constants: ReadoutConstants) -> tuple[Any, Any]:
@@ -87,4 +95,4 @@ def _default_curve(
     # Where all classes are small, the slope of their energies is no sign of certainty.
     log_sharpness -= math.log(usual_slope) / 2
     tilt = constants.tilt * scaling.wideness(constants) / usual_slope
-    return Curve(log_sharpness, constants.gap_power, tilt)
+    return Curve(log_sharpness, 1.0, tilt)

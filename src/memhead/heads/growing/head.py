@@ -6,27 +6,32 @@ import functools
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
-from memhead.heads.growing.alignment import Alignment, fit_alignment, with_alignment
+from memhead.heads.growing.aligned import Alignment
 from memhead.heads.growing.calibration import Corrections, fit_correction
 from memhead.heads.growing.confidence import Correction
-from memhead.heads.growing.freezing import freeze
+from memhead.heads.growing.deriving import Deriver
 from memhead.heads.growing.labels import check_new_labels, plain_labels
-from memhead.heads.growing.leave_one_out import with_fitted_sharpness
+from memhead.heads.growing.layout import Layout
+from memhead.heads.growing.legacy import OldAlignment, RetiredTerms
+from memhead.heads.growing.members import without_fractions
+from memhead.heads.growing.priors import Priors, checked_priors, relabelled
 from memhead.heads.growing.readout import Readout, answer
-from memhead.heads.growing.scaling import FeatureScale, fit_scaling
 from memhead.heads.growing.settings import GrowingSettings, LearningConstants, ReadoutConstants
 from memhead.heads.growing.state import pack, unpack
 from memhead.heads.growing.units import ClassUnits
 
 if TYPE_CHECKING:
     from memhead.heads.growing.learning import Learner
+
+Gaps: TypeAlias = NDArray[np.bool_] | None
+"""Shape (rows, the layout's numbers): true where a number was missing, and has been filled in."""
 
 _MOST_CLASSES_WORTH_ALIGNING = 1000
 
@@ -49,23 +54,45 @@ class GrowingHead:
     name: ClassVar[str] = "growing"
     _classes: dict[Label, ClassUnits]
     """Copies share it, so it is replaced and never changed."""
-    _constants: ReadoutConstants
-    _alignment: Alignment | None
+    _deriver: Deriver
+    _alignment: Alignment | OldAlignment | None
     # What is derived when it is first needed.
     _order: list[Label] | None
-    _scaling: FeatureScale | None
-    _plain: dict[np.dtype[Any], Readout]
     _readouts: dict[np.dtype[Any], Readout]
+    _reduced: tuple[object, GrowingHead] | None
 
     def __init__(self, settings: GrowingSettings | None = None, threads: int | None = None) -> None:
         self.settings, self.threads = settings or GrowingSettings(), threads
         self._learning = LearningConstants()
         self._corrections: Corrections | None = None
+        self._layout: Layout | None = None
+        self._priors: Priors = "auto"
         self._change({})
 
     @property
     def n_features(self) -> int | None:
         return next((len(units.origin) for units in self._classes.values()), None)
+
+    @property
+    def layout(self) -> Layout:
+        """Set it before the first lesson, or the vectors are taken for a plain array."""
+        return self._layout_at(self.n_features or 0)
+
+    @layout.setter
+    def layout(self, layout: Layout | None) -> None:
+        assert not self._classes
+        self._layout = layout
+
+    @property
+    def priors(self) -> Priors:
+        """How common each label is taken to be. Changing it needs no new alignment."""
+        return self._priors if isinstance(self._priors, str) else dict(self._priors)
+
+    @priors.setter
+    def priors(self, priors: Priors) -> None:
+        if (checked := checked_priors(priors)) != self._priors:
+            self._priors, self._readouts = checked, {}
+            self._corrections = self._corrections and self._corrections._replace(stale=True)
 
     @property
     def labels(self) -> list[Label]:
@@ -88,6 +115,11 @@ class GrowingHead:
         return self._alignment is not None
 
     @property
+    def is_useless(self) -> bool:
+        """Whether alignment found it no better than always giving the commonest label."""
+        return isinstance(self._alignment, Alignment) and self._alignment.is_useless
+
+    @property
     def worth_aligning(self) -> bool:
         """False past 1,000 classes, where alignment sees too few units of each to help."""
         return len(self._classes) <= _MOST_CLASSES_WORTH_ALIGNING
@@ -99,7 +131,7 @@ class GrowingHead:
             return "none"
         return "stale" if self._corrections.stale or self._correction() is None else "fresh"
 
-    def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
+    def learn(self, vectors: Floats, labels: Sequence[Label], gaps: Gaps = None) -> None:
         """Learn rows in order. Bad input raises before anything changes."""
         matrix = check_lesson(vectors, labels, self.n_features)
         if not len(matrix):
@@ -109,13 +141,14 @@ class GrowingHead:
             positions.setdefault(label, []).append(position)
         check_new_labels(self._classes, positions)
         lessons = [(self._classes.get(label), np.array(at)) for label, at in positions.items()]
-        learned = self._learner(matrix.shape[1]).learn(matrix, lessons, self.threads)
+        learned = self._learner(matrix.shape[1]).learn(matrix, lessons, self.threads, gaps)
         self._change(self._classes | dict(zip(positions, learned, strict=True)))
 
     def forget(self, labels: Iterable[Label]) -> None:
         """Become the head that never saw these labels."""
         if unwanted := set(self._known(labels)):
             self._change({k: units for k, units in self._classes.items() if k not in unwanted})
+            self._priors = relabelled(self._priors, list(unwanted), None)
 
     def merge(self, other: GrowingHead) -> None:
         """Add what `other` knows. The units of a label that both have merge down to its budget."""
@@ -124,6 +157,11 @@ class GrowingHead:
                 "The models were made with different settings. Use the same to merge them."
             )
         if not (width := other.n_features):
+            return
+        if not self._classes:
+            self._layout = other._layout
+        elif self.layout != other.layout:
+            self._merge_unlike(other)
             return
         if self.n_features not in (None, width):
             raise MemheadError(
@@ -139,10 +177,51 @@ class GrowingHead:
             classes[label] = self._learner(width).join(self._classes[label], other._classes[label])
         self._change(classes)
 
+    def _merge_unlike(self, other: GrowingHead) -> None:
+        """Keep only what both have: a head of an earlier format has no inner layer or cells."""
+        pair = [self.copy(), other.copy()]
+        if self.layout.inner != other.layout.inner:
+            pair = [head.without_inner() for head in pair]
+        if pair[0].layout != pair[1].layout:
+            for head in pair:
+                classes = {k: it._replace(members=None) for k, it in head._classes.items()}
+                head._classes, head._layout = classes, Layout(head.layout.inner)
+        pair[0].merge(pair[1])
+        vars(self).update(vars(pair[0]))
+
+    def without_inner(self) -> Self:
+        """Return a copy that takes the encoder's own vectors alone."""
+        head, inner = self.copy(), self.layout.inner
+        if inner:
+            head._layout = replace(self.layout, inner=0)
+            head._change({k: units.without_first(inner) for k, units in self._classes.items()})
+        return head
+
+    def for_own_vectors(self) -> GrowingHead:
+        """Return `without_inner`, aligned if this head is. It is kept until this head changes."""
+        if self._reduced is None or self._reduced[0] is not self._readouts:
+            reduced = self.without_inner()
+            if self.aligned:
+                reduced.align()
+            self._reduced = (self._readouts, reduced)
+        return self._reduced[1]
+
+    def without_fractions(self) -> Self:
+        """Return a copy whose categories have the codes of formats 1 and 2."""
+        head, layout = self.copy(), self.layout
+        head._change({k: without_fractions(units, layout) for k, units in self._classes.items()})
+        return head
+
+    def keep_no_members(self) -> None:
+        """For a head that will never be aligned."""
+        self._learning, self._layout = replace(self._learning, members=(0, 0)), Layout()
+        self._classes = {k: units._replace(members=None) for k, units in self._classes.items()}
+
     def rename(self, old: Label, new: Label) -> None:
         """Give a label a name that the head does not have. The read-out stays as it is."""
         self._order = [new if label == old else label for label in self.labels]
         self._classes = {new if k == old else k: units for k, units in self._classes.items()}
+        self._priors, self._reduced = relabelled(self._priors, [old], new), None
 
     def join(self, labels: Sequence[Label], new: Label) -> None:
         """Make one class of several. Its units merge down to the budget."""
@@ -150,6 +229,7 @@ class GrowingHead:
         parts = sorted((classes.pop(label) for label in self._known(labels)), key=_rank)
         joined = functools.reduce(self._learner(len(parts[0].origin)).join, parts)
         self._change(classes | {new: joined})
+        self._priors = relabelled(self._priors, labels, new)
 
     def restate(self, label: Label, features: Sequence[int], values: Floats) -> None:
         """Give all past rows of `label` these values, in features that were constant so far."""
@@ -174,7 +254,9 @@ class GrowingHead:
 
     def align(self) -> bool:
         """Learn what sets the classes apart, from their units. Return whether that was to do."""
-        if self._constants != ReadoutConstants():
+        from memhead.heads.growing.aligning import fit_alignment  # SciPy is slow to import.
+
+        if self._deriver.retired or self._deriver.constants != ReadoutConstants():
             self._change(self._classes)
         if self.aligned or not self._classes:
             return False
@@ -182,7 +264,9 @@ class GrowingHead:
         self._readouts = {}
         return True
 
-    def calibrate(self, vectors: Floats, labels: Sequence[Label], keep: float = 0.95) -> None:
+    def calibrate(
+        self, vectors: Floats, labels: Sequence[Label], keep: float = 0.95, gaps: Gaps = None
+    ) -> None:
         """Refine confidence and unknown from rows that were not learned.
 
         About the share `keep` of such rows is then not flagged. No best guess changes.
@@ -192,39 +276,33 @@ class GrowingHead:
             raise MemheadError(f"keep must be a share above 0 and at most 1, not {keep!r}.")
         if not len(matrix):
             raise MemheadError("There are no rows to calibrate on. Give some that were held out.")
-        plain = with_fitted_sharpness(self.plain_readout(matrix.dtype))
+        plain = self._fitted(self.plain_readout(matrix.dtype), None)
         places = {label: place for place, label in enumerate(self.labels)}
         truth = np.array([places[label] for label in self._known(labels)], np.intp)
-        fit = functools.partial(fit_correction, vectors=matrix, truth=truth, keep=keep)
+        fit = functools.partial(
+            fit_correction, vectors=matrix, gaps=self._by_column(gaps), truth=truth, keep=keep
+        )
         aligned = fit(self.readout(matrix.dtype)) if self.aligned else None
         self._corrections, self._readouts = Corrections(fit(plain), aligned), {}
 
-    def predict(self, vectors: Floats) -> Answer:
+    def predict(self, vectors: Floats, gaps: Gaps = None) -> Answer:
         """Answer for each row. Several threads may call this at once."""
         matrix = check_vectors(vectors, self.n_features)
-        return answer(self.readout(matrix.dtype), matrix)
+        return answer(self.readout(matrix.dtype), matrix, self._by_column(gaps))
 
     def readout(self, dtype: DTypeLike) -> Readout:
         """Return the arrays that answer for vectors of this type."""
         plain = self.plain_readout(dtype)
         if (precision := plain.dtype) not in self._readouts:
-            if self._alignment and len(self._alignment.assignments):
-                fitted = with_alignment(plain, self._alignment)
-            else:
-                fitted = with_fitted_sharpness(plain)
-            correction = self._correction() or Correction()
-            self._readouts[precision] = replace(fitted, correction=correction)
+            fitted, correction = self._fitted(plain, self._alignment), self._correction()
+            self._readouts[precision] = replace(fitted, correction=correction or Correction())
         return self._readouts[precision]
 
     def plain_readout(self, dtype: DTypeLike) -> Readout:
-        """Return the part of `readout` that needs no fit. Two threads may both make it."""
+        """Return the part of `readout` that needs no fit."""
         if not self._classes:
             raise MemheadError("The model has learned nothing yet. Teach it some rows first.")
-        self._scaling = scaling = self._scaling or fit_scaling(self._in_order(), self._constants)
-        precision = np.dtype(dtype if scaling.spread < self._constants.float32_spread else float)
-        if precision not in self._plain:
-            self._plain[precision] = freeze(self._in_order(), scaling, self._constants, precision)
-        return self._plain[precision]
+        return self._deriver.plain(self._in_order(), self.layout, dtype)
 
     def copy(self) -> Self:
         """Return a head that can learn without changing this one. The two share their units."""
@@ -234,14 +312,18 @@ class GrowingHead:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the read-outs out of what goes to another process."""
-        return vars(self) | {"_order": self.labels, "_scaling": None, "_plain": {}, "_readouts": {}}
+        return vars(self) | {"_order": self.labels, "_readouts": {}, "_reduced": None}
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         """Return everything it knows, as arrays and JSON values."""
+        priors, retired = self._priors, self._deriver.retired
         meta: dict[str, Any] = {
             "settings": asdict(self.settings),
             "learning": asdict(self._learning),
-            "readout": asdict(self._constants),
+            "readout": asdict(self._deriver.constants),
+            "retired": retired and asdict(retired),
+            "layout": asdict(self.layout) if self._classes else None,
+            "priors": priors if isinstance(priors, str) else sorted(map(list, priors.items())),
             "n_features": self.n_features,
             "labels": self.labels,
             "calibration": None,
@@ -256,26 +338,41 @@ class GrowingHead:
     def from_state(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Self:
         """Rebuild a head from the result of `to_state`. It keeps the arrays: leave them alone."""
         head = cls(GrowingSettings(**meta["settings"]))
-        head._learning = LearningConstants(**meta["learning"])
+        head._learning = LearningConstants(**_with_tuples(meta["learning"]))
         # Each is looked up, so that one which the file lacks never takes today's value unnoticed.
-        stored = (meta["readout"][name] for name in vars(head._constants))
-        values: list[Any] = [tuple(it) if isinstance(it, list) else it for it in stored]
-        head._constants = ReadoutConstants(*values)
+        stored = _with_tuples(meta["readout"])
+        constants = ReadoutConstants(*(stored[name] for name in vars(head._deriver.constants)))
+        head._deriver = Deriver(constants, meta["retired"] and RetiredTerms(**meta["retired"]))
+        head._layout = meta["layout"] and Layout(**meta["layout"])
+        head._priors = meta["priors"] if isinstance(meta["priors"], str) else dict(meta["priors"])
         if fitted := meta["calibration"]:
             aligned = fitted["aligned"] and Correction(*fitted["aligned"])
             head._corrections = Corrections(Correction(*fitted["plain"]), aligned, fitted["stale"])
-        classes, head._alignment = unpack(arrays, len(meta["labels"]), meta["n_features"])
+        classes, head._alignment = unpack(
+            arrays, len(meta["labels"]), meta["n_features"], head.layout
+        )
         head._classes = dict(zip(meta["labels"], classes, strict=True))
         head._order = list(head._classes)
         return head
 
     def _change(self, classes: dict[Label, ClassUnits]) -> None:
         """Drop all that was derived from the old units. The next read-out is today's."""
-        self._classes, self._constants = classes, ReadoutConstants()
-        self._alignment = self._order = self._scaling = None
-        self._plain, self._readouts = {}, {}
+        self._classes, self._deriver, self._readouts = classes, Deriver(ReadoutConstants()), {}
+        self._alignment = self._order = self._reduced = None
         if self._corrections:
             self._corrections = self._corrections._replace(stale=True) if classes else None
+
+    def _fitted(self, plain: Readout, alignment: Alignment | OldAlignment | None) -> Readout:
+        fitted = self._deriver.fitted(plain, alignment)
+        return self._deriver.with_priors(fitted, self._priors, self.labels)
+
+    def _by_column(self, gaps: Gaps) -> Floats | None:
+        if gaps is None or not 0 < gaps.shape[1] == self.layout.numbers:
+            return None
+        return np.pad(gaps, [(0, 0), (0, self.layout.categories)]).astype(np.float64)
+
+    def _layout_at(self, width: int) -> Layout:
+        return self._layout or Layout.of_array(width)
 
     def _correction(self) -> Correction | None:
         if self._corrections is None:
@@ -288,7 +385,7 @@ class GrowingHead:
     def _learner(self, width: int) -> Learner:
         from memhead.heads.growing.learning import Learner  # Numba takes a second to load.
 
-        return Learner(self.settings, self._learning, width)
+        return Learner(self.settings, self._learning, width, self._layout_at(width))
 
     def _known(self, labels: Iterable[Label]) -> list[Label]:
         for label in (given := plain_labels(labels)):
@@ -297,6 +394,10 @@ class GrowingHead:
                 hint = choices_hint(str(label), known) if known else "It has none yet."
                 raise MemheadError(f"The model has no label {label!r}. {hint}")
         return given
+
+
+def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(it) if isinstance(it, list) else it for name, it in values.items()}
 
 
 def _rank(units: ClassUnits) -> tuple[float, int]:

@@ -30,31 +30,33 @@ class System(NamedTuple):
     quadratic: Floats
     linear: Floats
     constant: Any
-    looseness: Any
-    """The log of how much more error the class is allowed because its keys lie far apart."""
     left_out_errors: Floats
     """D at each key, if the class lacked it."""
 
 
 def solve(keys: Floats, noise: Floats, constants: ReadoutConstants) -> System:
     """Invert A for scaled keys. The result has their precision."""
-    size, targets = len(keys), as_targets(keys)
-    matrix = np.ones((size + 1, size + 1))
-    matrix[:-1, :-1] = variogram(squared_distances(as_queries(keys), targets), constants)
-    np.fill_diagonal(matrix, np.append(-noise, 0))
-    inverse = np.linalg.inv(matrix)
+    size, (inverse, targets) = len(keys), bordered_inverse(keys, noise, constants)
     # The error at key j, were it left out, is −1/A⁻¹ⱼⱼ − λⱼ.
     errors = -1 / inverse.diagonal()[:size] - noise if size > 1 else np.ones(1)
-    errors = np.maximum(errors, constants.least_error)
-    usual_error = (errors.sum() + constants.prior_keys) / (size + constants.prior_keys)
     return System(
         targets,
         inverse[:-1, :-1].astype(keys.dtype),
         (inverse[-1, :-1] + inverse[:-1, -1]).astype(keys.dtype),
         float(inverse[-1, -1]),
-        constants.looseness * math.log(usual_error),
-        errors,
+        np.maximum(errors, constants.least_error),
     )
+
+
+def bordered_inverse(
+    keys: Floats, noise: Floats, constants: ReadoutConstants
+) -> tuple[Floats, Floats]:
+    """Return A⁻¹ in float64, and the keys from `as_targets`."""
+    targets = as_targets(keys)
+    matrix = np.ones((len(keys) + 1,) * 2)
+    matrix[:-1, :-1] = variogram(squared_distances(as_queries(keys), targets), constants)
+    np.fill_diagonal(matrix, np.append(-noise, 0))
+    return np.linalg.inv(matrix), targets
 
 
 def measure(system: System, distances: Floats, constants: ReadoutConstants) -> Floats:

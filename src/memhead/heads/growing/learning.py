@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.growing import ward
+from memhead.heads.growing.layout import WIDE, Layout
+from memhead.heads.growing.members import newest, unfolded
 from memhead.heads.growing.settings import GrowingSettings, LearningConstants
-from memhead.heads.growing.units import ClassUnits
+from memhead.heads.growing.units import ClassUnits, Members
 
 _VALUES_AT_ONCE = 2**19
 """A class's rows are copied in pieces of this many numbers, so that memory stays flat."""
@@ -30,6 +32,7 @@ class Learner:
     settings: GrowingSettings
     constants: LearningConstants
     width: int
+    layout: Layout
 
     def budgets(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the most units that a class may hold after each of these numbers of rows."""
@@ -48,14 +51,18 @@ class Learner:
         return min(self.constants.free_values // self.width, self.settings.max_units)
 
     def learn(
-        self, vectors: Floats, lessons: list[ClassRows], threads: int | None
+        self,
+        vectors: Floats,
+        lessons: list[ClassRows],
+        threads: int | None,
+        gaps: NDArray[np.bool_] | None = None,
     ) -> list[ClassUnits]:
         """Return the new state of each class. Classes share nothing, so they run in parallel."""
 
         def learn_share(share: list[ClassRows]) -> list[ClassUnits]:
-            return [self._learn_class(units, vectors, positions) for units, positions in share]
+            return [self._learn_class(units, vectors, gaps, at) for units, at in share]
 
-        threads = min(threads or _usable_cores(), len(lessons))
+        threads = min(threads or usable_cores(), len(lessons))
         if threads == 1 or vectors.size < _VALUES_FOR_A_THREAD:
             return learn_share(lessons)
         size = -(-len(lessons) // (8 * threads))
@@ -85,10 +92,25 @@ class Learner:
         metric = np.empty_like(first.metric)
         ward.measure_ranges(keys, np.arange(len(keys), dtype=np.int64), metric)
         pooled = ClassUnits(rows, first.origin, moments, metric, keys, counts)
-        return self._advance(pooled, np.empty((0, self.width)))
+        mine, theirs = (unfolded(units, self._dense) for units in (first, second))
+        owners = np.argsort(order)[np.append(mine.owners, theirs.owners + len(first.counts))]
+        vectors = np.vstack([mine.vectors, (theirs.vectors + shift[: self._dense]).astype("f4")])
+        ages = np.argsort(
+            np.append(*(np.arange(-len(it.owners), 0) for it in (mine, theirs))), kind="stable"
+        )
+        members = Members(owners[ages], vectors[ages], np.vstack([mine.cells, theirs.cells])[ages])
+        return self._advance(pooled, members, np.empty((0, self.width)))
+
+    @property
+    def _dense(self) -> int:
+        return self.layout.dense(self.width)
 
     def _learn_class(
-        self, units: ClassUnits | None, vectors: Floats, positions: NDArray[np.intp]
+        self,
+        units: ClassUnits | None,
+        vectors: Floats,
+        gaps: NDArray[np.bool_] | None,
+        positions: NDArray[np.intp],
     ) -> ClassUnits:
         if units is None:
             units = ClassUnits(
@@ -101,11 +123,38 @@ class Learner:
             )
         step = max(_VALUES_AT_ONCE // self.width, 1)
         for start in range(0, len(positions), step):
-            units = self._advance(units, vectors[positions[start : start + step]] - units.origin)
+            part = positions[start : start + step]
+            offsets = self._offsets(rows := vectors[part], units.origin)
+            members = Members(
+                np.arange(len(part), dtype=np.int32) + len(units.counts),
+                offsets[:, : self._dense].astype(np.float32),
+                self.layout.cells(rows, None if gaps is None else gaps[part]),
+            )
+            if units.rows:
+                pairs = zip(unfolded(units, self._dense), members, strict=True)
+                members = Members(*map(np.concatenate, pairs))
+            units = self._advance(units, members, offsets)
         return units
 
-    def _advance(self, units: ClassUnits, offsets: NDArray[np.float64]) -> ClassUnits:
-        """Admit rows, given as offsets from the origin. With no rows, merge down to the budget."""
+    def _offsets(self, rows: Floats, origin: NDArray[np.float64]) -> NDArray[np.float64]:
+        """An encoder's vectors are rounded to float16, which halves the file and costs nothing.
+
+        They are told by their length, since other wide rows may need every digit.
+        """
+        offsets: NDArray[np.float64] = rows - origin
+        if (dense := self._dense) >= WIDE and abs(np.linalg.norm(origin[:dense]) - 1.25) < 0.75:
+            is_near = np.abs(offsets[:, :dense]).max(axis=1) < 1
+            offsets[is_near, :dense] = offsets[is_near, :dense].astype(np.float16)
+            offsets += 0.0  # −0 and 0 must not differ in a file.
+        return offsets
+
+    def _advance(
+        self, units: ClassUnits, members: Members, offsets: NDArray[np.float64]
+    ) -> ClassUnits:
+        """Admit rows, given as offsets from the origin. With no rows, merge down to the budget.
+
+        `members` are unfolded, and include the new rows as units after those that are held.
+        """
         rows = units.rows + len(offsets)
         budgets = self.budgets(np.arange(min(units.rows + 1, rows), rows + 1))
         held = len(units.counts)
@@ -115,6 +164,7 @@ class Learner:
         stamps = np.full(slots, -1, np.int64)
         keys[:held], counts[:held], stamps[:held] = units.keys, units.counts, np.arange(held)
         moments, metric = units.moments.copy(), units.metric.copy()
+        heirs = np.arange(held + len(offsets))
         ward.learn_rows(
             offsets,
             units.rows,
@@ -126,18 +176,25 @@ class Learner:
             keys,
             counts,
             stamps,
+            heirs,
             np.full((slots, slots), np.inf),
             np.full((3, slots), np.inf),
         )
         by_age = np.argsort(stamps)[np.count_nonzero(stamps < 0) :]
-        return ClassUnits(rows, units.origin, moments, metric, keys[by_age], counts[by_age])
+        learned = ClassUnits(rows, units.origin, moments, metric, keys[by_age], counts[by_age])
+        if not (most := self.constants.members[self._dense > 0]):
+            return learned
+        while (heirs != (later := heirs[heirs])).any():
+            heirs = later
+        members = members._replace(owners=np.searchsorted(stamps[by_age], heirs[members.owners]))
+        return learned._replace(members=newest(members, learned.counts, most))
 
 
 def _contents(units: ClassUnits) -> tuple[int, list[bytes]]:
-    return units.rows, [array.tobytes() for array in units[1:]]
+    return units.rows, [array.tobytes() for array in (*units[1:-1], *(units.members or ()))]
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

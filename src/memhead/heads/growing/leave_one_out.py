@@ -37,21 +37,19 @@ def leave_one_out(readout: Readout, most: int) -> LeftOut:
         own, system = truth == index, readout.system(index)
         slope, offset = small_class_terms(readout.classes[index].rows - 1, readout.constants)
         errors = system.left_out_errors[places[own]]
-        energies[own, index] = compare(errors, slope, offset + system.looseness)
+        energies[own, index] = compare(errors, slope, offset)
     lowest = energies.min(axis=1, keepdims=True)
     levels = levels_of(lowest, readout.usual_offset, readout.constants)
     return LeftOut(units, truth, energies, levels)
 
 
-def with_fitted_sharpness(readout: Readout) -> Readout:
+def with_fitted_sharpness(readout: Readout, wide_trust: float = 0) -> Readout:
     """Fit a plain read-out's sharpness if that is cheap: any input needs most of a few classes."""
     constants = readout.constants
     if not 1 < len(readout.classes) <= constants.most_refitted_classes:
         return readout
     _, truth, energies, levels = leave_one_out(readout, constants.left_out_keys)
-    # The default is seldom far off for wide vectors, and may be for a table.
-    least_trust, more_if_wide = constants.sharpness_trust
-    trust = least_trust + more_if_wide * readout.scaling.wideness(constants)
+    trust = constants.sharpness_trust + wide_trust * readout.scaling.wideness(constants)
     outcomes = outcomes_of(energies, levels, truth, constants)
     return replace(readout, curve=refit_sharpness(readout.curve, outcomes, trust, constants))
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from memhead.heads.base import Answer, Floats
 from memhead.heads.growing.confidence import Correction, Curve, levels_of
 from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.kriging import System, measure
+from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.scaling import FeatureScale
 from memhead.heads.growing.settings import ReadoutConstants
 from memhead.heads.growing.units import ClassUnits
@@ -29,15 +30,23 @@ _VALUES_AT_ONCE = 2**21
 """The most numbers in a working array, unless one row needs more."""
 
 
-class Regression(NamedTuple):
-    """An alignment, laid out to answer: scores = (kernel − usual_kernel)·weights + bias."""
+class Rows(NamedTuple):
+    vectors: Floats
+    points: Floats
+    """The vectors, scaled."""
+    gaps: Floats | None
+    """Shape (rows, columns): 1 where a number was missing, and has been guessed."""
 
-    centres: Floats
-    weights: Floats
-    usual_kernel: float
-    bias: Floats
-    score_weight: float
-    usual_score: float
+
+class Rescoring(Protocol):
+    """What alignment adds to a read-out."""
+
+    @property
+    def values_a_row(self) -> int:
+        """The size of its largest working array."""
+
+    def evidence(self, readout: Readout, rows: Rows, measuring: Measuring) -> Evidence:
+        """Take the place of `plain_evidence`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +54,13 @@ class Readout:
     """All that answers depend on, at one precision. Threads share it with no lock."""
 
     constants: ReadoutConstants
+    layout: Layout
     scaling: FeatureScale
     classes: tuple[ClassUnits, ...]
     """The head's own arrays, which no lesson changes."""
+    rows: NDArray[np.int64]
+    usual_priors: Floats
+    """How common the priors "auto" take each class to be."""
     starts: list[int]
     """Class c has the units from starts[c] up to starts[c + 1], oldest first."""
     folded_keys: Floats
@@ -57,17 +70,19 @@ class Readout:
     votes: Floats
     slopes: Floats
     offsets: Floats
-    """A class's energy is slope·log D − offset − looseness."""
+    """A class's energy is slope·log D − offset."""
     usual_offset: float
     system: Callable[[int], System]
     """A cached function of the arrays above. A row needs few classes, so none is solved ahead."""
     curve: Curve
     unknown_energy: float
-    regression: Regression | None = None
+    aligned: Rescoring | None = None
+    prior_energies: Floats | None = None
+    """What the priors add to each class's energy."""
     correction: Correction = Correction()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        for array in (*vars(self).values(), *vars(self.scaling).values(), *(self.regression or ())):
+        for array in (*vars(self).values(), *vars(self.scaling).values()):
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
 
@@ -94,36 +109,50 @@ class Evidence(NamedTuple):
     """Shape (rows, 1). Above zero where the row is unknown."""
 
 
-Measuring: TypeAlias = Callable[[Readout, Floats], tuple[Floats, Floats]]
+Measuring: TypeAlias = Callable[[Readout, Floats, Floats | None], tuple[Floats, Floats]]
 
 
-def answer(readout: Readout, vectors: Floats) -> Answer:
+def answer(readout: Readout, vectors: Floats, gaps: Floats | None = None) -> Answer:
     """Return the probabilities, at the precision of the vectors, and the unknown flags."""
     probabilities = np.empty((len(vectors), len(readout.classes)), vectors.dtype)
     unknown = np.empty((len(vectors), 1), np.bool_)
     for chunk in chunks(readout, vectors):
-        evidence = weigh(readout, vectors[chunk], measure_nearest)
+        evidence = weigh(readout, vectors[chunk], measure_nearest, part_of(gaps, chunk))
         probabilities[chunk], unknown[chunk] = decide(readout, evidence)
     return Answer(probabilities, unknown[:, 0])
 
 
 def chunks(readout: Readout, vectors: Floats) -> Iterator[slice]:
-    step = max(_VALUES_AT_ONCE // max(vectors.shape[1], len(readout.classes), KEYS_AT_ONCE), 1)
+    aligned = readout.aligned.values_a_row if readout.aligned else 0
+    widest = max(vectors.shape[1], len(readout.classes), KEYS_AT_ONCE, aligned)
+    step = max(_VALUES_AT_ONCE // widest, 1)
     return (slice(start, start + step) for start in range(0, len(vectors), step))
 
 
-def weigh(readout: Readout, vectors: Floats, measuring: Measuring) -> Evidence:
-    constants, regression = readout.constants, readout.regression
-    points = readout.scaling.rows(vectors, readout.dtype, constants.farthest)
-    energies, votes = measuring(readout, points)
+def part_of(gaps: Floats | None, chunk: slice) -> Floats | None:
+    return None if gaps is None else gaps[chunk]
+
+
+def weigh(
+    readout: Readout, vectors: Floats, measuring: Measuring, gaps: Floats | None = None
+) -> Evidence:
+    rows = Rows(vectors, readout.scaling.rows(vectors, readout.dtype), gaps)
+    if readout.aligned:
+        energies, votes, levels, novelty = readout.aligned.evidence(readout, rows, measuring)
+    else:
+        energies, votes, levels, novelty = plain_evidence(readout, rows, measuring)
+    if readout.prior_energies is not None:
+        energies = energies + readout.prior_energies
+    return Evidence(energies, votes, levels, novelty - readout.unknown_energy)
+
+
+def plain_evidence(
+    readout: Readout, rows: Rows, measuring: Measuring, scores: Floats | None = None
+) -> Evidence:
+    energies, votes = measuring(readout, rows.points, scores)
     lowest = energies.min(axis=1, keepdims=True)
-    levels = levels_of(lowest, readout.usual_offset, constants)
-    if regression:
-        scores = aligned_scores(regression, points, constants.kernel_width)
-        if regression.usual_score:  # A row that no class claims is newer than its distance says.
-            lowest = (energies - scores).min(axis=1, keepdims=True) + regression.usual_score
-        energies = energies - regression.score_weight * scores
-    return Evidence(energies, votes, levels, lowest - readout.unknown_energy)
+    levels = levels_of(lowest, readout.usual_offset, readout.constants)
+    return Evidence(energies, votes, levels, lowest)
 
 
 def decide(readout: Readout, evidence: Evidence) -> tuple[Floats, NDArray[np.bool_]]:
@@ -139,8 +168,13 @@ def decide(readout: Readout, evidence: Evidence) -> tuple[Floats, NDArray[np.boo
     return odds / odds.sum(axis=1, keepdims=True), is_new & (novelty > readout.correction.limit)
 
 
-def measure_nearest(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
-    """Return the energies and votes of scaled rows, each as (rows, classes)."""
+def measure_nearest(
+    readout: Readout, points: Floats, scores: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Return the energies and votes of scaled rows, each as (rows, classes).
+
+    A row attends to the classes that have the best `scores`, or else the nearest keys.
+    """
     constants, queries = readout.constants, as_queries(points)
     size = (len(readout.classes), len(points))
     energies, votes = np.full(size, -np.inf, points.dtype), np.zeros(size, points.dtype)
@@ -151,24 +185,32 @@ def measure_nearest(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
         if distances.min(initial=np.inf) <= constants.match_radius:
             votes[index, rows] = count_votes(distances, readout.votes[units], constants)
         errors, offset = measure(system, distances, constants), readout.offsets[index]
-        energies[index, rows] = compare(errors, readout.slopes[index], offset + system.looseness)
+        energies[index, rows] = compare(errors, readout.slopes[index], offset)
 
     if len(readout.classes) <= constants.attended:
         for index in range(len(readout.classes)):
             measure_class(index, slice(None))
         return energies.T, votes.T
-    nearest, horizon = attend(readout, points)
+    nearest = nearest_keys(readout, points) if scores is None else shortfalls(scores).T
+    horizon = horizon_of(nearest, constants)
     attended = nearest <= horizon
     for index in np.flatnonzero(attended.any(axis=1)).tolist():
         measure_class(index, np.flatnonzero(attended[index]))
     return rank_unattended(energies, nearest, horizon).T, votes.T
 
 
-def attend(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
-    """Return each class's least squared distance, as (classes, rows), and each row's horizon.
+def shortfalls(scores: Floats) -> Floats:
+    return scores.max(axis=1, keepdims=True) - scores
 
-    That is the distance of the last class that the row attends to.
-    """
+
+def horizon_of(nearest: Floats, constants: ReadoutConstants) -> Floats:
+    """Return the distance of the last class that each row attends to."""
+    place = min(constants.attended, len(nearest)) - 1
+    return np.partition(nearest.T.copy(), place, axis=1)[:, place]
+
+
+def nearest_keys(readout: Readout, points: Floats) -> Floats:
+    """Return each class's least squared distance, as (classes, rows)."""
     queries = as_queries(fold(points, readout.constants)).T
     nearest = np.empty((len(readout.classes), len(points)), points.dtype)
     spans = enumerate(itertools.pairwise(readout.starts))
@@ -178,9 +220,7 @@ def attend(readout: Readout, points: Floats) -> tuple[Floats, Floats]:
         distances = readout.folded_keys[first:last] @ queries
         for index, (start, end) in block:
             np.minimum.reduce(distances[start - first : end - first], axis=0, out=nearest[index])
-    np.maximum(nearest, 0, out=nearest)
-    place = readout.constants.attended - 1
-    return nearest, np.partition(nearest.T.copy(), place, axis=1)[:, place]
+    return np.maximum(nearest, 0, out=nearest)
 
 
 def fold(points: Floats, constants: ReadoutConstants) -> Floats:
@@ -209,20 +249,3 @@ def count_votes(distances: Floats, votes: Floats, constants: ReadoutConstants) -
     """Add up the votes of the keys that an input repeats."""
     total: Floats = np.vecdot((distances <= constants.match_radius).astype(votes.dtype), votes)
     return total
-
-
-def aligned_scores(regression: Regression, points: Floats, width: float) -> Floats:
-    """Return (rows, classes) scores: near 1 − 1/classes for the right one, else −1/classes."""
-    queries, scores = as_queries(points), regression.bias
-    for start in range(0, len(regression.centres), KEYS_AT_ONCE):
-        block = slice(start, start + KEYS_AT_ONCE)
-        values = kernel(queries, regression.centres[block], width)
-        values -= regression.usual_kernel
-        scores = scores + values @ regression.weights[block]
-    return scores
-
-
-def kernel(queries: Floats, centres: Floats, width: float) -> Floats:
-    """Return width / (width + squared distance). `Centres.targets` have the width added."""
-    values = squared_distances(queries, centres, least=width)
-    return np.divide(width, values, out=values)

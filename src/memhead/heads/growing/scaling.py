@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
+from memhead.heads.growing.layout import Layout
+from memhead.heads.growing.outliers import tamed
 from memhead.heads.growing.settings import ReadoutConstants
 from memhead.heads.growing.units import ClassUnits
 
@@ -22,63 +24,113 @@ class FeatureScale:
 
     centre: Doubles
     factors: Doubles
+    limits: Doubles
+    """How far from zero each scaled feature may lie."""
     dimensions: float
     """How many features count, in effect."""
     spread: float
     """The mean squared length of the scaled rows."""
+    is_wild: bool = False
+    """Whether even keys may lie past the limits."""
 
     def wideness(self, constants: ReadoutConstants) -> float:
         """Near 0 for a table of a few columns, and near 1 for an encoder's vectors."""
         return self.dimensions / (self.dimensions + constants.half_wide)
 
-    def rows(self, vectors: Floats, dtype: np.dtype[Any], farthest: float) -> Floats:
+    def rows(self, vectors: Floats, dtype: np.dtype[Any]) -> Floats:
         # The centre is taken off in two parts, as float32 may not hold all of its digits.
         most = self.centre.astype(dtype)
         scaled: Floats = vectors.astype(dtype, copy=False) - most
         scaled -= (self.centre - most).astype(dtype)
         scaled *= self.factors.astype(dtype)
-        return np.clip(scaled, -farthest, farthest, out=scaled)
+        return self._clipped(scaled)
 
     def keys(self, units: ClassUnits, dtype: np.dtype[Any]) -> Floats:
         scaled: Floats = units.keys * self.factors.astype(dtype)
         scaled += ((units.origin - self.centre) * self.factors).astype(dtype)
-        return scaled
+        return self._clipped(scaled) if self.is_wild else scaled
+
+    def _clipped(self, scaled: Floats) -> Floats:
+        limits = self.limits.astype(scaled.dtype)
+        scaled = np.minimum(scaled, limits, out=scaled)
+        return np.maximum(scaled, -limits, out=scaled)
 
 
-def fit_scaling(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> FeatureScale:
+class Statistics(NamedTuple):
+    """What the classes' moments add up to. The last three are of the features that vary."""
+
+    rows: float
+    classes: int
+    centre: Doubles
+    varies: NDArray[np.bool_]
+    variance: Doubles
+    between: Doubles
+    """The share of the variance that lies between classes."""
+    local_scatter: Doubles
+
+    def of_one_point(self, constants: ReadoutConstants) -> FeatureScale:
+        """One point has no scale but its own length."""
+        centre, least = self.centre, constants.least_deviation[1]
+        length = max(float(np.linalg.norm(centre)), least) if centre.any() else 1.0
+        length *= constants.prior_variance**0.5
+        factors, limits = (np.full_like(centre, it) for it in (1 / length, constants.farthest))
+        return FeatureScale(centre, factors, limits, len(centre), 1.0)
+
+    def local_variance(self, constants: ReadoutConstants) -> Doubles:
+        pairs, guess = self.rows - self.classes, constants.prior_rows * constants.prior_variance
+        return (self.local_scatter + guess * self.variance) / (pairs + constants.prior_rows)
+
+    def weights(self, constants: ReadoutConstants) -> Doubles:
+        """Weigh features by the share of their variance between classes. The most is 1."""
+        if self.classes in (1, self.rows):
+            return np.ones_like(self.between)
+        # A useless feature gets this share by chance. The excess is kept smoothly above zero.
+        chance = (self.classes - 1) / (self.rows - 1)
+        excess = self.between - chance
+        relevance = excess + np.hypot(excess, chance * np.sqrt(2 / (self.classes - 1)))
+        weights: Doubles = relevance / (relevance + constants.relevance_knee * relevance.mean())
+        return weights / float(weights.max())
+
+    def scale(
+        self, local: Doubles, divisors: Doubles, weights: Doubles, constants: ReadoutConstants
+    ) -> FeatureScale:
+        divisors = _shrunk(divisors, self.rows - self.classes or self.rows - 1, constants)
+        # A feature that has been constant gets a typical scale, so that a change in it looks far.
+        squares = np.full_like(self.centre, np.exp(-np.log(divisors).mean()))
+        squares[self.varies] = weights**2 / divisors
+        squares /= local @ squares[self.varies]
+        sizes = float(weights @ weights), float(self.variance @ squares[self.varies])
+        limits = np.full_like(squares, constants.farthest)
+        return FeatureScale(self.centre, np.sqrt(squares), limits, *sizes)
+
+
+def fit_scaling(
+    classes: Sequence[ClassUnits], layout: Layout, constants: ReadoutConstants
+) -> FeatureScale:
     """Divide each feature by its local deviation, and weigh it by how well it tells classes."""
+    classes, wild = tamed(classes, layout, constants)
+    found = statistics(classes, constants)
+    if not found.varies.any():
+        return found.of_one_point(constants)
+    local = found.local_variance(constants)
+    scale = found.scale(local, local, found.weights(constants), constants)
+    scale.limits[wild] = constants.wild_farthest
+    return replace(scale, is_wild=len(wild) > 0)
+
+
+def statistics(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> Statistics:
     rows = np.array([units.rows for units in classes], np.float64)
-    total_rows = float(rows.sum())
+    total = float(rows.sum())
     means = np.stack([units.mean for units in classes])
-    centre = rows @ means / total_rows
+    centre = rows @ means / total
     between = rows @ (means - centre) ** 2
     scatter = between + np.sum([units.scatter for units in classes], axis=0)
     # Below this, a variance is what rounding left of a constant, or too small for float32 keys.
     share, least = constants.least_deviation
-    varies = scatter > total_rows * np.maximum(share * np.abs(centre), least) ** 2
-    if not varies.any():
-        # One point has no scale but its own length.
-        length = max(float(np.linalg.norm(centre)), least) if centre.any() else 1.0
-        factors = np.full_like(centre, 1 / (length * constants.prior_variance**0.5))
-        return FeatureScale(centre, factors, len(centre), 1.0)
-
-    variance = scatter[varies] / (total_rows - 1)
-    pairs = total_rows - len(classes)
-    local = ((rows - 1) @ np.stack([units.local_variance for units in classes]))[varies]
-    local += constants.prior_rows * constants.prior_variance * variance
-    local /= pairs + constants.prior_rows
-    divisors = _shrunk(
-        local + constants.variance_floor * variance, pairs or total_rows - 1, constants
-    )
-    weights = _weights(between[varies] / scatter[varies], len(classes), total_rows, constants)
-
-    # A feature that has been constant gets a typical scale, so that a change in it looks far.
-    squares = np.full_like(centre, np.exp(-np.log(divisors).mean()))
-    squares[varies] = weights**2 / divisors
-    squares /= local @ squares[varies]
-    return FeatureScale(
-        centre, np.sqrt(squares), float(weights @ weights), float(variance @ squares[varies])
-    )
+    varies = scatter > total * np.maximum(share * np.abs(centre), least) ** 2
+    local = (rows - 1) @ np.stack([units.local_variance for units in classes])
+    variance, shares = scatter[varies] / max(total - 1, 1), between[varies] / scatter[varies]
+    return Statistics(total, len(classes), centre, varies, variance, shares, local[varies])
 
 
 def _shrunk(variances: Doubles, samples: float, constants: ReadoutConstants) -> Doubles:
@@ -92,16 +144,3 @@ def _shrunk(variances: Doubles, samples: float, constants: ReadoutConstants) -> 
     kept = 1 - sampling / max(float(logs.var()), sampling)
     shrunk: Doubles = np.exp(logs.mean() + kept * (logs - logs.mean()))
     return shrunk
-
-
-def _weights(shares: Doubles, classes: int, rows: float, constants: ReadoutConstants) -> Doubles:
-    """Weigh features by the share of their variance that lies between classes. The most is 1."""
-    if classes == 1 or rows == classes:
-        return np.ones_like(shares)
-    # A useless feature gets this share by chance. The excess is kept smoothly above zero.
-    chance = (classes - 1) / (rows - 1)
-    excess = shares - chance
-    relevance = excess + np.hypot(excess, chance * np.sqrt(2 / (classes - 1)))
-    weights = relevance / (relevance + constants.relevance_knee * relevance.mean())
-    floored: Doubles = weights / weights.max() + constants.least_weight
-    return floored / (1 + constants.least_weight)

@@ -14,7 +14,7 @@ class GrowingSettings:
     max_units: int = 256
     """The most units that a class holds, however many rows it sees."""
     growth: float = 7.0
-    """A class of N rows may hold growth·max(√N, N/13) units, up to `max_units`."""
+    """A class of N rows may hold growth·max(√N, N/7) units, up to `max_units`."""
 
     def __post_init__(self) -> None:
         settle_number(self, "max_units", int, 1)
@@ -27,12 +27,14 @@ class LearningConstants:
 
     free_values: int = 4096
     """A class need not merge until its keys hold this many numbers: narrow keys are cheap."""
-    rows_for_growth: float = 13.0
+    rows_for_growth: float = 7.0
     """A large class may hold `growth` units for each so many rows, up to the ceiling."""
     least_protected: int = 12
     """A class's newest rows stay units of their own: this many, or more if keys are narrow."""
     metric_period: int = 128
     """The rows between two measurements of a class's feature ranges."""
+    members: tuple[int, int] = (32, 8)
+    """How many of its newest rows a unit keeps: of a table, and where there are dense features."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,6 @@ class ReadoutConstants:
     # Scale
     relevance_knee: float = 0.3
     """A feature with this share of the mean relevance gets half weight."""
-    least_weight: float = 0.1
-    """A feature may matter although its mean is the same in all classes."""
-    variance_floor: float = 0.01
-    """The share of a feature's total variance that is added to its local variance."""
     variance_shrinkage: tuple[float, float] = (4.0, 500.0)
     """How much log variances differ by chance in wide vectors, and the width with half of that."""
     prior_rows: float = 0.25
@@ -62,12 +60,19 @@ class ReadoutConstants:
     """The dimensions that lie halfway between a small table and an encoder's vectors."""
     farthest: float = 1e9
     """Scaled values are clipped here, so that their squares are finite in float32."""
+    wild_share: float = 0.01
+    wild_ratio: float = 30.0
+    """A column is wild if clipping that share at each end divides its deviation by this."""
+    wild_farthest: float = 100.0
+    """Its scale is then that of the clipped values, and it is clipped here when scaled."""
     float32_spread: float = 8.0
     """From this spread on, neighbours are too close for float32 to tell them apart."""
     imputation_keys: int = 5
     """A missing feature is guessed from so many of the nearest keys."""
     imputation_floor: float = 1e-12
     """The least squared distance that such a key counts as having."""
+    imputation_rounding: float = 1e-12
+    """Squared distances that differ by less than this share tie. With 0, rounding settles ties."""
 
     # Attend
     attended: int = 8
@@ -82,9 +87,7 @@ class ReadoutConstants:
     reach: float = 3.0
     """Keys are blended as if on a flat surface within about this squared distance."""
     noise: float = 0.5
-    """Kriging's measurement error, for a key of one row."""
-    noise_decay: float = 0.75
-    """The noise of a key of n rows is noise / n^noise_decay."""
+    """Kriging's measurement error for a key of one row. A key of n rows has an nth of it."""
     least_error: float = 1e-6
 
     # Compare
@@ -92,14 +95,14 @@ class ReadoutConstants:
     """A class of N rows is allowed 1 + small_class_rows / N times the error."""
     slope_rows: float = 1.0
     """Its log errors differ less, so they are multiplied by 1 + slope_rows / N."""
-    looseness: float = 0.05
-    """A class is allowed its own leave-one-out error, to this power, times the error."""
-    prior_keys: float = 30.0
-    """That error is first averaged with this many errors of 1."""
+    new_label_rows: float = 12.0
+    """With about this many rows or fewer, a class is taken to be of the usual size."""
 
     # Votes
     match_radius: float = 1e-4
     """Within this squared distance, an input is a row that was taught."""
+    table_match_radius: float = 1e-9
+    """The same for a table, whose rows may differ in one column that counts for little."""
     newest_votes: float = 2.0
     """A class's nth newest key counts for its rows, and for this over n."""
     energy_votes: float = 0.05
@@ -110,8 +113,6 @@ class ReadoutConstants:
     """How fast the odds of a class fall with its energy, before the powers below."""
     sharpness_powers: tuple[float, float, float, float] = (0.21, -0.28, 0.2, 0.11)
     """Of the dimensions, the spread, the units of a class, and the classes."""
-    gap_power: float = 1.05
-    """Odds fall with this power of a gap in energy."""
     tilt: float = 0.8
     """In wide vectors, a gap counts for more where even the nearest class is far."""
     levels: tuple[float, float] = (-2.0, 1.0)
@@ -127,8 +128,8 @@ class ReadoutConstants:
     most_refitted_classes: int = 16
     """A plain head with no more classes fits its sharpness to its own keys, each left out."""
     left_out_keys: int = 384
-    sharpness_trust: tuple[float, float] = (2.0, 16.0)
-    """The weight of the default sharpness in that fit, and what is added for wide vectors."""
+    sharpness_trust: float = 2.0
+    """The weight of the default sharpness in that fit."""
     sharpness_steps: tuple[float, float, int] = (-2.0, 2.0, 33)
     """The range and the number of the steps in log sharpness that a fit tries."""
     rivals: int = 64
@@ -137,11 +138,5 @@ class ReadoutConstants:
     """A fit takes no outcome to be less likely than this, since a label may be wrong."""
 
     # Alignment. What it fits is stored, so the numbers of the fit itself need not be.
-    most_centres: int = 6144
-    """Alignment solves one linear system, of at most this many equations."""
-    kernel_width: float = 5.0
-    """The squared distance at which the kernel is one half."""
-    ridge: tuple[float, float] = (0.02, 0.6)
-    """The ridge, and what is added to it for the share of left-out keys that are missed."""
-    score_weight: float = 0.7
-    """The first guess at what a class's aligned score takes from its energy."""
+    most_examples: int = 32768
+    """Alignment looks at no more of the members."""

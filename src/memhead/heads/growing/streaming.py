@@ -13,7 +13,6 @@ import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.confidence import levels_of
-from memhead.heads.growing.freezing import key_noise
 from memhead.heads.growing.head import GrowingHead
 from memhead.heads.growing.local_kriging import measure_row, scale_row
 
@@ -25,6 +24,7 @@ class StreamingHead:
 
     def __init__(self, head: GrowingHead, waiting: Iterable[tuple[Floats, int]] = ()) -> None:
         self.head, head.threads = head, 1
+        head.keep_no_members()
         self.waiting: list[tuple[Floats, int]] = []
         self._sizes = np.empty(0, np.intp)
         if head.labels:
@@ -81,7 +81,7 @@ class StreamingHead:
         self._most_waiting = int(readout.counts.sum()) // 8
         room = self._sizes.max() + min(self._most_waiting, _MOST_WAITING_FOR_A_CLASS)
         self._keys = np.zeros((len(places), len(scaling.centre), room), np.float32)
-        noise = np.full((len(places), room), key_noise(1, constants))
+        noise = np.full((len(places), room), constants.noise)
         for number, (place, size) in enumerate(zip(places, self._sizes, strict=True)):
             self._keys[number, :, :size] = readout.keys(place).T
             noise[number, :size] = readout.noise[readout.units(place)]

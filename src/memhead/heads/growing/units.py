@@ -10,6 +10,17 @@ from numpy.typing import NDArray
 from memhead.heads.base import widened
 
 
+class Members(NamedTuple):
+    """The newest rows of each unit of a class, oldest first."""
+
+    owners: NDArray[np.int32]
+    """The unit of each."""
+    vectors: NDArray[np.float32]
+    """The dense features, as offsets, of those in merged units. Any other is its unit's key."""
+    cells: NDArray[np.float64]
+    """Shape (members, columns), from `Layout.cells`."""
+
+
 class ClassUnits(NamedTuple):
     """The units and moments of one class. Heads share these, so no array is ever changed."""
 
@@ -24,6 +35,8 @@ class ClassUnits(NamedTuple):
     """Shape (units, features), oldest first: the mean of each unit's rows."""
     counts: NDArray[np.int64]
     """How many rows each unit stands for."""
+    members: Members | None = None
+    """None in a class that was learned without them."""
 
     @property
     def mean(self) -> NDArray[np.float64]:
@@ -40,6 +53,13 @@ class ClassUnits(NamedTuple):
         return self.moments[2, :]
 
     def widened(self, n_features: int) -> ClassUnits:
-        """Return the class with more features, which were zero in all its rows."""
+        """Return the class with more features, which were zero in all its rows, and no members."""
         origin, moments, metric, keys = (widened(array, n_features) for array in self[1:5])
         return ClassUnits(self.rows, origin, moments, metric, keys, self.counts)
+
+    def without_first(self, n_features: int) -> ClassUnits:
+        """Return the class without its first features, which must be dense."""
+        origin, moments, metric, keys = (array[..., n_features:].copy() for array in self[1:5])
+        members = self.members
+        members = members and members._replace(vectors=members.vectors[:, n_features:].copy())
+        return ClassUnits(self.rows, origin, moments, metric, keys, self.counts, members)

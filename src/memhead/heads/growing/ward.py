@@ -58,6 +58,7 @@ def learn_rows(
     keys: Singles,
     counts: Integers,
     stamps: Integers,
+    heirs: Integers,
     costs: Doubles,
     scratch: Doubles,
 ) -> None:
@@ -66,7 +67,8 @@ def learn_rows(
     A last budget that has no row only merges. `moments` holds each feature's mean, scatter and
     local variance. The pair that merges has the least Ward cost, nₐn_b/(nₐ + n_b) · ‖kₐ − k_b‖²,
     among all but the newest `protected` units. `costs` (slots × slots) and `scratch` (3 × slots)
-    start at infinity, and the stamps in use start as 0, 1, 2...
+    start at infinity, and the stamps in use start as 0, 1, 2... A unit that merges away leaves the
+    stamp of its partner at its own place in `heirs`.
 
     A pair's cost is kept in the row of its newer unit, and `cheapest` is each row's least. So a
     new row, which is the cheapest partner of many units, comes and goes without disturbing them.
@@ -157,6 +159,7 @@ def learn_rows(
             share = counts[older] / counts[newer]
             for f in range(width):
                 keys[newer, f] += share * (keys[older, f] - keys[newer, f])
+            heirs[stamps[older]] = stamps[newer]
             stamps[older] = -1
             stale[older] = stale[newer] = 1
             live -= 1

@@ -1,0 +1,135 @@
+"""An alignment as it is stored, and how it changes a row's energies.
+
+The export runs `Aligned.evidence` on ONNX tensors.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from memhead.heads.base import Floats
+from memhead.heads.growing.columns import GAP, Columns, features, settled
+from memhead.heads.growing.confidence import Curve
+from memhead.heads.growing.examples import gather
+from memhead.heads.growing.readout import Evidence, Measuring, Readout, Rows, plain_evidence
+from memhead.heads.growing.regression import Regression, Scorer, scorer_of
+from memhead.heads.growing.trees import Trees, laid_out, tree_scores
+
+
+class DenseExpert(NamedTuple):
+    """A regression on an encoder's features."""
+
+    metric: Floats
+    regression: Regression
+
+
+class TableExpert(NamedTuple):
+    """A regression on a table's cells, in a metric that was learned."""
+
+    centre: Floats
+    metric: Floats
+    """A factor for each feature, or a matrix."""
+    regression: Regression
+
+    def points(self, columns: Columns, cells: Floats) -> Floats:
+        moved, metric = features(columns, cells) - self.centre, self.metric.astype(np.float64)
+        return moved * metric if metric.ndim == 1 else moved @ metric
+
+
+class Blend(NamedTuple):
+    """A class's log odds are a weighted sum of its plain energy and the experts' scores."""
+
+    weights: Floats
+    """Shape (5, classes): the bias, then the weights of energy, dense, table and trees."""
+    log_sharpness: float
+    claim: float
+    """Novelty is the least, among classes, of the plain energy less `claim` times the score."""
+    limit: float
+    """Above this novelty a row is unknown."""
+
+
+class Alignment(NamedTuple):
+    """With no blend, there was nothing to align."""
+
+    blend: Blend | None = None
+    dense: DenseExpert | None = None
+    columns: Columns | None = None
+    table: TableExpert | None = None
+    trees: Trees | None = None
+    is_useless: bool = False
+    """Whether left-out examples were answered no better than by the commonest label."""
+
+
+class Aligned(NamedTuple):
+    """An alignment, laid out to answer."""
+
+    fitted: Alignment
+    weights: Floats
+    claim: float
+    dense: Scorer | None
+    table: Scorer | None
+    trees: Trees | None
+
+    @property
+    def values_a_row(self) -> int:
+        columns, trees = self.fitted.columns, self.trees
+        ramps = columns.starts.size if columns else 0
+        return max(ramps, len(trees.roots) * trees.values.shape[1] // 2 if trees else 0)
+
+    def evidence(self, readout: Readout, rows: Rows, measuring: Measuring) -> Evidence:
+        bias, by_energy, by_dense, by_table, by_trees = self.weights
+        fitted, width, dtype = self.fitted, len(readout.scaling.centre), readout.dtype
+        log_odds, dense, table = bias, None, None
+        if self.dense and fitted.dense:
+            size, points = len(fitted.dense.metric), rows.points
+            points = np.take(points, np.arange(size), axis=1) if size < width else points
+            dense = self.dense.scores(points * fitted.dense.metric)
+            log_odds = log_odds + dense * by_dense
+        if self.table and fitted.table and (columns := fitted.columns):
+            cells = readout.layout.cells_of_width(rows.vectors.astype(np.float64), width)
+            cells = cells if rows.gaps is None else settled(columns, cells, rows.gaps)
+            table = self.table.scores(fitted.table.points(columns, cells)).astype(dtype)
+            log_odds = log_odds + table * by_table
+            if self.trees:
+                log_odds = log_odds + tree_scores(self.trees, cells).astype(dtype) * by_trees
+        scores = attention(readout, dense, table)
+        energies, votes, levels, novelty = plain_evidence(readout, rows, measuring, scores)
+        if dense is not None:
+            novelty = (energies - self.claim * dense).min(axis=1, keepdims=True)
+        if table is not None and rows.gaps is not None:  # A guessed number is no evidence.
+            by_energy = (1 - rows.gaps.max(axis=1, keepdims=True)).astype(dtype) * by_energy
+        return Evidence(energies * by_energy - log_odds, votes, levels, novelty)
+
+
+def boosts(readout: Readout) -> Floats:
+    """A regression shrinks the scores of a small class, about as the root of its rows."""
+    found: Floats = np.sqrt(readout.rows.mean() / readout.rows).astype(readout.dtype)
+    return found
+
+
+def attention(readout: Readout, *scores: Floats | None) -> Floats | None:
+    """Return the regressions' scores together, by which a row picks the classes to measure."""
+    given = [it for it in scores if it is not None]
+    return sum(given[1:], given[0]) * boosts(readout) if given else None
+
+
+def with_alignment(readout: Readout, fitted: Alignment) -> Readout:
+    """Add an alignment that has a blend to a plain read-out."""
+    assert fitted.blend
+    blend, examples, dense, table = fitted.blend, gather(readout), None, None
+    if fitted.dense:
+        points = (examples.points * fitted.dense.metric).astype(readout.dtype, copy=False)
+        dense = scorer_of(fitted.dense.regression, points, examples.weights)
+    if fitted.table and fitted.columns:  # In float32 the root of a small distance is mostly noise.
+        points = fitted.table.points(fitted.columns, np.nan_to_num(examples.cells, nan=GAP))
+        table = scorer_of(fitted.table.regression, points, examples.weights)
+    trees, weights = fitted.trees and laid_out(fitted.trees), blend.weights.astype(readout.dtype)
+    return replace(
+        readout,
+        aligned=Aligned(fitted, weights, blend.claim, dense, table, trees),
+        curve=Curve(blend.log_sharpness, 1.0, 0.0),
+        unknown_energy=blend.limit,
+    )

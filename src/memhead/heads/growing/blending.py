@@ -1,0 +1,143 @@
+"""Fitting the blend of experts, its confidence and the limit of unknown, to left-out examples."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+from memhead.heads.base import Floats
+from memhead.heads.growing.aligned import Blend, boosts
+from memhead.heads.growing.confidence import posterior_mean
+from memhead.heads.growing.examples import Examples
+from memhead.heads.growing.readout import Readout
+
+_CONTENDERS = 32
+_MOST_WEIGHT = 100.0
+_GUESSES = {"energies": 2.0, "dense": 6.0, "table": 2.0, "trees": 0.4}
+"""Each expert's weight before any example is seen."""
+_TRUST = 5.0
+"""Doubling such a weight must gain half of this in log likelihood."""
+_FLOOR = 0.05
+"""Added to each likelihood, so that the weights serve the best guess and not the wrong labels."""
+_CLAIM = 2.0
+_KEPT = 0.94
+_MOST_ROOM = 2.0
+_WRONG_SHARES = np.linspace(0, 0.4, 21)
+_DOUBT_OF_WRONG = 150.0
+"""Taking a share ε of the labels for wrong must gain this times ε in log likelihood."""
+
+
+class Opinions(NamedTuple):
+    """What each expert made of the left-out examples, as (examples, classes)."""
+
+    energies: Floats
+    dense: Floats | None = None
+    table: Floats | None = None
+    trees: Floats | None = None
+
+
+def fit_blend(
+    readout: Readout, opinions: Opinions, examples: Examples, held: NDArray[np.intp]
+) -> tuple[Blend, bool]:
+    """Also return whether the blend does no better than always giving the commonest label."""
+    truth, stands_for = examples.truth[held], examples.weights[held]
+    novelties = opinions.energies - (0 if opinions.dense is None else _CLAIM * opinions.dense)
+    is_whole = ~np.isnan(examples.cells[held]).any(axis=1, keepdims=True)
+    opinions = opinions._replace(energies=opinions.energies * is_whole)
+    in_class = stands_for / np.bincount(truth, stands_for)[truth]
+    weights = _tempered(in_class * readout.usual_priors[truth])
+    blend = _fit_weights(readout, opinions, truth, weights)
+    log_odds = blend[0] - blend[1] * opinions.energies
+    for by_class, scores in zip(blend[2:], opinions[1:], strict=True):
+        log_odds += 0 if scores is None else by_class * scores
+    as_seen = _tempered(in_class * readout.rows[truth])
+    limit = _limit(novelties, truth, as_seen)
+    is_useless = _is_useless(log_odds, truth, in_class, readout)
+    return Blend(blend, _log_sharpness(log_odds, truth, weights), _CLAIM, limit), is_useless
+
+
+def _tempered(weights: Floats) -> Floats:
+    """No example counts for too many others, and the sum is the number that they are worth."""
+    weights = np.minimum(weights, _MOST_WEIGHT * weights.mean())
+    worth: Floats = weights * (weights.sum() / (weights @ weights))
+    return worth
+
+
+def _fit_weights(
+    readout: Readout, opinions: Opinions, truth: NDArray[np.intp], weights: Floats
+) -> Floats:
+    """Return `Blend.weights`, by a logistic regression in which some labels may be wrong."""
+    n_classes = len(readout.rows)
+    log_priors, ones = (
+        np.log(readout.usual_priors / readout.usual_priors.mean()),
+        np.ones(n_classes),
+    )
+    # Every expert slights a small class, so the bias starts by favouring one.
+    biases = (log_priors, np.log(boosts(readout)))
+    terms = [(0, bias, np.ones_like(opinions.energies), 1.0) for bias in biases]
+    for place, (name, scores) in enumerate(opinions._asdict().items(), 1):
+        if scores is not None:
+            shapes = [ones, boosts(readout)] if name in ("dense", "table") else [ones]
+            signed, guess = -scores if name == "energies" else scores, _GUESSES[name] / len(shapes)
+            terms += [(place, shape, signed, guess) for shape in shapes]
+    guesses = np.array([guess for *_, guess in terms])
+    # Only a row's own class and its nearest rivals matter. Its own comes first.
+    ranks = -sum(guess * shape * scores for _, shape, scores, guess in terms)
+    ranks[np.arange(len(truth)), truth] = -np.inf
+    contenders = np.argsort(ranks, axis=1, kind="stable")[:, :_CONTENDERS]
+    inputs = np.stack([np.take_along_axis(a * b, contenders, 1) for _, a, b, _ in terms], axis=2)
+
+    def loss(steps: Floats) -> tuple[float, Floats]:
+        shares = special.softmax(inputs @ (steps * guesses), axis=1)
+        likelihoods = shares[:, 0] + _FLOOR
+        pulls = inputs[:, 0] - np.einsum("ij,ijk->ik", shares, inputs)
+        slopes = (weights * shares[:, 0] / likelihoods) @ pulls * guesses
+        total = _TRUST * (steps - 1) @ (steps - 1) / 2 - weights @ np.log(likelihoods)
+        return float(total), _TRUST * (steps - 1) - slopes
+
+    start, bounds = np.ones(len(terms)), [(None, None), *[(0, None)] * (len(terms) - 1)]
+    steps = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    blend = np.zeros((len(opinions) + 1, n_classes))
+    for (place, shape, _, guess), step in zip(terms, steps, strict=True):
+        blend[place] += shape * guess * step
+    return blend
+
+
+def _log_sharpness(log_odds: Floats, truth: NDArray[np.intp], weights: Floats) -> float:
+    """Fit confidence to which best guesses were right, as it would be were all labels right.
+
+    With a share ε of wrong labels, a guess agrees with its label with the chance (1 − ε) times its
+    confidence. So ε shows in how often the surest guesses miss, whatever the wrong labels are.
+    """
+    gaps, is_right = log_odds - log_odds.max(axis=1)[:, None], log_odds.argmax(axis=1) == truth
+    steps, wrong = np.linspace(-2, 2, 41), _WRONG_SHARES[:, None] + 1e-3
+    losses = _DOUBT_OF_WRONG * _WRONG_SHARES + 4 * steps[:, None] ** 2
+    for at, step in enumerate(steps):
+        confidence = 1 / np.exp(np.exp(step) * gaps).sum(axis=1)
+        agreed = (1 - wrong) * confidence + wrong * (1 - confidence) / (log_odds.shape[1] - 1)
+        losses[at] -= np.log(np.where(is_right, agreed, 1 - agreed)) @ weights
+    return posterior_mean(np.broadcast_to(steps[:, None], losses.shape), losses)
+
+
+def _limit(novelties: Floats, truth: NDArray[np.intp], weights: Floats) -> float:
+    """Return the novelty that few known rows exceed, or more where other classes lie far off."""
+    known = novelties.min(axis=1)
+    order = np.argsort(known)
+    ranks = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+    # From few examples, a quantile is an uncertain guess.
+    limit = np.interp(_KEPT, ranks, known[order]) + 4 * max(known.std(), 1) / weights.sum()
+    rivals = np.where(truth[:, None] == np.arange(novelties.shape[1]), np.inf, novelties)
+    room = np.quantile(rivals.min(axis=1), 0.1) - limit
+    return float(limit + np.clip(room / 2, 0, _MOST_ROOM))
+
+
+def _is_useless(log_odds: Floats, truth: NDArray[np.intp], in_class: Floats, of: Readout) -> bool:
+    """Whether it gains less than two standard errors, if there are enough examples to tell."""
+    guesses = (log_odds + np.log(of.rows / of.usual_priors)).argmax(axis=1)
+    gains = (guesses == truth).astype(float) - (truth == of.rows.argmax())
+    shares = in_class * of.rows[truth] / of.rows.sum()
+    error = np.sqrt(shares**2 @ (gains - shares @ gains) ** 2)
+    return bool(len(truth) >= 50 and shares @ gains <= 2 * error)

@@ -1,0 +1,57 @@
+"""What the parts of a vector are: an encoder's features, then a table's numbers and categories."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.heads.base import Floats
+from memhead.heads.codes import CODE_WIDTH, codes_of, numbers_of
+
+WIDE = 128
+"""An array of this many features or more is taken for an encoder's vectors, and not for a table."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A vector is its dense features, its numbers, and a code for each of its categories."""
+
+    inner: int = 0
+    """How many of the first dense features are an encoder's inner layer."""
+    numbers: int = 0
+    categories: int = 0
+
+    @classmethod
+    def of_array(cls, width: int) -> Self:
+        return cls(numbers=width if width < WIDE else 0)
+
+    @property
+    def columns(self) -> int:
+        return self.numbers + self.categories
+
+    def dense(self, width: int) -> int:
+        return width - self.numbers - CODE_WIDTH * self.categories
+
+    def cells(self, vectors: Floats, gaps: NDArray[np.bool_] | None = None) -> Floats:
+        """Return one float64 for each column: its number, NaN in a gap, or its category's."""
+        cells = self.cells_of_width(vectors.astype(np.float64, copy=False), vectors.shape[1])
+        if gaps is not None and gaps.shape[1] == self.numbers:
+            cells[:, : self.numbers][gaps] = np.nan
+        return cells
+
+    def features(self, cells: Floats) -> Floats:
+        """Undo `cells`, for the features after the dense ones."""
+        codes = codes_of(cells[:, self.numbers :]).reshape(len(cells), -1)
+        return np.hstack([cells[:, : self.numbers], codes])
+
+    def cells_of_width(self, vectors: Any, width: int) -> Floats:
+        """`cells`, in a form that the export runs too."""
+        first = self.dense(width)
+        codes = first + self.numbers + CODE_WIDTH * np.arange(self.categories)
+        parts = [np.take(vectors, first + np.arange(self.numbers), axis=1)] * bool(self.numbers)
+        if self.categories:
+            parts.append(numbers_of(vectors, codes))
+        return np.concatenate(parts, axis=1) if parts else np.empty((len(vectors), 0))

@@ -1,0 +1,62 @@
+"""How common each class is taken to be, before a row is looked at."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.errors import MemheadError
+from memhead.heads.base import Floats, Label
+
+Priors: TypeAlias = str | Mapping[Label, float]
+
+NAMED_PRIORS = ("auto", "seen", "equal")
+
+
+def checked_priors(priors: Any) -> Priors:
+    if isinstance(priors, str) and priors in NAMED_PRIORS:
+        return priors
+    if not isinstance(priors, Mapping) or not priors:
+        raise MemheadError(
+            f"priors must be {', '.join(NAMED_PRIORS)}, or a weight for each label, as in "
+            f'{{"spam": 1, "ham": 9}}. It is {priors!r}.'
+        )
+    for label, weight in priors.items():
+        if isinstance(weight, bool) or not isinstance(weight, Real) or not 0 < weight < math.inf:
+            raise MemheadError(
+                f"The prior of {label!r} must be a finite number above 0, not {weight!r}."
+            )
+    return {label: float(weight) for label, weight in priors.items()}
+
+
+def automatic(rows: NDArray[np.int64], new_label_rows: float) -> Floats:
+    """Return each class's rows. One with few has not shown how common it is, and gets the mean."""
+    weights: Floats = rows + (rows.mean() - rows).clip(0) * np.exp(-((rows / new_label_rows) ** 2))
+    return weights
+
+
+def log_priors(
+    priors: Priors, labels: Sequence[Label], rows: NDArray[np.int64], usual: Floats
+) -> Floats:
+    """`usual` is what "auto" means. A label with no weight gets the mean of those there are."""
+    if isinstance(priors, str):
+        weights = {"auto": usual, "seen": rows, "equal": np.ones(len(rows))}[priors]
+    else:
+        mean = float(np.divide(list(priors.values()), len(priors)).sum())
+        weights = np.array([priors.get(label, mean) for label in labels])
+    logs: Floats = np.log(weights)
+    return logs
+
+
+def relabelled(priors: Priors, old: Sequence[Label], new: Label | None) -> Priors:
+    """Give the weights of the `old` labels to `new`, or to none."""
+    if isinstance(priors, str) or priors.keys().isdisjoint(old):
+        return priors
+    rest = {label: weight for label, weight in priors.items() if label not in old}
+    moved = math.fsum(priors.get(label, 0) for label in old)
+    return (rest if new is None else rest | {new: moved}) or "equal"

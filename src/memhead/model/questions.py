@@ -1,0 +1,61 @@
+"""From encoded rows to what the head is asked."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.data.batches import Batch
+from memhead.data.tables import number_features
+from memhead.encoders.base import Encoded
+from memhead.heads.base import Answer, Head
+from memhead.heads.growing import GrowingHead
+from memhead.model.categories import mark_new, whole_lists
+from memhead.model.missing import fill_queries
+from memhead.model.state import State
+
+_log = logging.getLogger("memhead")
+
+
+class Question(NamedTuple):
+    head: Head
+    vectors: NDArray[Any]
+    gaps: NDArray[np.bool_]
+    """Where a number was missing, and has been guessed."""
+
+    def answer(self, rows: slice) -> Answer:
+        if isinstance(self.head, GrowingHead):
+            return self.head.predict(self.vectors[rows], self.gaps[rows])
+        return self.head.predict(self.vectors[rows])
+
+
+class Asker:
+    """Asks one model about the batches of one call."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._schema = state, state.taught_vectorizer().schema
+        self._known, self._has_warned = whole_lists(state.categories), False
+
+    def question(self, batch: Batch, encoded: Encoded) -> Question:
+        state, head, vectors = self._state, self._state.head, encoded.vectors
+        if self._known:
+            mark_new(vectors, batch, self._schema, self._known)
+        if isinstance(head, GrowingHead) and head.layout.inner:
+            if encoded.inner is None:
+                head = self._without_inner(head)
+            else:
+                vectors = np.hstack([encoded.inner, vectors])
+        gaps = np.isnan(vectors[:, number_features(self._schema, vectors.shape[1])])
+        return Question(head, fill_queries(head, state.totals, vectors, self._schema), gaps)
+
+    def _without_inner(self, head: GrowingHead) -> GrowingHead:
+        if not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "These vectors lack the encoder's inner layer, so the model answers without it, "
+                "after a wait. To use it, give the texts, or a new file from `Model.embed_to`."
+            )
+        return head.for_own_vectors()
