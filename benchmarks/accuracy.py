@@ -1,113 +1,152 @@
-"""The growing head's accuracy, calibration, unknown and merging, after one pass with defaults."""
+"""The growing head's accuracy after one pass with defaults, beside peers that see all rows."""
 
 from __future__ import annotations
 
+import contextlib
+import sys
+import tempfile
+import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from benchmarks.measuring import print_table
-from benchmarks.splits import Split, accuracy, arguments, few_rows, load, plain_and_aligned, taught
-from memhead.heads.growing import GrowingHead
+from benchmarks.classifiers import PEERS
+from benchmarks.measuring import print_table, seconds, texts
+from benchmarks.splits import (
+    Split,
+    accuracy,
+    command_line,
+    few_rows,
+    held_out,
+    load,
+    plain_and_aligned,
+    taught,
+)
+from memhead import Model
 
-FULL_SETS = ("banking77", "clinc150", "pacs-resnet50", "letter", "shuttle")
+VECTORS = ("banking77", "clinc150", "cifar100-dinov2", "pacs-resnet50", "letter", "shuttle")
 STREAMS = [f"{shape}-{order}" for shape in ("modes", "moons") for order in ("ci", "cdi", "cdid")]
+MOST_KERNEL_ROWS = 20_000
+"""Past this, the kernel peers need tens of gigabytes."""
 
 
-def calibration_error(confidence: NDArray[Any], right: NDArray[np.bool_]) -> float:
-    """Return the expected calibration error over 15 equal bins, in percent."""
-    bins = np.minimum((confidence * 15).astype(int), 14)
-    return float(100 * np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+def peer_scores(
+    rows: pd.DataFrame, labels: NDArray[Any], is_test: NDArray[np.bool_], names: Collection[str]
+) -> dict[str, tuple[float, float]]:
+    """Return each peer's accuracy, and the seconds that it took to fit."""
+    truth, found = np.unique(labels, return_inverse=True)[1], {}
+    for name, fit in PEERS.items():
+        found[name] = (np.nan, np.nan)
+        if name in names:
+            with contextlib.redirect_stdout(sys.stderr):
+                start = time.perf_counter()
+                guess = fit(rows[~is_test], truth[~is_test])
+                took = time.perf_counter() - start
+                found[name] = (100 * np.mean(guess(rows[is_test]) == truth[is_test]), took)
+    return found
 
 
-def calibration_errors(head: GrowingHead, split: Split) -> str:
-    """Before and after calibration. Each half of the rows is calibrated on the other half."""
-    probabilities = head.predict(split.test_vectors).probabilities
-    right = np.array(head.labels)[probabilities.argmax(axis=1)] == split.test_labels
-    half = np.random.default_rng(0).permutation(len(right)) % 2 == 0
-    refined = np.empty(len(right))
-    for rows in (half, ~half):
-        twin = head.copy()
-        twin.calibrate(split.test_vectors[~rows], split.test_labels[~rows])
-        refined[rows] = twin.predict(split.test_vectors[rows]).probabilities.max(axis=1)
-    before = calibration_error(probabilities.max(axis=1), right)
-    return f"{before:.1f}, {calibration_error(refined, right):.1f}"
+def beside_peers(score: float, aligning: float, peers: dict[str, tuple[float, float]]) -> list[Any]:
+    return [score, *(it[0] for it in peers.values()), aligning, peers["Boosting"][1]]
 
 
-def merged(split: Split) -> GrowingHead:
-    """Merge two heads that each learned every other row, so that they share all labels."""
-    head = taught(split.vectors[::2], split.labels[::2])
-    head.merge(taught(split.vectors[1::2], split.labels[1::2]))
-    return head
+def shown(figures: Any, places: int = 1) -> list[str]:
+    return ["" if np.isnan(figure) else f"{figure:.{places}f}" for figure in figures]
 
 
-def full_sets(data: Path, validation: bool) -> None:
+PEER_COLUMNS = ["memhead", *PEERS, "Aligning, s", "Boosting's fit, s"]
+
+
+def tables(data: Path, validation: bool, peers: Collection[str]) -> None:
+    """memhead reads CSV files, with no options."""
+    found = {}
+    for folder in sorted((data / "tables").iterdir()):
+        names = ["train.csv"] if validation else ["train.csv", "test.csv"]
+        parts = [pd.read_csv(folder / name, dtype={"label": str}) for name in names]
+        rows = pd.concat(parts, ignore_index=True)
+        is_test = held_out(len(rows)) if validation else rows.index >= len(parts[0])
+        with tempfile.TemporaryDirectory() as spare:
+            paths = [Path(spare if validation else folder, it) for it in ("train.csv", "test.csv")]
+            if validation:
+                rows[~is_test].to_csv(paths[0], index=False)
+                rows[is_test].to_csv(paths[1], index=False)
+            model = Model()
+            model.learn(paths[0])
+            aligning, score = seconds(model.align), 100 * model.evaluate(paths[1])["accuracy"]
+        labels = rows.pop("label").to_numpy()
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
+        found[folder.name] = beside_peers(
+            score, aligning, peer_scores(rows, labels, is_test, peers)
+        )
+    found["Mean"] = np.mean(list(found.values()), axis=0)
+    print_table(["Table", *PEER_COLUMNS], [[name, *shown(it)] for name, it in found.items()])
+
+
+def vectors(data: Path, validation: bool, peers: Collection[str]) -> None:
     rows = []
-    for name in FULL_SETS:
+    for name in VECTORS:
         split = load(data / "features" / name, validation)
-        heads = plain_and_aligned(split)
-        scores = [f"{accuracy(head, split):.2f}" for head in (*heads, merged(split))]
-        errors = [calibration_errors(head, split) for head in heads]
-        rows.append([name, heads[0].n_units, *scores, *errors])
-    errors = ["Calibration error, plain: before, after", "Aligned: before, after"]
-    print_table(["Data", "Units", "Plain", "Aligned", "Merged halves, plain", *errors], rows)
+        head = taught(split.vectors, split.labels)
+        merged = taught(split.vectors[::2], split.labels[::2])
+        merged.merge(taught(split.vectors[1::2], split.labels[1::2]))
+        plain = [accuracy(it, split) for it in (head, merged)]
+        aligning = seconds(head.align)
+        size = sum(array.nbytes for array in head.to_state()[0].values()) / 1e6
+        # With a hundred classes of wide rows, CatBoost takes hours.
+        skipped = {"CatBoost"} if split.vectors.shape[1] > 100 else set()
+        skipped |= {"xRFM", "Kernel ridge"} if len(split.labels) > MOST_KERNEL_ROWS else set()
+        labels = np.concatenate([split.labels, split.test_labels])
+        frame = pd.DataFrame(np.vstack([split.vectors, split.test_vectors]))
+        others = peer_scores(frame, labels, frame.index >= len(split.labels), {*peers} - skipped)
+        figures = [*plain, *beside_peers(accuracy(head, split), aligning, others), size]
+        rows.append([name, *shown(figures[:-3], 2), *shown(figures[-3:])])
+    print_table(["Vectors", "Plain", "Merged halves", *PEER_COLUMNS, "Size, MB"], rows)
 
 
-def class_means(split: Split) -> float:
-    names = np.unique(split.labels)
-    means = np.stack([split.vectors[split.labels == name].mean(axis=0) for name in names])
-    nearness = 2 * split.test_vectors @ means.T - (means**2).sum(axis=1)
-    return float(100 * np.mean(names[nearness.argmax(axis=1)] == split.test_labels))
+def text_split(folder: Path, validation: bool) -> Split:
+    rows, labels = map(np.array, texts(folder / "train.csv"))
+    if not validation:
+        return Split(rows, labels, *map(np.array, texts(folder / "test.csv")))
+    held = held_out(len(labels))
+    return Split(rows[~held], labels[~held], rows[held], labels[held])
 
 
-def five_rows(data: Path, validation: bool) -> None:
-    whole = load(data / "features" / "banking77", validation)
-    draws = [few_rows(whole, 5, seed) for seed in range(5)]
-    scores = [
-        [*(accuracy(head, draw) for head in plain_and_aligned(draw)), class_means(draw)]
-        for draw in draws
-    ]
-    row = ["banking77, 5 rows a class, 5 draws", *(f"{s:.2f}" for s in np.mean(scores, axis=0))]
-    print_table(["Data", "Plain", "Aligned", "Class means"], [row])
+def text_accuracy(split: Split) -> float:
+    model = Model()
+    model.learn(split.vectors.tolist(), split.labels.tolist())
+    return 100 * model.evaluate(split.test_vectors.tolist(), split.test_labels)["accuracy"]
 
 
-def streams(data: Path, validation: bool) -> None:
+def raw_texts(data: Path, validation: bool, _: Collection[str]) -> None:
+    rows = []
+    for name in ("banking77", "trec", "clinc150"):
+        split = text_split(data / name, validation)
+        few = np.mean([text_accuracy(few_rows(split, 10, seed)) for seed in range(5)])
+        rows.append([name, *shown([text_accuracy(split), few], 2)])
+    print_table(["Texts", "All rows", "10 rows a label, 5 draws"], rows)
+
+
+def streams(data: Path, validation: bool, _: Collection[str]) -> None:
     rows = []
     for name in STREAMS:
         split = load(data / "plane" / name, validation)
-        rows.append([name, *(f"{accuracy(head, split):.1f}" for head in plain_and_aligned(split))])
+        rows.append([name, *shown(accuracy(head, split) for head in plain_and_aligned(split))])
     print_table(["Stream", "Plain", "Aligned"], rows)
 
 
-def out_of_scope(data: Path, validation: bool) -> None:
-    folder = data / "features" / "clinc150"
-    whole = load(folder, validation)
-    if validation:  # Every fifth class stands in for requests that fit no class.
-        left_out = np.unique(whole.labels)[::5]
-        learned, known = ~np.isin(whole.labels, left_out), ~np.isin(whole.test_labels, left_out)
-        strangers = whole.test_vectors[~known]
-        whole = whole.learning(learned).testing(known)
-    else:
-        with np.load(folder / "unknown.npz") as arrays:
-            strangers = arrays["X"].astype(np.float32)
-
-    rows = []
-    for name, split in (("all rows", whole), ("5 rows a class", few_rows(whole, 5, 0))):
-        for state, head in zip(("plain", "aligned"), plain_and_aligned(split), strict=True):
-            kept = 100 * np.mean(~head.predict(split.test_vectors).unknown)
-            flagged = 100 * np.mean(head.predict(strangers).unknown)
-            head.calibrate(split.test_vectors, split.test_labels, keep=0.95)
-            at_95 = 100 * np.mean(head.predict(strangers).unknown)
-            rows.append([f"{name}, {state}", *(f"{s:.1f}" for s in (kept, flagged, at_95))])
-    print_table(["clinc150", "Known kept", "Out of scope flagged", "Flagged at 95% kept"], rows)
-
-
 def main() -> None:
-    data, validation = arguments(__doc__)
-    for part in (full_sets, five_rows, streams, out_of_scope):
-        part(data, validation)
+    parts = {"tables": tables, "vectors": vectors, "texts": raw_texts, "streams": streams}
+    parser = command_line(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    given = parser.parse_args()
+    taught(np.eye(2).repeat(50, axis=0), [0, 1] * 50).align()  # Compiles the kernels.
+    for name in given.parts:
+        parts[name](given.data, given.validation, given.peers)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class Split(NamedTuple):
         return Split(self.vectors, self.labels, self.test_vectors[rows], self.test_labels[rows])
 
 
-def arguments(description: str | None) -> tuple[Path, bool]:
+def command_line(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the data folder that docs/figures.md describes")
     parser.add_argument(
@@ -36,8 +36,16 @@ def arguments(description: str | None) -> tuple[Path, bool]:
         action="store_true",
         help="test on a fifth of the training rows, and never read the test rows",
     )
-    given = parser.parse_args()
+    return parser
+
+
+def arguments(description: str | None) -> tuple[Path, bool]:
+    given = command_line(description).parse_args()
     return given.data, given.validation
+
+
+def held_out(n_rows: int) -> NDArray[np.bool_]:
+    return np.random.default_rng(0).permutation(n_rows) % 5 == 0
 
 
 def load(folder: Path, validation: bool) -> Split:
@@ -50,7 +58,7 @@ def load(folder: Path, validation: bool) -> Split:
     vectors, labels = read("train.npz")
     if not validation:
         return Split(vectors, labels, *read("test.npz"))
-    held = np.random.default_rng(0).permutation(len(labels)) % 5 == 0
+    held = held_out(len(labels))
     return Split(vectors[~held], labels[~held], vectors[held], labels[held])
 
 

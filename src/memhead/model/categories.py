@@ -42,7 +42,8 @@ def united(parts: Iterable[Mapping[str, list[str]]]) -> dict[str, list[str]]:
 
 def whole_lists(categories: Categories) -> dict[str, set[str]]:
     """Return all names, with "" for an empty cell, of each column whose list is whole."""
-    names, cut = defaultdict(set), set()
+    names: dict[str, set[str]] = defaultdict(set)
+    cut: set[str] = set()
     for by_column in categories.values():
         for column, own in by_column.items():
             names[column].update(own, [""])

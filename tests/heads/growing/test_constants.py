@@ -14,17 +14,17 @@ from memhead.heads.growing import (
     confidence,
     deriving,
     examples,
-    legacy,
-    outliers,
-    regression,
-    trees,
     freezing,
     imputation,
     kriging,
     leave_one_out,
+    legacy,
     local_kriging,
+    outliers,
     readout,
+    regression,
     scaling,
+    trees,
 )
 from memhead.heads.growing.settings import ReadoutConstants
 from tests.heads.growing.making import blobs, reloaded, taught

@@ -5,15 +5,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from memhead.heads.growing import GrowingSettings, ward
-from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.freezing import freeze
+from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.learning import Learner
 from memhead.heads.growing.leave_one_out import leave_one_out
 from memhead.heads.growing.readout import measure_nearest
 from memhead.heads.growing.scaling import fit_scaling
 from memhead.heads.growing.settings import LearningConstants, ReadoutConstants
 from tests.heads.growing import twins
-from tests.heads.growing.making import SMALL, blobs, taught
+from tests.heads.growing.making import SMALL, blobs
 
 LEARNING = LearningConstants(free_values=0, least_protected=2, metric_period=16, rows_for_growth=4)
 CONSTANTS = ReadoutConstants()

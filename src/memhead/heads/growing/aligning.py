@@ -83,4 +83,5 @@ def _in_parts(cells: Floats) -> list[Floats]:
 def _as_priors(readout: Readout, examples: Examples) -> Floats:
     """Weigh the examples so that classes are as common as "auto" has them, with a mean of 1."""
     weights: Floats = examples.weights * (readout.usual_priors / readout.rows)[examples.truth]
-    return weights / weights.mean()
+    weights /= weights.mean()
+    return weights

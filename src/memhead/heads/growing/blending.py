@@ -13,6 +13,7 @@ from memhead.heads.growing.aligned import Blend, boosts
 from memhead.heads.growing.confidence import posterior_mean
 from memhead.heads.growing.examples import Examples
 from memhead.heads.growing.readout import Readout
+from memhead.heads.growing.ridge import LEAST_LIKELIHOOD
 
 _CONTENDERS = 32
 _MOST_WEIGHT = 100.0
@@ -20,8 +21,6 @@ _GUESSES = {"energies": 2.0, "dense": 6.0, "table": 2.0, "trees": 0.4}
 """Each expert's weight before any example is seen."""
 _TRUST = 5.0
 """Doubling such a weight must gain half of this in log likelihood."""
-_FLOOR = 0.05
-"""Added to each likelihood, so that the weights serve the best guess and not the wrong labels."""
 _CLAIM = 2.0
 _KEPT = 0.94
 _MOST_ROOM = 2.0
@@ -85,14 +84,14 @@ def _fit_weights(
             terms += [(place, shape, signed, guess) for shape in shapes]
     guesses = np.array([guess for *_, guess in terms])
     # Only a row's own class and its nearest rivals matter. Its own comes first.
-    ranks = -sum(guess * shape * scores for _, shape, scores, guess in terms)
+    ranks = -np.sum([guess * shape * scores for _, shape, scores, guess in terms], axis=0)
     ranks[np.arange(len(truth)), truth] = -np.inf
     contenders = np.argsort(ranks, axis=1, kind="stable")[:, :_CONTENDERS]
     inputs = np.stack([np.take_along_axis(a * b, contenders, 1) for _, a, b, _ in terms], axis=2)
 
     def loss(steps: Floats) -> tuple[float, Floats]:
         shares = special.softmax(inputs @ (steps * guesses), axis=1)
-        likelihoods = shares[:, 0] + _FLOOR
+        likelihoods = shares[:, 0] + LEAST_LIKELIHOOD
         pulls = inputs[:, 0] - np.einsum("ij,ijk->ik", shares, inputs)
         slopes = (weights * shares[:, 0] / likelihoods) @ pulls * guesses
         total = _TRUST * (steps - 1) @ (steps - 1) / 2 - weights @ np.log(likelihoods)

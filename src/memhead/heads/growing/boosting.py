@@ -59,7 +59,8 @@ def fit_trees(
     def ensemble(fold: int) -> Iterator[_Round]:
         own, rng = folds != fold, np.random.default_rng(fold)
         taught, left_out = ranks[own], ranks[~own]
-        scores, others = np.tile(start, (len(taught), 1)), np.tile(start, (len(left_out), 1))
+        scores = np.tile(start, (len(taught), 1))
+        others: Floats = np.tile(start, (len(left_out), 1))
         while True:
             own_draws = draws[rng.integers(len(draws) - _MOST_NODES) :]
             gradients, hessians = _slopes(scores, truth[own], weights[own].astype(np.float32))
@@ -73,7 +74,8 @@ def fit_trees(
         return float(weights @ (special.logsumexp(scores, 1) - scores[range(len(truth)), truth]))
 
     best = np.tile(start, (len(truth), 1))
-    least, n_kept, n_bytes, grown = loss(best), 0, 0, []
+    least, n_kept, n_bytes = loss(best), 0, 0
+    grown: list[list[tuple[NDArray[np.int32], Floats]]] = []
     ensembles = [ensemble(fold) for fold in range(_FOLDS)]
     with ThreadPoolExecutor(min(usable_cores(), _FOLDS)) as pool:
         while len(grown) < min(n_rounds, n_kept + _PATIENCE) and n_bytes < _MOST_BYTES:
@@ -157,5 +159,5 @@ def _packed(grown: list[tuple[NDArray[np.int32], Floats]], bounds: list[Floats])
     places += (np.cumsum(lengths) - lengths)[columns, None]
     lows, highs = (np.concatenate(bounds)[places, [0, 1]] * ~is_leaf[:, None]).T.copy()
     leaf_values = (values[is_leaf] / _FOLDS).astype(np.float16)
-    indices = (it.astype(np.int32) for it in (roots, columns))
-    return Trees(*indices, lows, highs, children.astype(np.int32), leaf_values, _DEPTH)
+    starts, tested, firsts = (it.astype(np.int32) for it in (roots, columns, children))
+    return Trees(starts, tested, lows, highs, firsts, leaf_values, _DEPTH)

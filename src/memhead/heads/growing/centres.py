@@ -56,7 +56,7 @@ def assign_centres(
 
 
 def centres_of(points: Floats, weights: Floats, assignments: NDArray[np.integer]) -> Centres:
-    rows = np.bincount(assignments, weights)
+    rows = np.bincount(assignments, weights).astype(np.float64)
     shares = (weights / rows[assignments]).astype(points.dtype)
     means = np.zeros((len(rows), points.shape[1]), points.dtype)
     means[assignments] = points

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -131,7 +132,7 @@ class Learner:
                 self.layout.cells(rows, None if gaps is None else gaps[part]),
             )
             if units.rows:
-                pairs = zip(unfolded(units, self._dense), members, strict=True)
+                pairs: Any = zip(unfolded(units, self._dense), members, strict=True)
                 members = Members(*map(np.concatenate, pairs))
             units = self._advance(units, members, offsets)
         return units
@@ -191,7 +192,8 @@ class Learner:
 
 
 def _contents(units: ClassUnits) -> tuple[int, list[bytes]]:
-    return units.rows, [array.tobytes() for array in (*units[1:-1], *(units.members or ()))]
+    arrays: Any = (*units[1:-1], *(units.members or ()))
+    return units.rows, [array.tobytes() for array in arrays]
 
 
 def usable_cores() -> int:

@@ -67,7 +67,9 @@ def _left_out_errors(
     """
     constants, keys = readout.constants, readout.keys(index).astype(np.float64)
     if len(keys) == 1:  # Its key is taken for what the others would have made.
-        return variogram(np.square(points - keys).sum(axis=1), constants) * 2 + readout.noise[0]
+        alone = variogram(np.square(points - keys).sum(axis=1), constants) * 2
+        alone += readout.noise[0]
+        return alone
     inverse, targets = bordered_inverse(keys, readout.noise[readout.units(index)], constants)
     n_others = readout.classes[index].counts[owners] - 1
     means = keys[owners] + (keys[owners] - points) / np.maximum(n_others, 1)[:, None]

@@ -27,7 +27,8 @@ def checked_priors(priors: Any) -> Priors:
             f'{{"spam": 1, "ham": 9}}. It is {priors!r}.'
         )
     for label, weight in priors.items():
-        if isinstance(weight, bool) or not isinstance(weight, Real) or not 0 < weight < math.inf:
+        is_number = isinstance(weight, Real) and not isinstance(weight, bool)
+        if not (is_number and 0 < weight < math.inf):
             raise MemheadError(
                 f"The prior of {label!r} must be a finite number above 0, not {weight!r}."
             )

@@ -200,7 +200,8 @@ def measure_nearest(
 
 
 def shortfalls(scores: Floats) -> Floats:
-    return scores.max(axis=1, keepdims=True) - scores
+    found: Floats = scores.max(axis=1, keepdims=True) - scores
+    return found
 
 
 def horizon_of(nearest: Floats, constants: ReadoutConstants) -> Floats:

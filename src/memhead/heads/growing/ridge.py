@@ -16,7 +16,8 @@ from memhead.heads.growing.regression import Kernel, Regression
 
 _MOST_TRUSTED_ROWS = 4
 _SHARPNESSES = np.geomspace(1, 128, 15, dtype=np.float32)
-_WRONG_LABELS = 0.01
+LEAST_LIKELIHOOD = 0.05
+"""Added to each likelihood in a fit, so that it serves the best guess and not the wrong labels."""
 _MOST_ROUNDING = 0.002
 """Weights are stored in float16 if that moves a score by no more."""
 
@@ -80,9 +81,9 @@ def solve(matrix: Floats, noise: Floats | float, truth: NDArray[np.intp], n_held
 
 def log_loss(scores: Floats, truth: NDArray[np.intp]) -> float:
     """Return the summed log loss at the best sharpness. Squared error favours shrunk scores."""
-    rows, floor = np.arange(len(truth)), _WRONG_LABELS / scores.shape[1]
+    rows = np.arange(len(truth))
     shares = [special.softmax(it * scores, axis=1)[rows, truth] for it in _SHARPNESSES]
-    losses = -np.log(np.array(shares, np.float64) + floor).sum(axis=1)
+    losses = -np.log(np.array(shares, np.float64) + LEAST_LIKELIHOOD).sum(axis=1)
     best = int(losses.argmin())
     if best in (0, len(losses) - 1):
         return float(losses[best])

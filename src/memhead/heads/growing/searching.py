@@ -20,9 +20,10 @@ _LEAST_GAIN = 1.0
 _WIDTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _RIDGES = (0.015, 0.05, 0.2, 0.8)
 _INNER_WEIGHTS = (0.4, 0.7, 1.0)
-_TABLE_WIDTH, _TABLE_BLUR = 4.0, 1e-4
+_PEAKED, _SMOOTH = Kernel(4.0, 1e-4), Kernel(0.25, 0.4)
+"""A table's kernels, in mean squared distances between two points."""
 _TABLE_RIDGES = (0.003, 0.03, 0.3)
-_METRIC_ROUNDS = 4
+_METRIC_ROUNDS = 3
 _GRADIENT_ROWS, _GRADIENT_CLASSES = 400, 32
 _MOST_METRIC_FEATURES = 640
 
@@ -32,6 +33,12 @@ class Choice(NamedTuple):
     """What the points are multiplied by: a factor for each feature, or a matrix."""
     kernel: Kernel
     ridge: float
+
+
+class _Trial(NamedTuple):
+    loss: float
+    choice: Choice
+    weights: Floats
 
 
 def choose_for_dense(points: Floats, truth: NDArray[np.intp], n_inner: int) -> Choice:
@@ -56,21 +63,23 @@ def choose_for_table(points: Floats, truth: NDArray[np.intp]) -> Choice:
 
     Each round's metric is the mean outer product of the gradients of the round before.
     """
-    is_wide = points.shape[1] > _MOST_METRIC_FEATURES
-    metric: Floats = np.ones(points.shape[1], np.float32)
-    tried: list[tuple[float, Choice]] = []
-    for _ in range(1 if is_wide else _METRIC_ROUNDS):
-        moved = applied(metric, points)
-        usual = _usual_distance(moved)
-        matrix = _matrix(moved, kernel := Kernel(_TABLE_WIDTH * usual, _TABLE_BLUR * usual))
+
+    def fitted(metric: Floats, shape: Kernel) -> _Trial:
+        usual = _usual_distance(moved := applied(metric, points))
+        matrix = _matrix(moved, kernel := Kernel(shape.width * usual, shape.blur * usual))
         fits = [(*_tried(matrix.copy(), ridge, truth), ridge) for ridge in _TABLE_RIDGES]
         loss, solution, ridge = min(fits, key=lambda fit: fit[0])
-        if tried and loss > tried[-1][0] - _LEAST_GAIN:
+        return _Trial(loss, Choice(metric, kernel, ridge), solution.weights)
+
+    best = fitted(np.ones(points.shape[1], np.float32), _PEAKED)
+    for _ in range(_METRIC_ROUNDS if points.shape[1] <= _MOST_METRIC_FEATURES else 0):
+        metric, kernel, _ridge = best.choice
+        metric = _gradient_metric(applied(metric, points), metric, kernel, best.weights)
+        if (trial := fitted(metric, _PEAKED)).loss > best.loss - _LEAST_GAIN:
             break
-        tried.append((loss, Choice(metric, kernel, ridge)))
-        if not is_wide:
-            metric = _gradient_metric(moved, metric, kernel, solution.weights)
-    return tried[-1][1]
+        best = trial
+    smooth = fitted(best.choice.metric, _SMOOTH)
+    return (best if smooth.loss > best.loss - _LEAST_GAIN else smooth).choice
 
 
 def applied(metric: Floats, points: Floats) -> Floats:

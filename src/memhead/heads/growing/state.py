@@ -42,7 +42,8 @@ def pack(classes: Sequence[ClassUnits], alignment: Alignment | OldAlignment | No
         "metrics": np.stack([units.metric for units in classes]),
         "sizes": np.array([len(units.counts) for units in classes], np.int64),
         "counts": np.concatenate([units.counts for units in classes]),
-    } | _halved("keys", [units.keys for units in classes])
+        **_halved("keys", [units.keys for units in classes]),
+    }
     if members := [units.members for units in classes if units.members]:
         sizes = [len(units.members.owners) if units.members else 0 for units in classes]
         arrays |= _halved("member_vectors", [it.vectors for it in members]) | {
@@ -100,7 +101,7 @@ def _halved(name: str, parts: Sequence[NDArray[np.float32]]) -> Arrays:
 def _whole(arrays: Stored, name: str, size: int, width: int) -> NDArray[np.float32]:
     """Undo `_halved`."""
     is_half = _checked(arrays, f"{name}_is_half", np.bool_, (size,))
-    n_halves = np.count_nonzero(is_half)
+    n_halves = int(np.count_nonzero(is_half))
     rest = _checked(arrays, name, np.float32, (size - n_halves, width))
     halves = _checked(arrays, f"{name}_half", np.float16, (n_halves, width))
     if not n_halves:

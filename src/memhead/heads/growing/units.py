@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.heads.base import widened
+from memhead.heads.base import Floats, widened
 
 
 class Members(NamedTuple):
     """The newest rows of each unit of a class, oldest first."""
 
-    owners: NDArray[np.int32]
+    owners: NDArray[np.integer]
     """The unit of each."""
     vectors: NDArray[np.float32]
     """The dense features, as offsets, of those in merged units. Any other is its unit's key."""
-    cells: NDArray[np.float64]
+    cells: Floats
     """Shape (members, columns), from `Layout.cells`."""
 
 
@@ -59,7 +59,8 @@ class ClassUnits(NamedTuple):
 
     def without_first(self, n_features: int) -> ClassUnits:
         """Return the class without its first features, which must be dense."""
-        origin, moments, metric, keys = (array[..., n_features:].copy() for array in self[1:5])
+        rest: Any = (array[..., n_features:].copy() for array in self[1:5])
+        origin, moments, metric, keys = rest
         members = self.members
         members = members and members._replace(vectors=members.vectors[:, n_features:].copy())
         return ClassUnits(self.rows, origin, moments, metric, keys, self.counts, members)
