@@ -123,10 +123,23 @@ def test_scores_of_thousands_of_centres_keep_their_digits_in_float32():
 
 
 def test_wrong_labels_get_a_larger_ridge():
-    points, truth = by_class(600, 3, classes=20, apart=4)
-    wrong = np.where(np.random.default_rng(0).random(600) < 0.3, np.roll(truth, 300), truth)
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((900, 4), np.float32)
+    truth = (points[:, :3] > 0) @ np.array([1, 2, 4])
+    wrong = np.where(rng.random(900) < 0.3, rng.permutation(truth), truth)
     clean, noisy = (choose_for_dense(points, labels, 0) for labels in (truth, wrong))
-    assert noisy.ridge * noisy.kernel.width > 3 * clean.ridge * clean.kernel.width
+    assert noisy.ridge > 3 * clean.ridge
+
+
+def test_smooth_classes_get_the_smooth_kernel_and_scattered_ones_the_peaked():
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((900, 2), np.float32)
+    noisy_ring = np.linalg.norm(points, axis=1) + rng.normal(0, 0.4, 900) > 1.2
+    stripes = np.sin(12 * points[:, 0]) > 0
+    smooth, peaked = (
+        choose_for_table(points, it.astype(int)).kernel for it in (noisy_ring, stripes)
+    )
+    assert smooth.blur / smooth.width > 1000 * peaked.blur / peaked.width
 
 
 def test_the_metric_finds_the_direction_that_matters():

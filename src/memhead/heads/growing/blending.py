@@ -22,7 +22,8 @@ _GUESSES = {"energies": 2.0, "dense": 6.0, "table": 2.0, "trees": 0.4}
 _TRUST = 5.0
 """Doubling such a weight must gain half of this in log likelihood."""
 _CLAIM = 2.0
-_KEPT = 0.94
+_KEPT, _RIVALS_LET_IN = 0.93, 0.05
+"""The limit keeps that share of known rows, and more while so few would fit another class."""
 _MOST_ROOM = 2.0
 _WRONG_SHARES = np.linspace(0, 0.4, 21)
 _DOUBT_OF_WRONG = 150.0
@@ -129,8 +130,8 @@ def _limit(novelties: Floats, truth: NDArray[np.intp], weights: Floats) -> float
     # From few examples, a quantile is an uncertain guess.
     limit = np.interp(_KEPT, ranks, known[order]) + 4 * max(known.std(), 1) / weights.sum()
     rivals = np.where(truth[:, None] == np.arange(novelties.shape[1]), np.inf, novelties)
-    room = np.quantile(rivals.min(axis=1), 0.1) - limit
-    return float(limit + np.clip(room / 2, 0, _MOST_ROOM))
+    room = np.quantile(rivals.min(axis=1), _RIVALS_LET_IN) - limit
+    return float(limit + np.clip(room, 0, _MOST_ROOM))
 
 
 def _is_useless(log_odds: Floats, truth: NDArray[np.intp], in_class: Floats, of: Readout) -> bool:
