@@ -11,9 +11,10 @@ from tests.shared_data import shared_file
     ("name", "least_plain", "least_aligned"),
     [
         ("features/banking77", 93.3, 93.8),
-        ("features/pacs-resnet50", 73, 78),
-        ("features/letter", 96.5, 96.5),
-        ("features/shuttle", 99.3, 99.3),
+        ("features/pacs-resnet50", 73, 80.5),
+        ("features/cifar100-dinov2", 68, 73),
+        ("features/letter", 96.5, 97.7),
+        ("features/shuttle", 99.8, 99.8),
         ("plane/modes-cdid", 99.5, 99.5),
         ("plane/moons-cdid", 99.5, 99.5),
     ],

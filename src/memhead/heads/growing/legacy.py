@@ -51,8 +51,6 @@ class _OldAligned(NamedTuple):
 class RetiredTerms:
     least_weight: float
     """Added to each feature's weight."""
-    variance_floor: float
-    """The share of a feature's total variance that is added to its local variance."""
     noise_decay: float
     """The noise of a key of n rows is noise / n^noise_decay."""
     looseness: float
@@ -70,9 +68,8 @@ class RetiredTerms:
         found = scaling.statistics(classes, constants)
         if not found.varies.any():
             return found.of_one_point(constants)
-        local = found.local_variance(constants)
         weights = (found.weights(constants) + self.least_weight) / (1 + self.least_weight)
-        return found.scale(local, local + self.variance_floor * found.variance, weights, constants)
+        return found.scale(weights, constants)
 
     def restored(self, readout: Readout) -> Readout:
         """Put the other terms back into a plain read-out."""

@@ -18,7 +18,7 @@ _MOST_TRUSTED_ROWS = 4
 _SHARPNESSES = np.geomspace(1, 128, 15, dtype=np.float32)
 LEAST_LIKELIHOOD = 0.05
 """Added to each likelihood in a fit, so that it serves the best guess and not the wrong labels."""
-_MOST_ROUNDING = 0.002
+_MOST_ROUNDING = 0.005
 """Weights are stored in float16 if that moves a score by no more."""
 
 

@@ -91,9 +91,9 @@ class Statistics(NamedTuple):
         weights: Doubles = relevance / (relevance + constants.relevance_knee * relevance.mean())
         return weights / float(weights.max())
 
-    def scale(
-        self, local: Doubles, divisors: Doubles, weights: Doubles, constants: ReadoutConstants
-    ) -> FeatureScale:
+    def scale(self, weights: Doubles, constants: ReadoutConstants) -> FeatureScale:
+        local = self.local_variance(constants)
+        divisors = local + constants.variance_floor * self.variance
         divisors = _shrunk(divisors, self.rows - self.classes or self.rows - 1, constants)
         # A feature that has been constant gets a typical scale, so that a change in it looks far.
         squares = np.full_like(self.centre, np.exp(-np.log(divisors).mean()))
@@ -112,8 +112,7 @@ def fit_scaling(
     found = statistics(classes, constants)
     if not found.varies.any():
         return found.of_one_point(constants)
-    local = found.local_variance(constants)
-    scale = found.scale(local, local, found.weights(constants), constants)
+    scale = found.scale(found.weights(constants), constants)
     scale.limits[wild] = constants.wild_farthest
     return replace(scale, is_wild=len(wild) > 0)
 

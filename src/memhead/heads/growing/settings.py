@@ -48,6 +48,8 @@ class ReadoutConstants:
     # Scale
     relevance_knee: float = 0.3
     """A feature with this share of the mean relevance gets half weight."""
+    variance_floor: float = 0.01
+    """The share of a feature's total variance that is added to its local variance."""
     variance_shrinkage: tuple[float, float] = (4.0, 500.0)
     """How much log variances differ by chance in wide vectors, and the width with half of that."""
     prior_rows: float = 0.25
