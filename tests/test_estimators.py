@@ -180,3 +180,8 @@ def test_a_pickle_holds_plain_arrays_and_a_version(make):
     state = classifier.__getstate__()
     with pytest.raises(ValueError, match="format 99, from a newer memhead"):
         make().__setstate__(state | {"head_": (99, *state["head_"][1:])})
+
+
+def test_priors_that_name_no_class_get_a_warning():
+    with pytest.warns(UserWarning, match="name '10'"):
+        GrowingHeadClassifier(priors={"10": 1, 20: 3}).fit(np.eye(2), [10, 20])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Self
@@ -188,6 +189,15 @@ class GrowingHeadClassifier(_HeadClassifier):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"priors": "auto"} | state)
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh, and learn the rows in one pass, in the order given."""
+        super().fit(X, y)
+        named = self.priors.keys() if isinstance(self.priors, Mapping) else set()
+        if strangers := list(named - set(self.classes_.tolist())):
+            note = f"The priors name {strangers[0]!r}, which is no class. Check its type."
+            warnings.warn(note, stacklevel=2)
+        return self
 
     def align(self) -> Self:
         """Learn what sets the classes apart, from their units. Any change drops the result."""

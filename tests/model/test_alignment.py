@@ -258,3 +258,44 @@ def test_files_and_models_of_either_age_work_together(embedded, inner_encoder, f
     other.merge(model)
     assert other.evaluate(files[first])["accuracy"] == 1
     assert state_of(other).head.n_features == (16 if 2 in (first, second) else 32)
+
+
+def uneven(seed, sizes=(900, 70, 30)):
+    rng, labels = np.random.default_rng(seed), np.repeat(list("abc"), sizes)
+    return rng.normal(size=(len(labels), 5)) + 2.5 * (labels[:, None] == list("abcde")), labels
+
+
+def test_a_rare_label_is_not_given_up_as_unknown():
+    model = Model()
+    model.learn(*uneven(0))
+    assert model.predict(uneven(1, (0, 0, 300))[0]).unknown.mean() < 0.25
+
+
+def test_three_rows_of_a_rare_label_are_no_ground_for_a_warning(caplog):
+    rows, labels = uneven(0, (1000, 3, 0))
+    model = Model()
+    model.learn(rows + 30 * (labels == "b")[:, None], labels)
+    model.align()
+    assert "no better" not in caplog.text
+
+
+def test_check_judges_new_priors_with_their_lesson(memhead):
+    for seed, name in enumerate(("first", "more", "held")):
+        np.savez(name, **dict(zip("Xy", uneven(seed, (60, 30, 30)), strict=True)))
+    memhead("learn", "m", "first.npz")
+    skewed = ("--set", 'priors={"a": 1, "b": 1, "c": 1e9}')
+    memhead("learn", "m", "more.npz", *skewed, "--check", "held.npz", code=1)
+    assert "no DATA" in memhead("learn", "m", *skewed, "--check", "held.npz", code=2).err
+    memhead("learn", "m", "first.npz", "--set", 'priors={"typo": 1}', code=2)
+    assert Model.load("m").priors == "auto"
+    assert "are now equal" in memhead("learn", "m", "first.npz", "--set", "priors=equal").out
+
+
+def test_priors_follow_a_join_and_a_merge(caplog):
+    model, other, empty = Model(priors={"a": 1, "b": 3}), Model(priors="equal"), Model()
+    for taught in (model, other):
+        taught.learn(*uneven(0, (5, 5, 5)))
+    model.join("a", "c", into="ac")
+    empty.merge(model, other)
+    assert empty.priors == {"ac": 3, "b": 3}
+    assert "priors differ" in caplog.text

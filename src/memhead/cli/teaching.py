@@ -55,6 +55,8 @@ def learn(
     from memhead.model.lesson import is_less_accurate
 
     start, chosen = time.monotonic(), o.parse_settings(settings)
+    if not data and check:
+        raise MemheadError("--check judges a lesson, and there is no DATA. Compare with eval.")
     if not data:
         return _set_priors(model, chosen, dry_run)
     columns = o.column_kinds(image=image, number=number, category=category, ignore=ignore)
@@ -80,7 +82,7 @@ def learn(
             decimal=decimal,
             encoding=encoding,
         )
-        if not (is_kept := lesson.passed and not dry_run):
+        if not (is_kept := lesson.passed and not dry_run) or not lesson.rows:
             raise _NotKeptError
     with terminal.reporting():
         _print_lesson(lesson, "Learned" if is_kept else "Would learn", time.monotonic() - start)
@@ -94,6 +96,8 @@ def learn(
         terminal.report("Nothing was saved: this is a dry run.")
     elif lesson.rows:
         terminal.print_size(model, taught.info())
+    elif "priors" in chosen and model.exists() and not check:
+        _set_priors(model, {"priors": chosen["priors"]}, dry_run)
     return None
 
 

@@ -15,10 +15,10 @@ from memhead.heads.growing import kriging
 from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.readout import (
     Readout,
+    attention_order,
     compare,
     count_votes,
     rank_unattended,
-    shortfalls,
 )
 
 _LEAST_FILLED = 0.9
@@ -38,14 +38,15 @@ def measure_all(readout: Readout, points: Any, scores: Any) -> tuple[Any, Any]:
     energies, votes = map(joined, measured)
     if len(order) <= constants.attended:
         return energies.T, votes.T
-    if scores is not None:
-        nearest: Any = shortfalls(scores).T
-    else:
+
+    def nearest_keys() -> Any:
         width, narrow = len(readout.scaling.centre), readout.folded_keys.shape[1] - 2
-        if narrow < width:
-            folded = as_queries(_folded(points, width, narrow))
-            distances = tuple(it.distances(folded, readout.folded_keys[it.units]) for it in groups)
-        nearest = joined([it.min(axis=2) for it in distances])
+        if narrow == width:
+            return joined([it.min(axis=2) for it in distances])
+        folded, keys = as_queries(_folded(points, width, narrow)), readout.folded_keys
+        return joined([it.distances(folded, keys[it.units]).min(axis=2) for it in groups])
+
+    nearest: Any = attention_order(readout, scores, nearest_keys)
     horizon = nearest.op("TopK", [constants.attended], axis=0, largest=0)[0].max(axis=0)
     attended = nearest <= horizon
     energies = rank_unattended(np.where(attended, energies, -np.inf), nearest, horizon)

@@ -42,6 +42,8 @@ class Policy:
     check: Any
     margin: float
     dry_run: bool
+    baseline: State | None = None
+    """What `check` compares with, if not the model itself."""
 
 
 def learn(state: State, data: Data, policy: Policy, log: Log | None) -> tuple[State, Lesson]:
@@ -64,7 +66,7 @@ def learn(state: State, data: Data, policy: Policy, log: Log | None) -> tuple[St
         if policy.check is not None and lesson.rows:
             check = Data(policy.check, None, replace(data.reading, id=None), data.progress)
             state, taught = state.aligned_if_due(), taught.aligned_if_due()
-            lesson.before = evaluate(state, check) if state.head.labels else None
+            lesson.before = evaluate(policy.baseline or state, check) if state.head.labels else None
             lesson.after = evaluate(taught, check)
             lesson.judge(policy.margin)
         if lesson.rows and lesson.passed and not policy.dry_run:

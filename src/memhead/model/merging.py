@@ -28,8 +28,10 @@ def _merged(state: State, other: State) -> State:
     head, other_head = state.growing_copy("be merged"), other.growing_copy("be merged")
     if state.vectorizer is None:
         priors, head = head.priors, GrowingHead(other_head.settings)
-        head.priors = priors
+        head.priors = other_head.priors if priors == "auto" else priors
     elif other.vectorizer:
+        if other_head.priors not in ("auto", head.priors):
+            _log.warning("The models' priors differ, and the first's are kept: %s.", head.priors)
         _check_same_inputs(state.vectorizer, other.vectorizer)
     vectorizer = state.vectorizer or other.vectorizer
     categories = {

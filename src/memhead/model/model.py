@@ -142,7 +142,8 @@ class Model:
         with transaction.transaction(Path(path)) as change:
             if Path(path).exists():
                 model = cls.load(path, encoder)
-                state, priors = model._state, settings.pop("priors", None)
+                state = change.loaded = model._state
+                priors = settings.pop("priors", None)
                 if priors is not None:
                     state = weighting.set_priors(state, priors, before_lesson=True)
                 asked = {"head": head or state.head.name} | settings
@@ -183,8 +184,8 @@ class Model:
         """How common each label is taken to be. Set it at any time: nothing is learned again.
 
         "seen" is as in the lessons, "equal" is all alike, and a dict gives each label a weight.
-        "auto" is "seen", except that a label of very few rows counts as one of the usual size.
-        The memory head has None.
+        "auto" is "seen", except that a label of very few rows counts as one of the usual size, and
+        "equal" while the model is not aligned. The memory head has None.
         """
         return getattr(self._state.head, "priors", None)
 
@@ -219,7 +220,10 @@ class Model:
         rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
         policy = learning.Policy(align, again, check, margin, dry_run)
         with self._changing:
-            log = self._transaction.log if self._transaction else None
+            change = self._transaction
+            if change and self._state.provenance.actions == ("priors",):
+                policy = replace(policy, baseline=change.loaded)  # They are checked with it.
+            log = change.log if change else None
             self._state, lesson = learning.learn(self._state, rows, policy, log)
         return lesson
 

@@ -50,6 +50,7 @@ class Transaction:
     def __init__(self, path: Path, stack: contextlib.ExitStack, logged: bool) -> None:
         self._path, self._stack = path, stack
         self.log: Log | None = stack.enter_context(open_log(path)) if logged else None
+        self.loaded: State | None = None
 
     def commit(self, state: State) -> State:
         """Save the model, and return it with a note of that."""

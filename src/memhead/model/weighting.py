@@ -24,10 +24,10 @@ def set_priors(state: State, priors: Any, *, before_lesson: bool = False) -> Sta
         priors = {state.old_names.get(label, label): weight for label, weight in named}
     head = state.head.copy()
     head.priors = priors
-    if head.priors == state.head.priors:
-        return state
     if not before_lesson and head.label_rows and (fault := _stranger(head)):
         raise MemheadError(fault)
+    if head.priors == state.head.priors:
+        return state
     provenance = state.provenance.after("priors") if head.label_rows else state.provenance
     return replace(state, head=head, provenance=provenance)
 

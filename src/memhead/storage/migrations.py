@@ -85,7 +85,7 @@ def _to_format_3(arrays: Arrays, meta: dict[str, Any]) -> None:
     old["sharpness_trust"], head["retired"]["wide_trust"] = old["sharpness_trust"]
     old["imputation_rounding"] = 0.0
     # Such a head has no use for the rest until it changes.
-    old |= {"wild_share": 0.01, "wild_ratio": 30.0, "wild_farthest": 100.0}
+    old |= {"wild_share": 0.01, "wild_ratio": 100.0, "wild_farthest": 100.0}
     old |= {"table_match_radius": 1e-9, "new_label_rows": 12.0, "most_examples": 32768}
     head["learning"]["members"] = [32, 8]
     head["layout"] = {"inner": 0, "numbers": 0, "categories": 0} if head["labels"] else None

@@ -122,13 +122,11 @@ def test_scores_of_thousands_of_centres_keep_their_digits_in_float32():
     assert_allclose(single, double, atol=1e-5, rtol=0)
 
 
-def test_wrong_labels_get_a_larger_ridge():
-    rng = np.random.default_rng(0)
-    points = rng.standard_normal((900, 4), np.float32)
-    truth = (points[:, :3] > 0) @ np.array([1, 2, 4])
-    wrong = np.where(rng.random(900) < 0.3, rng.permutation(truth), truth)
-    clean, noisy = (choose_for_dense(points, labels, 0) for labels in (truth, wrong))
-    assert noisy.ridge > 3 * clean.ridge
+def test_finely_mixed_classes_get_a_narrow_kernel():
+    points = np.random.default_rng(0).standard_normal((900, 2), np.float32)
+    halves, stripes = points[:, 0] > 0, np.sin(6 * points[:, 0]) > 0
+    wide, narrow = (choose_for_dense(points, it.astype(int), 0).kernel for it in (halves, stripes))
+    assert narrow.width < wide.width / 3
 
 
 def test_smooth_classes_get_the_smooth_kernel_and_scattered_ones_the_peaked():
@@ -200,3 +198,14 @@ def test_stored_trees_find_a_rule_on_numbers_gaps_and_categories():
     trees, left_out = fit_trees(cells, 2, truth, np.ones(900))
     assert np.mean(left_out.argmax(axis=1) == truth) > 0.99
     assert np.mean(tree_scores(laid_out(trees), new).argmax(axis=1) == wanted) > 0.99
+
+
+@pytest.mark.parametrize("learns_more", [False, True])
+def test_keys_that_stand_in_for_members_do_not_set_the_limit_of_unknown(learns_more):
+    """As in a head of format 1 or 2. Such a key would explain itself."""
+    arrays, meta = taught(*blobs(3000, 130, apart=0.3)).to_state()
+    head = GrowingHead.from_state({k: it for k, it in arrays.items() if "member" not in k}, meta)
+    if learns_more:
+        head.learn(*blobs(60, 130, seed=2, apart=0.3))
+    head.align()
+    assert head.predict(blobs(600, 130, seed=1, apart=0.3)[0]).unknown.mean() < 0.12

@@ -16,6 +16,7 @@ from memhead.heads.growing.column_fitting import fit_columns
 from memhead.heads.growing.columns import GAP, features
 from memhead.heads.growing.examples import Examples, gather, sample
 from memhead.heads.growing.left_out_members import left_out_energies
+from memhead.heads.growing.members import first_fair
 from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.ridge import fit_regression
 from memhead.heads.growing.searching import applied, choose_for_dense, choose_for_table
@@ -28,12 +29,13 @@ _MOST_SEARCHED, _MOST_SEARCHED_CLASSES = 1536, 128
 _LEAST_FOR_TREES = 40
 
 
-def fit_alignment(readout: Readout) -> Alignment:
+def fit_alignment(readout: Readout, members_a_unit: int) -> Alignment:
     if not 1 < len(readout.classes) <= MOST_CLASSES:
         return Alignment()
     examples, layout = gather(readout), readout.layout
     truth = examples.truth
-    testable = np.flatnonzero(np.bincount(truth)[truth] > 1)
+    firsts = np.array([first_fair(units, members_a_unit) for units in readout.classes])
+    testable = np.flatnonzero((examples.places >= firsts[truth]) & (np.bincount(truth)[truth] > 1))
     if not len(testable):  # Nothing could say how far an expert is to be trusted.
         return Alignment()
     held, searched = sample(truth, testable, _MOST_HELD), _searched(truth)

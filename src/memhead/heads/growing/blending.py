@@ -53,8 +53,8 @@ def fit_blend(
     log_odds = blend[0] - blend[1] * opinions.energies
     for by_class, scores in zip(blend[2:], opinions[1:], strict=True):
         log_odds += 0 if scores is None else by_class * scores
-    as_seen = _tempered(in_class * readout.rows[truth])
-    limit = _limit(novelties, truth, as_seen)
+    # A rare class is sparser. Counted by its rows, most of it would be given up as unknown.
+    limit = _limit(novelties, truth, _tempered(in_class))
     is_useless = _is_useless(log_odds, truth, in_class, readout)
     return Blend(blend, _log_sharpness(log_odds, truth, weights), _CLAIM, limit), is_useless
 
@@ -140,4 +140,5 @@ def _is_useless(log_odds: Floats, truth: NDArray[np.intp], in_class: Floats, of:
     gains = (guesses == truth).astype(float) - (truth == of.rows.argmax())
     shares = in_class * of.rows[truth] / of.rows.sum()
     error = np.sqrt(shares**2 @ (gains - shares @ gains) ** 2)
-    return bool(len(truth) >= 50 and shares @ gains <= 2 * error)
+    n_others = np.count_nonzero(truth != of.rows.argmax())
+    return bool(len(truth) >= 50 and n_others >= 10 and shares @ gains <= 2 * error)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,8 +85,8 @@ class RetiredTerms:
             def factor(rows: int) -> float:  # On the error, so that the energy falls as it did.
                 return float(usual ** (-self.looseness / small_class_terms(rows, constants)[0]))
 
-            parts: Any = (part * factor(rows) for part in found[1:4])
-            scaled = dict(zip(found._fields[1:4], parts, strict=True))
+            parts = ("quadratic", "linear", "constant")
+            scaled = {part: getattr(found, part) * factor(rows) for part in parts}
             return found._replace(**scaled, left_out_errors=errors * factor(max(rows - 1, 1)))
 
         curve = readout.curve._replace(power=self.gap_power)

@@ -38,6 +38,16 @@ def shares(units: ClassUnits, members: Members) -> Floats:
     return found
 
 
+def first_fair(units: ClassUnits, most: int) -> int:
+    """Return the place from which members are a fair sample of rows: after any key that stands in.
+
+    A mean is nearer to everything than a row is, and an older row was kept for being unusual.
+    """
+    owners = members_of(units, 0).owners
+    has_too_few = np.bincount(owners) < np.minimum(units.counts, most)
+    return int(np.flatnonzero(has_too_few[owners]).max(initial=-1)) + 1
+
+
 def without_fractions(units: ClassUnits, layout: Layout) -> ClassUnits:
     """Return the class as if its categories' codes had been those of formats 1 and 2."""
     if not (layout.categories and (members := units.members)):

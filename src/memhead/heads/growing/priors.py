@@ -48,7 +48,7 @@ def log_priors(
     if isinstance(priors, str):
         weights = {"auto": usual, "seen": rows, "equal": np.ones(len(rows))}[priors]
     else:
-        mean = float(np.divide(list(priors.values()), len(priors)).sum())
+        mean = _mean_weight(priors)
         weights = np.array([priors.get(label, mean) for label in labels])
     logs: Floats = np.log(weights)
     return logs
@@ -59,5 +59,9 @@ def relabelled(priors: Priors, old: Sequence[Label], new: Label | None) -> Prior
     if isinstance(priors, str) or priors.keys().isdisjoint(old):
         return priors
     rest = {label: weight for label, weight in priors.items() if label not in old}
-    moved = math.fsum(priors.get(label, 0) for label in old)
+    moved = math.fsum(priors.get(label, _mean_weight(priors)) for label in old)
     return (rest if new is None else rest | {new: moved}) or "equal"
+
+
+def _mean_weight(priors: Mapping[Label, float]) -> float:
+    return math.fsum(weight / len(priors) for weight in priors.values())

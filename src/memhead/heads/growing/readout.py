@@ -191,12 +191,22 @@ def measure_nearest(
         for index in range(len(readout.classes)):
             measure_class(index, slice(None))
         return energies.T, votes.T
-    nearest = nearest_keys(readout, points) if scores is None else shortfalls(scores).T
+    nearest = attention_order(readout, scores, lambda: nearest_keys(readout, points))
     horizon = horizon_of(nearest, constants)
     attended = nearest <= horizon
     for index in np.flatnonzero(attended.any(axis=1)).tolist():
         measure_class(index, np.flatnonzero(attended[index]))
     return rank_unattended(energies, nearest, horizon).T, votes.T
+
+
+def attention_order(readout: Readout, scores: Floats | None, keys: Callable[[], Floats]) -> Floats:
+    """Return (classes, rows), in which the lowest are attended to. `keys` is `nearest_keys`."""
+    if scores is None:
+        return keys()
+    if not readout.layout.columns:
+        return shortfalls(scores).T
+    # A table's smooth kernel may pass over a lone row, which must still get its class's votes.
+    return shortfalls(scores).T * (keys() > readout.constants.match_radius).astype(scores.dtype)
 
 
 def shortfalls(scores: Floats) -> Floats:

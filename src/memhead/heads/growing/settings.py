@@ -63,7 +63,7 @@ class ReadoutConstants:
     farthest: float = 1e9
     """Scaled values are clipped here, so that their squares are finite in float32."""
     wild_share: float = 0.01
-    wild_ratio: float = 30.0
+    wild_ratio: float = 100.0
     """A column is wild if clipping that share at each end divides its deviation by this."""
     wild_farthest: float = 100.0
     """Its scale is then that of the clipped values, and it is clipped here when scaled."""
