@@ -96,8 +96,8 @@ def vectors(data: Path, validation: bool, peers: Collection[str]) -> None:
         plain = [accuracy(it, split) for it in (head, merged)]
         aligning = seconds(head.align)
         size = sum(array.nbytes for array in head.to_state()[0].values()) / 1e6
-        # With a hundred classes of wide rows, CatBoost takes hours.
-        skipped = {"CatBoost"} if split.vectors.shape[1] > 100 else set()
+        # The peers that are made for tables get only those.
+        skipped = {"Boosting", "CatBoost", "xRFM"} if head.layout.columns == 0 else set()
         skipped |= {"xRFM", "Kernel ridge"} if len(split.labels) > MOST_KERNEL_ROWS else set()
         labels = np.concatenate([split.labels, split.test_labels])
         frame = pd.DataFrame(np.vstack([split.vectors, split.test_vectors]))

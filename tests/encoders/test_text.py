@@ -120,6 +120,7 @@ def test_the_default_encoder_gives_the_reference_vectors_and_then_works_offline(
             raise
         pytest.skip("needs the default encoder from huggingface.co")
     assert np.sum(vectors * reference, axis=1).min() > 0.999
+    assert Model().embed(texts[::3]).tobytes() == vectors[::3].tobytes()
     script = "import memhead; print(memhead.Model().embed(['hello']).shape)"
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     assert (

@@ -33,6 +33,8 @@ class TextBackend(ABC):
 
     batch_tokens = 512
     """A batch of this size stays within the processor's cache."""
+    pads = True
+    """Whether texts of different lengths share a batch, which changes their vectors' last bits."""
 
     def __init__(self, options: TextOptions, tokenizer: Tokenizer) -> None:
         self.options, self.tokenizer, self.windows = options, tokenizer, tokenizer.windows(options)
@@ -93,7 +95,8 @@ class TextBackend(ABC):
             width = max(1, sizes[rows].max())
             return self._views(tokens[rows, :width], mask[rows, :width])
 
-        vectors = to_unit_length(_in_batches(sizes, self.batch_tokens, run, self._threads()))
+        vectors = _in_batches(sizes, self.batch_tokens, run, self._threads(), pads=self.pads)
+        vectors = to_unit_length(vectors)
         if len(vectors) == len(ids):
             return vectors
         sums = np.add.reduceat(vectors, firsts)
@@ -110,6 +113,8 @@ class TextBackend(ABC):
 
 class OnnxText(TextBackend):
     """Each core runs its own batch."""
+
+    pads = False
 
     def __init__(self, place: Place, files: list[str], options: TextOptions) -> None:
         if options.pooling not in POOLINGS:
@@ -167,11 +172,11 @@ def graph_inputs(ids: Any, mask: Any, columns: Any, options: TextOptions) -> dic
 
 
 def _in_batches(
-    sizes: Ids, most: int, embed: Callable[[Ids], NDArray[Any]], threads: int = 1
+    sizes: Ids, most: int, embed: Callable[[Ids], NDArray[Any]], threads: int = 1, pads: bool = True
 ) -> NDArray[Any]:
     """Embed rows of like size together, so that little is padded, and put them back in order."""
     order = np.argsort(sizes, kind="stable")
-    batches = np.split(order, list(_batch_starts(sizes[order].tolist(), most)))
+    batches = np.split(order, list(_batch_starts(sizes[order].tolist(), most, pads)))
     if len(batches) == 1 or threads == 1:
         parts = list(map(embed, batches))
     else:
@@ -180,8 +185,8 @@ def _in_batches(
     return np.concatenate(parts)[np.argsort(order)]
 
 
-def _batch_starts(sizes: list[int], most: int) -> Iterator[int]:
+def _batch_starts(sizes: list[int], most: int, pads: bool) -> Iterator[int]:
     start = 0
     for row, size in enumerate(sizes):
-        if row > start and (row - start + 1) * size > most:
+        if row > start and ((row - start + 1) * size > most or (not pads and size > sizes[start])):
             yield (start := row)

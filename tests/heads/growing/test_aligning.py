@@ -30,6 +30,12 @@ def by_class(rows, width=6, **options):
     return vectors[order].astype(np.float32), labels[order]
 
 
+def as_examples(points, truth, weights):
+    size = len(truth)
+    cells, spreads, is_fair = np.empty((size, 0)), np.zeros(size), np.ones(size, bool)
+    return Examples(truth, np.arange(size), weights, points, cells, spreads, is_fair)
+
+
 @pytest.mark.parametrize("width", [5, 130])
 def test_the_members_of_a_unit_are_its_rows(width):
     vectors, labels = blobs(40, width, classes=1)
@@ -68,8 +74,8 @@ def test_quotas(sizes, total, quota):
 def test_the_regression_and_its_left_out_scores(kernel):
     (points, truth), held = by_class(90, apart=1), np.array([4, 31, 50, 89])
     weights = np.random.default_rng(0).integers(1, 7, 90).astype(float)
-    examples = Examples(truth, np.arange(90), weights, points, np.empty((90, 0)))
-    fitted, left_out = fit_regression(points, examples, held, kernel, 0.1, 40)
+    examples = as_examples(points, truth, weights)
+    fitted, left_out = fit_regression(examples, held, kernel, 0.1, 40)
     groups = [fitted.assignments == centre for centre in range(40)]
     means = np.array([np.average(points[own], 0, weights[own]) for own in groups])
     squares = np.square(points - means[fitted.assignments]).sum(axis=1)
@@ -78,7 +84,7 @@ def test_the_regression_and_its_left_out_scores(kernel):
 
     new = by_class(10, seed=1, apart=1)[0]
     wanted = twins.regression_scores(new, *centres, 3, 0.1, kernel)
-    assert_allclose(scorer_of(fitted, points, weights).scores(new), wanted, atol=3e-3)
+    assert_allclose(scorer_of(fitted, examples).scores(new), wanted, atol=3e-3)
     for row, found in zip(held, left_out, strict=True):
         rest = (np.delete(array, fitted.assignments[row], 0) for array in centres)
         wanted = twins.regression_scores(points[[row]], *rest, 3, 0.1, kernel)
@@ -90,7 +96,7 @@ def test_centres_are_made_of_neighbours_of_one_class():
     truth, weights = np.arange(40) // 20, np.ones(40)
     assignments = assign_centres(points, weights, truth, np.array([39]), 9)
     assert assignments.tolist() == [*np.arange(39) // 5, 8]
-    assert_allclose(centres_of(points, weights, assignments).spreads[:7], 2)
+    assert_allclose(centres_of(as_examples(points, truth, weights), assignments).spreads[:7], 2)
 
 
 def test_a_member_is_measured_as_if_its_unit_had_never_had_it():

@@ -121,11 +121,12 @@ def with_alignment(readout: Readout, fitted: Alignment) -> Readout:
     assert fitted.blend
     blend, examples, dense, table = fitted.blend, gather(readout), None, None
     if fitted.dense:
-        points = (examples.points * fitted.dense.metric).astype(readout.dtype, copy=False)
-        dense = scorer_of(fitted.dense.regression, points, examples.weights)
+        moved = examples.moved(fitted.dense.metric)
+        points = moved.points.astype(readout.dtype, copy=False)
+        dense = scorer_of(fitted.dense.regression, moved._replace(points=points))
     if fitted.table and fitted.columns:  # In float32 the root of a small distance is mostly noise.
         points = fitted.table.points(fitted.columns, np.nan_to_num(examples.cells, nan=GAP))
-        table = scorer_of(fitted.table.regression, points, examples.weights)
+        table = scorer_of(fitted.table.regression, examples.at(points))
     trees, weights = fitted.trees and laid_out(fitted.trees), blend.weights.astype(readout.dtype)
     return replace(
         readout,

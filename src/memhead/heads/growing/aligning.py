@@ -16,7 +16,6 @@ from memhead.heads.growing.column_fitting import fit_columns
 from memhead.heads.growing.columns import GAP, features
 from memhead.heads.growing.examples import Examples, gather, sample
 from memhead.heads.growing.left_out_members import left_out_energies
-from memhead.heads.growing.members import first_fair
 from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.ridge import fit_regression
 from memhead.heads.growing.searching import applied, choose_for_dense, choose_for_table
@@ -29,13 +28,12 @@ _MOST_SEARCHED, _MOST_SEARCHED_CLASSES = 1536, 128
 _LEAST_FOR_TREES = 40
 
 
-def fit_alignment(readout: Readout, members_a_unit: int) -> Alignment:
+def fit_alignment(readout: Readout) -> Alignment:
     if not 1 < len(readout.classes) <= MOST_CLASSES:
         return Alignment()
     examples, layout = gather(readout), readout.layout
     truth = examples.truth
-    firsts = np.array([first_fair(units, members_a_unit) for units in readout.classes])
-    testable = np.flatnonzero((examples.places >= firsts[truth]) & (np.bincount(truth)[truth] > 1))
+    testable = np.flatnonzero(examples.is_fair & (np.bincount(truth)[truth] > 1))
     if not len(testable):  # Nothing could say how far an expert is to be trusted.
         return Alignment()
     held, searched = sample(truth, testable, _MOST_HELD), _searched(truth)
@@ -43,9 +41,8 @@ def fit_alignment(readout: Readout, members_a_unit: int) -> Alignment:
     fitted, opinions = Alignment(), Opinions(np.empty(0))
     if examples.points.shape[1]:
         metric, kernel, ridge = choose_for_dense(examples.points[searched], classes, layout.inner)
-        regression, scores = fit_regression(
-            examples.points * metric, examples, held, kernel, ridge, _MOST_DENSE_CENTRES
-        )
+        moved = examples.moved(metric)
+        regression, scores = fit_regression(moved, held, kernel, ridge, _MOST_DENSE_CENTRES)
         fitted = fitted._replace(dense=DenseExpert(metric, regression))
         opinions = opinions._replace(dense=scores)
     cells = np.nan_to_num(examples.cells, nan=GAP)
@@ -54,9 +51,8 @@ def fit_alignment(readout: Readout, members_a_unit: int) -> Alignment:
         points = np.concatenate([features(columns, it) for it in _in_parts(cells)], dtype="f4")
         points -= (centre := points.mean(axis=0))
         metric, kernel, ridge = choose_for_table(points[searched], classes)
-        regression, scores = fit_regression(
-            applied(metric, points), examples, held, kernel, ridge, _MOST_TABLE_CENTRES
-        )
+        moved = examples.at(applied(metric, points))
+        regression, scores = fit_regression(moved, held, kernel, ridge, _MOST_TABLE_CENTRES)
         fitted = fitted._replace(columns=columns, table=TableExpert(centre, metric, regression))
         opinions = opinions._replace(table=scores)
         if len(truth) >= _LEAST_FOR_TREES:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
-from memhead.heads.growing.examples import largest_quota
+from memhead.heads.growing.examples import Examples, largest_quota
 
 _ROWS_AT_ONCE = 512
 
@@ -55,18 +55,19 @@ def assign_centres(
     return np.unique(leaders, return_inverse=True)[1].astype(np.int32)
 
 
-def centres_of(points: Floats, weights: Floats, assignments: NDArray[np.integer]) -> Centres:
+def centres_of(examples: Examples, assignments: NDArray[np.integer]) -> Centres:
+    points, weights = examples.points, examples.weights
     rows = np.bincount(assignments, weights).astype(np.float64)
     shares = (weights / rows[assignments]).astype(points.dtype)
     means = np.zeros((len(rows), points.shape[1]), points.dtype)
     means[assignments] = points
-    spreads = np.zeros(len(rows), points.dtype)
+    spreads = np.bincount(assignments, examples.spreads * shares).astype(points.dtype)
     if len(shared := np.flatnonzero(np.bincount(assignments)[assignments] > 1)):
         shared = shared[np.argsort(assignments[shared], kind="stable")]
         centres, starts = np.unique(assignments[shared], return_index=True)
         means[centres] = np.add.reduceat(points[shared] * shares[shared, None], starts)
         gaps = points[shared] - means[assignments[shared]]
-        spreads[centres] = np.add.reduceat(np.vecdot(gaps, gaps) * shares[shared], starts)
+        spreads[centres] += np.add.reduceat(np.vecdot(gaps, gaps) * shares[shared], starts)
     return Centres(means, rows, spreads)
 
 

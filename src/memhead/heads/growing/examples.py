@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.members import members_of, shares, unfolded
+from memhead.heads.growing.members import members_of, shares, stand_ins, unfolded, unit_variance
 from memhead.heads.growing.readout import Readout
 
 
@@ -23,6 +23,19 @@ class Examples(NamedTuple):
     points: Floats
     """The dense features, scaled."""
     cells: Floats
+    spreads: Floats
+    """The mean squared distance from a key that stands in for members to its rows, or else 0."""
+    is_fair: NDArray[np.bool_]
+    """Whether it is newer than all such keys. An older row was kept for being unusual."""
+
+    def moved(self, metric: Floats) -> Examples:
+        """With a factor on each dense feature."""
+        spreads = self.spreads * np.square(metric).mean()
+        return self._replace(points=self.points * metric, spreads=spreads)
+
+    def at(self, points: Floats) -> Examples:
+        """With other points in place of the dense ones."""
+        return self._replace(points=points, spreads=0 * self.spreads)
 
 
 def gather(readout: Readout) -> Examples:
@@ -37,6 +50,10 @@ def gather(readout: Readout) -> Examples:
         points = (members.vectors[places] + (units.origin - scaling.centre)[:dense]) * (
             scaling.factors[:dense]
         )
+        is_key, spreads = stand_ins(units, members), np.zeros(len(places), np.float32)
+        if is_key.any():
+            variance = unit_variance(units)[:dense] @ scaling.factors[:dense] ** 2
+            spreads += (is_key * variance * (1 - 1 / units.counts[members.owners]))[places]
         parts.append(
             Examples(
                 np.full(len(places), index),
@@ -44,6 +61,8 @@ def gather(readout: Readout) -> Examples:
                 weights * (units.rows / weights.sum()),
                 points.astype(np.float32),
                 members.cells[places],
+                spreads,
+                places > np.flatnonzero(is_key).max(initial=-1),
             )
         )
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))

@@ -260,7 +260,7 @@ class GrowingHead:
             self._change(self._classes)
         if self.aligned or not self._classes:
             return False
-        self._alignment = fit_alignment(self.plain_readout(np.float32), min(self._learning.members))
+        self._alignment = fit_alignment(self.plain_readout(np.float32))
         self._readouts = {}
         return True
 

@@ -38,14 +38,17 @@ def shares(units: ClassUnits, members: Members) -> Floats:
     return found
 
 
-def first_fair(units: ClassUnits, most: int) -> int:
-    """Return the place from which members are a fair sample of rows: after any key that stands in.
+def stand_ins(units: ClassUnits, members: Members) -> NDArray[np.bool_]:
+    """Which members are keys, and no rows: those that are alone in a merged unit."""
+    is_alone: NDArray[np.bool_] = (np.bincount(members.owners) == 1) & (units.counts > 1)
+    return np.take(is_alone, members.owners)
 
-    A mean is nearer to everything than a row is, and an older row was kept for being unusual.
-    """
-    owners = members_of(units, 0).owners
-    has_too_few = np.bincount(owners) < np.minimum(units.counts, most)
-    return int(np.flatnonzero(has_too_few[owners]).max(initial=-1)) + 1
+
+def unit_variance(units: ClassUnits) -> Floats:
+    """Each feature's variance within units: the part of the scatter that is not between keys."""
+    between = units.counts @ np.square(units.keys - units.moments[0])
+    found: Floats = (units.scatter - between).clip(0) / max(units.rows - len(units.counts), 1)
+    return found
 
 
 def without_fractions(units: ClassUnits, layout: Layout) -> ClassUnits:

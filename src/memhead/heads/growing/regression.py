@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from memhead.heads.base import Floats
 from memhead.heads.growing.centres import Centres, centres_of
 from memhead.heads.growing.distances import as_queries, squared_distances
+from memhead.heads.growing.examples import Examples
 from memhead.heads.growing.readout import KEYS_AT_ONCE
 
 
@@ -70,9 +71,9 @@ class Scorer(NamedTuple):
         return scores
 
 
-def scorer_of(fitted: Regression, points: Floats, weights: Floats) -> Scorer:
+def scorer_of(fitted: Regression, examples: Examples) -> Scorer:
     """It works at the precision of the examples' points."""
-    return dealt_out(fitted, centres_of(points, weights, fitted.assignments))
+    return dealt_out(fitted, centres_of(examples, fitted.assignments))
 
 
 def dealt_out(fitted: Regression, centres: Centres) -> Scorer:

@@ -28,16 +28,11 @@ class Solution(NamedTuple):
 
 
 def fit_regression(
-    points: Floats,
-    examples: Examples,
-    held: NDArray[np.intp],
-    kernel: Kernel,
-    ridge: float,
-    most: int,
+    examples: Examples, held: NDArray[np.intp], kernel: Kernel, ridge: float, most: int
 ) -> tuple[Regression, Floats]:
     """Fit at most `most` centres. Also return each held example's scores, were it absent."""
-    assignments = assign_centres(points, examples.weights, examples.truth, held, most)
-    centres = centres_of(points, examples.weights, assignments)
+    assignments = assign_centres(examples.points, examples.weights, examples.truth, held, most)
+    centres = centres_of(examples, assignments)
     truth = np.empty(len(centres.rows), np.intp)
     truth[assignments] = examples.truth
     noise = ridge / np.minimum(centres.rows, _MOST_TRUSTED_ROWS)

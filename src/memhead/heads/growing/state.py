@@ -37,8 +37,8 @@ def pack(classes: Sequence[ClassUnits], alignment: Alignment | OldAlignment | No
     if not classes:
         return {}
     arrays: Arrays = {
-        "origins": np.stack([units.origin for units in classes]),
-        "moments": np.stack([units.moments for units in classes]),
+        "origins": _singles(np.stack([units.origin for units in classes])),
+        "moments": _singles(np.stack([units.moments for units in classes])),
         "metrics": np.stack([units.metric for units in classes]),
         "sizes": np.array([len(units.counts) for units in classes], np.int64),
         "counts": np.concatenate([units.counts for units in classes]),
@@ -67,8 +67,8 @@ def unpack(
         return [], None
     sizes = _checked(arrays, "sizes", np.int64, (classes,))
     total = int(sizes.sum())
-    origins = _checked(arrays, "origins", np.float64, (classes, width))
-    moments = _checked(arrays, "moments", np.float64, (classes, 3, width))
+    origins = _doubles(arrays, "origins", (classes, width))
+    moments = _doubles(arrays, "moments", (classes, 3, width))
     metrics = _checked(arrays, "metrics", np.float32, (classes, width))
     counts = _checked(arrays, "counts", np.int64, (total,))
     if sizes.min() < 1 or counts.min() < 1:
@@ -84,6 +84,19 @@ def unpack(
         return unpacked, _old_alignment(arrays, total, classes)
     _check_aligned_shapes(arrays, {"k": classes, "5": 5, "2": 2, "1": 1, "c": layout.columns})
     return unpacked, _rebuilt(arrays, "aligned", Alignment)
+
+
+def _singles(array: NDArray[np.float64]) -> NDArray[Any]:
+    """Store an array in float32 if it loses nothing by that."""
+    with np.errstate(over="ignore"):
+        narrow = array.astype(np.float32)
+    return narrow if np.array_equal(narrow, array) else array
+
+
+def _doubles(arrays: Stored, name: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Undo `_singles`."""
+    dtype = np.float32 if name in arrays and arrays[name].dtype == np.float32 else np.float64
+    return _checked(arrays, name, dtype, shape).astype(np.float64, copy=False)
 
 
 def _halved(name: str, parts: Sequence[NDArray[np.float32]]) -> Arrays:
