@@ -31,7 +31,7 @@ from memhead import Model
 VECTORS = ("banking77", "clinc150", "cifar100-dinov2", "pacs-resnet50", "letter", "shuttle")
 STREAMS = [f"{shape}-{order}" for shape in ("modes", "moons") for order in ("ci", "cdi", "cdid")]
 MOST_KERNEL_ROWS = 20_000
-"""Past this, the kernel peers need tens of gigabytes."""
+"""Past this, plain kernel ridge needs too much memory."""
 
 
 def peer_scores(
@@ -96,9 +96,9 @@ def vectors(data: Path, validation: bool, peers: Collection[str]) -> None:
         plain = [accuracy(it, split) for it in (head, merged)]
         aligning = seconds(head.align)
         size = sum(array.nbytes for array in head.to_state()[0].values()) / 1e6
-        # The peers that are made for tables get only those.
-        skipped = {"Boosting", "CatBoost", "xRFM"} if head.layout.columns == 0 else set()
-        skipped |= {"xRFM", "Kernel ridge"} if len(split.labels) > MOST_KERNEL_ROWS else set()
+        # Trees are for tables. xRFM needs over 20 GB for letter.
+        skipped = {"xRFM"} if head.layout.columns else {"xRFM", "Boosting", "CatBoost"}
+        skipped |= {"Kernel ridge"} if len(split.labels) > MOST_KERNEL_ROWS else set()
         labels = np.concatenate([split.labels, split.test_labels])
         frame = pd.DataFrame(np.vstack([split.vectors, split.test_vectors]))
         others = peer_scores(frame, labels, frame.index >= len(split.labels), {*peers} - skipped)

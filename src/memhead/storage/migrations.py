@@ -73,14 +73,7 @@ def _to_format_3(arrays: Arrays, meta: dict[str, Any]) -> None:
         return
     head = meta["head_state"]
     old = head["readout"]
-    retired = [
-        "least_weight",
-        "noise_decay",
-        "looseness",
-        "prior_keys",
-        "gap_power",
-        "kernel_width",
-    ]
+    retired = ["least_weight", "looseness", "prior_keys", "gap_power", "kernel_width"]
     head["retired"] = {name: old.pop(name) for name in retired}
     old["sharpness_trust"], head["retired"]["wide_trust"] = old["sharpness_trust"]
     old["imputation_rounding"] = 0.0

@@ -53,7 +53,7 @@ def kriging_error(point, keys, counts, constants):
         return np.log1p(squared_distances(a, b) / reach) / (2 * np.log1p(1 / reach))
 
     to_point = g(point[None], keys)[0]
-    quadratic = np.diag(constants.noise / counts) - g(keys, keys)
+    quadratic = np.diag(constants.noise / counts**constants.noise_decay) - g(keys, keys)
     # The weights are `even` plus any move that sums to zero.
     even = np.full(len(keys), 1 / len(keys))
     moves = np.eye(len(keys))[:, 1:] - np.eye(len(keys))[:, :1]

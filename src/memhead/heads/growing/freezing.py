@@ -39,7 +39,7 @@ def freeze(
     folded[:, -2], folded[:, -1] = 1, np.vecdot(folded[:, :-2], folded[:, :-2])
 
     counts = np.concatenate([units.counts for units in classes])
-    noise = constants.noise / counts
+    noise = constants.noise / counts**constants.noise_decay
     # The newest keys count most, so that teaching a row again under another label corrects it.
     ages = np.repeat(starts[1:], np.diff(starts)) - np.arange(len(counts))
     votes = counts + constants.newest_votes / ages

@@ -87,6 +87,7 @@ def _left_out_errors(
         return found
 
     shared = form(0, 1) - variogram(np.square(points - means).sum(axis=1), constants)
-    explained = shared**2 / (form(1, 1) + constants.noise / np.maximum(n_others, 1))
+    noise = constants.noise / np.maximum(n_others, 1) ** constants.noise_decay
+    explained = shared**2 / (form(1, 1) + noise)
     errors: Floats = np.maximum(form(0, 0) - explained * (n_others > 0), constants.least_error)
     return errors

@@ -51,8 +51,6 @@ class _OldAligned(NamedTuple):
 class RetiredTerms:
     least_weight: float
     """Added to each feature's weight."""
-    noise_decay: float
-    """The noise of a key of n rows is noise / n^noise_decay."""
     looseness: float
     """A class is allowed its own leave-one-out error, to this power, times the error."""
     prior_keys: float
@@ -74,11 +72,10 @@ class RetiredTerms:
     def restored(self, readout: Readout) -> Readout:
         """Put the other terms back into a plain read-out."""
         constants = readout.constants
-        noise = constants.noise / readout.counts**self.noise_decay
 
         @functools.cache
         def system(index: int) -> kriging.System:
-            found = kriging.solve(readout.keys(index), noise[readout.units(index)], constants)
+            found = readout.system(index)
             errors, rows = found.left_out_errors, int(readout.rows[index])
             usual = (errors.sum() + self.prior_keys) / (len(errors) + self.prior_keys)
 
@@ -90,7 +87,7 @@ class RetiredTerms:
             return found._replace(**scaled, left_out_errors=errors * factor(max(rows - 1, 1)))
 
         curve = readout.curve._replace(power=self.gap_power)
-        return replace(readout, noise=noise, system=system, curve=curve)
+        return replace(readout, system=system, curve=curve)
 
     def with_alignment(self, readout: Readout, fitted: OldAlignment) -> Readout:
         width = self.kernel_width

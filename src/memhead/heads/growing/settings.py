@@ -49,7 +49,10 @@ class ReadoutConstants:
     relevance_knee: float = 0.3
     """A feature with this share of the mean relevance gets half weight."""
     variance_floor: float = 0.01
-    """The share of a feature's total variance that is added to its local variance."""
+    """The share of a feature's total variance that is added to its local variance.
+
+    Without it, columns that are nearly constant within a class drown out the others.
+    """
     variance_shrinkage: tuple[float, float] = (4.0, 500.0)
     """How much log variances differ by chance in wide vectors, and the width with half of that."""
     prior_rows: float = 0.25
@@ -89,7 +92,9 @@ class ReadoutConstants:
     reach: float = 3.0
     """Keys are blended as if on a flat surface within about this squared distance."""
     noise: float = 0.5
-    """Kriging's measurement error for a key of one row. A key of n rows has an nth of it."""
+    """Kriging's measurement error for a key of one row."""
+    noise_decay: float = 0.75
+    """That of a key of n rows is noise / n^noise_decay. At 1, a late domain loses a point."""
     least_error: float = 1e-6
 
     # Compare
