@@ -69,6 +69,8 @@ def on_ray(address: str, *, gpu: bool) -> Iterator[None]:
 class RayWorkers(Workers):
     """Ray runs a task or restarts an actor again if its process dies."""
 
+    records_unasked = False
+
     def __init__(self, ray: Any, n_workers: int, gpu: bool) -> None:
         self._ray, self._n_workers, self._gpu = ray, n_workers, gpu
 

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from memhead.cli import asking, bench, deploying, mending, teaching
+from memhead.cli import asking, bench, deploying, mending, record, teaching
 from memhead.cli.options import with_ray_address
 from memhead.errors import MemheadError, MissingExtraError
 
@@ -56,6 +56,12 @@ for _command in (
     mending.merge,
     mending.undo,
     mending.history,
+    record.examples,
+    record.erase,
+    record.relabel,
+    record.audit,
+    record.rebuild,
+    record.compact,
     deploying.export,
     deploying.serve,
     teaching.demo,

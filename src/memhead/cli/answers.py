@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from memhead.model import Predictions
@@ -21,38 +22,83 @@ class _Lines:
         sys.stdout.write(line.removesuffix("\r\n") + "\n")
 
 
+class Table:
+    """CSV on stdout. For a spreadsheet, a text that it would run as a formula is escaped."""
+
+    def __init__(self, spreadsheet: bool) -> None:
+        self._spreadsheet, self.write = spreadsheet, csv.writer(_Lines()).writerow
+
+    def text(self, value: str) -> str:
+        return f"'{value}" if self._spreadsheet and _FORMULA.match(value) else value
+
+    def cell(self, value: Any) -> str:
+        """A cell of the user's data, in which a number stays a number."""
+        text = "" if value is None else str(value)
+        return text if _NUMBER.fullmatch(text) else self.text(text)
+
+    def write_with_inputs(
+        self, own: Sequence[str], inputs: Sequence[str], rows: Iterable[Mapping[str, Any]]
+    ) -> None:
+        self.write([*own, *(self.text(f"input_{it}" if it in own else it) for it in inputs)])
+        for row in rows:
+            cells = [self.text(it) if isinstance(it := row[name], str) else it for name in own]
+            self.write(cells + [self.cell(row["input"].get(name)) for name in inputs])
+
+
 class Writer:
     """Writes nothing before the first answer, so that a refusal leaves stdout empty."""
 
-    def __init__(self, info: Mapping[str, Any], spreadsheet: bool) -> None:
-        self._info, self._spreadsheet, self._has_header = info, spreadsheet, False
-        self._csv = csv.writer(_Lines())
+    def __init__(
+        self, info: Mapping[str, Any], spreadsheet: bool, n_examples: int, has_inputs: bool
+    ) -> None:
+        self._info, self._table, self._has_header = info, Table(spreadsheet), False
+        self._n_examples, self._has_inputs = n_examples, has_inputs
+        self._is_table = bool({"number", "category"} & set(info["columns"].values()))
 
     def write(self, answers: Predictions) -> None:
-        echoed = [column for column in answers.inputs if column[0] != "id"]
+        echoed, table = [column for column in answers.inputs if column[0] != "id"], self._table
         if not self._has_header:
             self._has_header = True
-            self._csv.writerow(self._header(len(answers.runners_up[0]), [n for n, _ in echoed]))
+            table.write(self._header(len(answers.runners_up[0]), [n for n, _ in echoed]))
         for row, label in enumerate(answers.labels):
-            cells = [self._text(answers.ids[row]), self._text(label)]
+            cells = [table.text(answers.ids[row]), table.text(label)]
             cells += [f"{answers.confidence[row]:.6g}", "true" if answers.unknown[row] else "false"]
             for other, share in answers.runners_up[row]:
-                cells += [self._text(other), f"{share:.6g}"]
-            for _, column in echoed:
-                cells.append(
-                    column[row] if _NUMBER.fullmatch(column[row]) else self._text(column[row])
-                )
-            self._csv.writerow(cells)
+                cells += [table.text(other), f"{share:.6g}"]
+            if self._n_examples:
+                cells += map(table.text, self._reasons(answers.explanations[row]).values())
+            table.write(cells + [table.cell(column[row]) for _, column in echoed])
 
     def _header(self, n_others: int, echoed: list[str]) -> list[str]:
         """Name the columns so that a lesson finds the model's inputs, and `label` for labels."""
         own = ["id", "label", "confidence", "unknown"]
         for place in range(2, n_others + 2):
             own += [f"label_{place}", f"confidence_{place}"]
+        own += (
+            self._reasons({"examples": [], "rival": None, "columns": []})
+            if self._n_examples
+            else ()
+        )
         inputs = self._info["columns"].keys() & echoed
         taken = {*own, self._info["label_column"]} - inputs
         names = [f"answer_{name}" if name in inputs else name for name in own]
-        return names + [self._text(f"input_{name}" if name in taken else name) for name in echoed]
+        return names + [self._table.text(f"input_{it}" if it in taken else it) for it in echoed]
 
-    def _text(self, value: str) -> str:
-        return f"'{value}" if self._spreadsheet and _FORMULA.match(value) else value
+    def _reasons(self, why: Mapping[str, Any]) -> dict[str, str]:
+        """One explanation's cells, by their columns."""
+        names = [f"example_{place}" for place in range(1, self._n_examples + 1)]
+        examples = dict(itertools.zip_longest(names, why["examples"])) | {"rival": why["rival"]}
+        cells = {}
+        for name, example in examples.items():
+            if name == "rival":
+                cells["rival_label"] = example["label"] if example else ""
+            cells[f"{name}_id"] = example["id"] if example else ""
+            if self._has_inputs:
+                cells[f"{name}_input"] = self._in_a_cell(example["input"]) if example else ""
+        return cells | ({"columns": "; ".join(why["columns"])} if self._is_table else {})
+
+    def _in_a_cell(self, inputs: Mapping[str, Any]) -> str:
+        used = [(name, inputs[name]) for name in self._info["columns"] if name in inputs]
+        if self._is_table:
+            return "; ".join(f"{name}={cell}" for name, cell in used)
+        return " / ".join(str(cell) for _, cell in used if cell)

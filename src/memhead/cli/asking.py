@@ -20,9 +20,10 @@ def predict(
     top: Annotated[
         int, Option(metavar="K", min=1, help="Give the K best labels: adds label_2 and so on.")
     ] = 1,
-    spreadsheet: Annotated[
-        bool, Option("--spreadsheet", help="Escape cells that would be read as formulas.")
-    ] = False,
+    explain: Annotated[
+        int, Option(metavar="K", min=0, help="Name the K examples behind each answer.")
+    ] = 0,
+    spreadsheet: o.Spreadsheet = False,
     sort_into: Annotated[
         Path | None, Option(metavar="DIR", help="Also copy images into a folder for each label.")
     ] = None,
@@ -37,18 +38,21 @@ def predict(
     """Label each row, as CSV: id,label,confidence,unknown."""
     from memhead.cli import answers, terminal
     from memhead.model import Model
+    from memhead.model.listing import input_columns
+    from memhead.model.model import state_of
 
     if bool(data) == bool(texts):
         raise MemheadError("Give either DATA or --input, and not both.")
     loaded = Model.load(model, encoder)
-    info = loaded.info()
+    info = state_of(loaded).describe()  # Unlike `info`, this opens no log.
     if sort_into and "image" not in info["columns"].values():
         raise MemheadError("--sort-into copies images, and this model reads none. Leave it out.")
 
-    out, n_copied = answers.Writer(info, spreadsheet), 0
+    has_inputs = bool(explain and input_columns(state_of(loaded)))
+    out, n_copied = answers.Writer(info, spreadsheet, explain, has_inputs), 0
     options: dict[str, Any] = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
     with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu):
-        options |= {"top": top, "echo": echo, "progress": progress}
+        options |= {"top": top, "echo": echo, "explain": explain, "progress": progress}
         for chunk in loaded.predict_chunks(data or texts, **options):
             out.write(chunk)
             n_copied += chunk.sort_into(sort_into) if sort_into else 0
@@ -59,7 +63,7 @@ def predict(
 
 def evaluate(
     model: o.ModelFile,
-    data: o.Data,
+    data: o.OptionalData = None,
     as_json: o.Json = False,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
@@ -71,7 +75,7 @@ def evaluate(
     encoding: o.Encoding = None,
     encoder: o.Encoder = None,
 ) -> None:
-    """Score MODEL on labelled data."""
+    """Score MODEL on labelled data. With none, estimate that by leaving its own rows out."""
     from memhead import plots
     from memhead.cli import terminal
     from memhead.model import Model
@@ -80,13 +84,18 @@ def evaluate(
         plots.check_target(plot)
     with terminal.progress() as progress:
         report = Model.load(model, encoder).evaluate(
-            data,
+            data or None,
             skip_bad=skip_bad,
             progress=progress,
             label=label,
             text=text,
             decimal=decimal,
             encoding=encoding,
+        )
+    if not data:
+        terminal.say(
+            "There is no DATA, so this is an estimate: each fifth of the recorded rows was left "
+            "out in turn. New rows that differ from those will score lower."
         )
     if plot:
         plots.draw_evaluation(report, plot)
@@ -125,6 +134,7 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         shown = [f"{key}{between}{value!r}" for key, value in values.items() if value is not None]
         return terminal.listed(shown, 20) or "none"
 
+    kept = facts["record"]
     stale = "stale: the model has changed since; run calibrate again"
     lines = [
         ("encoder", facts["encoder"] or "none"),
@@ -132,6 +142,7 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         ("size", f"{terminal.count(facts['units'], 'unit')}, {terminal.file_size(model)}"),
         ("features", facts["features"] or 0),
         ("rows", f"{facts['rows']:,}"),
+        ("record", f"{kept['rows']:,} of those" + f"; keeps {kept['keeps']}" * bool(kept["keeps"])),
         ("aligned", "yes" if facts["aligned"] else "no"),
         ("calibration", stale if facts["calibration"] == "stale" else facts["calibration"]),
         ("settings", pairs(facts["settings"], "=")),

@@ -1,10 +1,9 @@
 """The commands that mend a model in use."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Abort, Argument, Option, confirm
+from typer import Argument, Option
 
 from memhead.cli import options as o
 from memhead.errors import MemheadError
@@ -13,7 +12,7 @@ from memhead.errors import MemheadError
 def forget(
     model: o.ModelFile,
     labels: o.Labels,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: o.Yes = False,
     no_align: o.NoAlign = False,
 ) -> None:
     """Remove labels for good, as if they were never learned."""
@@ -24,12 +23,7 @@ def forget(
         # A trial on a copy, so that the question is asked only if the answer matters.
         Model.load(model).forget(*labels, align=False)
         question = f"Forget {terminal.listed(labels)}? This and all earlier changes will be final."
-        try:
-            agreed = confirm(terminal.plain(question), err=True)
-        except Abort:
-            print(file=sys.stderr)
-            agreed = False
-        if not agreed:
+        if not terminal.agrees(question):
             raise MemheadError("Nothing was forgotten. Answer y, or give --yes.")
     with Model.edit(o.existing(model)) as mended:
         mended.forget(*labels, align=not no_align)
@@ -77,20 +71,26 @@ def merge(
     paths = {path.resolve(): path for path in models}
     if len(paths) < max(2, len(models)):
         raise MemheadError("Merging takes two or more models. Name each once.")
-    if paths.pop(out.resolve(), None) is None and out.exists():
-        raise MemheadError(f"{out} exists, and would be lost. Delete it, or choose another --out.")
+    if paths.pop(out.resolve(), None) is None:
+        o.new_file(out)
     others = [Model.load(path) for path in paths.values()]
     with Model.edit(out) as merged:
         merged.merge(*others, align=not no_align)
     terminal.print_size(out, merged.info())
 
 
-def undo(model: o.ModelFile) -> None:
-    """Take back the last change."""
+def undo(
+    model: o.ModelFile,
+    number: Annotated[
+        int | None,
+        Option("--change", metavar="N", help="That lesson of the history. Later changes stay."),
+    ] = None,
+) -> None:
+    """Take back the last change, or one lesson of any age."""
     from memhead.cli import terminal
     from memhead.model import Model
 
-    change = Model.undo(model)
+    change = Model.undo(model, number)
     what = f"{change['action']} {change['source']}".strip()
     terminal.report(f"Took back change {change['change']}: {what}.")
     with terminal.reporting():

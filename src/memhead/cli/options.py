@@ -20,6 +20,9 @@ OptionalData = Annotated[list[Path] | None, _DATA]
 Labels = Annotated[list[str], Argument(metavar="LABEL")]
 
 
+_NO_SETTINGS = ("text", "only", "decimal", "progress")
+
+
 def _column(flag: str, meaning: str) -> Any:
     return Option(flag, metavar="COL", help=meaning)
 
@@ -56,6 +59,10 @@ Ray = Annotated[
     str | None, Option(metavar="[ADDRESS]", help="Work on the Ray there, or start one here.")
 ]
 Gpu = Annotated[bool, Option("--gpu", help="With --ray, encode on its GPUs.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+Spreadsheet = Annotated[
+    bool, Option("--spreadsheet", help="Escape cells that would be read as formulas.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -65,7 +72,16 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
         key = key.strip().replace("-", "_")
-        if not equals or key in ("", "path", "head", "encoder", "columns", "cls", "self"):
+        if not equals or key in (
+            "",
+            "path",
+            "head",
+            "encoder",
+            "columns",
+            "cls",
+            "self",
+            *_NO_SETTINGS,
+        ):
             raise MemheadError(f"--set takes a setting as KEY=VALUE, not {pair!r}.")
         settings[key] = text
         for kind in {"prefix": (), "priors": (json.loads,)}.get(key, (float, int)):
@@ -89,6 +105,14 @@ def existing(model: Path) -> Path:
     if not model.exists():
         raise MemheadError(f"There is no model at {model}. Check the path, or make one with learn.")
     return model
+
+
+def new_file(out: Path) -> Path:
+    if out.exists():
+        raise MemheadError(f"{out} exists, and would be lost. Delete it, or choose another --out.")
+    if not out.resolve().parent.is_dir():
+        raise MemheadError(f"The folder {out.parent} does not exist. Make it first.")
+    return out
 
 
 def with_ray_address(arguments: list[str]) -> list[str]:

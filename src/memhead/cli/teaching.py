@@ -46,6 +46,16 @@ def learn(
         float, Option(metavar="SHARE", help="The fall that --check allows; 0.01 is one point.")
     ] = 0.01,
     dry_run: Annotated[bool, Option("--dry-run", help="Report, and save nothing.")] = False,
+    record: Annotated[
+        str | None,
+        Option(
+            metavar="none|vectors|inputs",
+            help="What the log keeps of each row from now on, for mending. [default: vectors]",
+        ),
+    ] = None,
+    correct: Annotated[
+        bool, Option("--correct", help="Replace earlier rows with the same id or input.")
+    ] = False,
     ray: o.Ray = None,
     gpu: o.Gpu = False,
 ) -> None:
@@ -74,6 +84,8 @@ def learn(
             check=check,
             margin=margin,
             dry_run=dry_run,
+            record=record,
+            correct=correct,
             progress=progress,
             label=label,
             text=text,
@@ -131,6 +143,8 @@ def _print_lesson(lesson: "Lesson", verb: str, seconds: float) -> None:
         print("There was nothing new to learn.")
     if lesson.new_labels:
         print(plain(f"{count(len(lesson.new_labels), 'new label')}: {listed(lesson.new_labels)}."))
+    if lesson.n_replaced:
+        print(f"The corrections replace {count(lesson.n_replaced, 'earlier row')}.")
     if lesson.n_known:
         print(f"Skipped {count(lesson.n_known, 'row')} already learned. --again forces them.")
     if lesson.n_bad:

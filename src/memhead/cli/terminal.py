@@ -19,7 +19,9 @@ from memhead.errors import MemheadError
 FLAGS = {
     **{name: f"--{name}" for name in ("again", "decimal", "encoder", "head", "keep", "label")},
     **{name: f"--{name}" for name in ("echo", "encoding", "margin", "only", "text", "top")},
-    **{f"Model.{verb}": f"memhead {verb}" for verb in ("align", "join")},
+    **{name: f"--{name}" for name in ("before", "change", "correct", "explain", "record")},
+    **{f"Model.{verb}": f"memhead {verb}" for verb in ("align", "examples", "history", "join")},
+    "min_rows": "--min-rows",
     "Model.embed_to": "memhead embed",
     "columns": "--number, --category, --text or --image",
     "multi_label": "--multi-label",
@@ -72,6 +74,16 @@ def reporting() -> Iterator[None]:
 def report(line: str) -> None:
     with reporting():
         print(plain(line))
+
+
+def agrees(question: str) -> bool:
+    import typer
+
+    try:
+        return typer.confirm(plain(question), err=True)
+    except typer.Abort:
+        print(file=sys.stderr)
+        return False
 
 
 def count(number: int, noun: str) -> str:

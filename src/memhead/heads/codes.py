@@ -36,3 +36,9 @@ def numbers_of(vectors: Any, starts: Any) -> Floats:
     whole = np.vecdot(signs.astype(np.float64), 2.0 ** np.arange(CODE_WIDTH))
     numbers: Floats = whole + (sizes - 1) / _SPREAD
     return numbers
+
+
+def without_fractions(codes: Floats) -> Floats:
+    """Return the codes that formats 1 and 2 have for the same categories."""
+    older: Floats = np.sign(codes) / CODE_WIDTH**0.5
+    return older

@@ -6,7 +6,7 @@ An exported model cannot hash a name, so it holds a list of them, and one code f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,12 +23,14 @@ MOST_NAMES = 10_000
 """For one label and column. Past this, the list is not whole, and no category counts as new."""
 
 
-def note_categories(categories: Categories, batch: Batch, schema: Schema) -> None:
-    for column in schema.of("category"):
+def note_categories(
+    categories: Categories, labels: Sequence[str], cells: Mapping[str, Any], schema: Schema
+) -> None:
+    for column in (it for it in schema.of("category") if it.has_fractions):
         names = defaultdict(list)
-        for label, name in set(zip(batch.single_labels(), batch.columns[column.name], strict=True)):
+        for label, name in set(zip(labels, cells[column.name], strict=True)):
             names[label].append(name)
-        for label in names if column.has_fractions else ():
+        for label in names:
             categories[label] = united([categories.get(label, {}), {column.name: names[label]}])
 
 

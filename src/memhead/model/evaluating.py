@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
-from memhead.model.inputs import Data
+from memhead.heads.base import Floats
+from memhead.model.inputs import Data, Progress
+from memhead.model.left_out import left_out
 from memhead.model.predicting import Scores, answers
-from memhead.model.predictions import Predictions
+from memhead.model.recorded import catalog_of, warn_of_unrecorded
 from memhead.model.state import State
 
 _BINS = 15
@@ -25,7 +28,8 @@ _log = logging.getLogger("memhead")
 def evaluate(state: State, data: Data) -> dict[str, Any]:
     scores = _Scoreboard()
     for batch, rows, found, predictions in answers(state, data, 1, labelled=True):
-        scores.add(batch.single_labels()[rows], found, predictions)
+        answer = (predictions.labels, predictions.confidence, predictions.unknown)
+        scores.add(batch.single_labels()[rows], found, *answer)
     if not scores.n_rows:
         raise MemheadError("There are no rows to evaluate. Give one or more.")
     report = scores.report()
@@ -33,6 +37,17 @@ def evaluate(state: State, data: Data) -> dict[str, Any]:
         note = "The model lacks %d of these labels, such as %r. Their rows count as wrong."
         _log.warning(note, len(strangers), strangers[0])
     return report
+
+
+def estimate(state: State, progress: Progress | None) -> dict[str, Any]:
+    """Score the recorded rows, each by a model that was made again without it."""
+    catalog, scores = catalog_of(state, "be scored without data"), _Scoreboard()
+    warn_of_unrecorded(state, catalog.record, "are not scored")
+    for places, labels, (shares, unknown) in left_out(state, catalog, progress):
+        guesses = [labels[column] for column in shares.argmax(axis=1).tolist()]
+        truths = catalog.label_list(places)
+        scores.add(truths, Scores(labels, shares), guesses, shares.max(axis=1), unknown)
+    return scores.report() | {"left_out": True}
 
 
 class _Scoreboard:
@@ -43,17 +58,24 @@ class _Scoreboard:
         self._n_unknown, self._log_loss = 0, 0.0
         self._bins = np.zeros((3, _BINS))  # Rows, right answers and summed confidence.
 
-    def add(self, truths: Sequence[str], scores: Scores, predictions: Predictions) -> None:
+    def add(
+        self,
+        truths: Sequence[str],
+        scores: Scores,
+        guesses: list[str],
+        confidence: Floats,
+        unknown: NDArray[np.bool_],
+    ) -> None:
         places = {label: place for place, label in enumerate(scores.labels)}
         own = np.array([places.get(truth, -1) for truth in truths])
         shares = scores.probabilities[np.arange(len(own)), own] * (own >= 0)
         self._log_loss -= np.log(shares.clip(_LEAST_PROBABILITY, 1), dtype=float).sum()
-        pairs = list(zip(truths, predictions.labels, strict=True))
+        pairs = list(zip(truths, guesses, strict=True))
         self._pairs.update(pairs)
-        self._n_unknown += int(predictions.unknown.sum())
-        bins = np.minimum((predictions.confidence * _BINS).astype(int), _BINS - 1)
+        self._n_unknown += int(unknown.sum())
+        bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
         right = [truth == guess for truth, guess in pairs]
-        for sums, weights in zip(self._bins, (None, right, predictions.confidence), strict=True):
+        for sums, weights in zip(self._bins, (None, right, confidence), strict=True):
             sums += np.bincount(bins, weights, _BINS)
 
     @property

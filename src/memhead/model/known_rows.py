@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import logging
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,11 @@ from memhead.data.batches import Batch
 from memhead.data.readers.base import Source
 from memhead.data.schema import Schema
 from memhead.model.inputs import Data
+from memhead.model.record.rows import plain_id
 from memhead.storage.log import Log
 
+MOVED_FROM = "was:"
+"""Before a key, it marks the labels that `relabel` has taken that row from."""
 _WHOLE_FILE = ""
 _MOST_WARNINGS = 5
 _log = logging.getLogger("memhead")
@@ -57,7 +59,7 @@ class KnownRows:
                     learned[key] = [label for label in self._log.labels_of(key) if label]
                 # A ticket's label may change back. A photo may lie in two folders for good.
                 earlier = learned[key][-len(labels) :] if key.startswith("id:") else learned[key]
-                if set(labels) <= set(earlier):
+                if set(labels) <= set(earlier) or (earlier and self._were_mended(key, labels)):
                     known.add(row)
                     continue
                 if earlier:
@@ -74,19 +76,21 @@ class KnownRows:
         if self._n_relabelled > 1:
             _log.warning("In all, %d known rows came with a new label.", self._n_relabelled)
 
+    def _were_mended(self, key: str, labels: tuple[str, ...]) -> bool:
+        return set(labels) <= set(self._log.labels_of(MOVED_FROM + key))
+
     def _warn_of_new_label(self, place: str, old: str, new: str) -> None:
         self._n_relabelled += 1
         if self._n_relabelled <= _MOST_WARNINGS:
             note = "%s was learned as %r, and is now learned as %r too."
-            _log.warning(f"{note} The old label keeps its trace of it.", place, old, new)
+            _log.warning(f"{note} The old label keeps its trace of it, unless `correct=True`.", place, old, new)
 
     def _keyed(self, batch: Batch) -> list[tuple[int, str, tuple[str, ...]]]:
         """The rows that something tells from all others: each one's index, key and labels."""
         if batch.has_id_column and self._schema.id:
-            # pandas writes 7.0 for 7 once a column has a gap.
-            keys = [it and "id:" + re.sub(r"^(\d+)\.0$", r"\1", it) for it in batch.ids]
+            keys = [it and f"id:{plain_id(it)}" for it in batch.ids]
         elif list(self._schema.kinds.values()) == ["image"] and batch.vectors is None:
-            keys = list(map(_image_key, batch.columns[self._schema.columns[0].name]))
+            keys = list(map(image_key, batch.columns[self._schema.columns[0].name]))
         else:
             return []
         return [(row, keys[row], own) for row, own in enumerate(batch.labels or ()) if keys[row]]
@@ -102,7 +106,7 @@ class KnownRows:
         )
 
 
-def _image_key(image: Any) -> str:
+def image_key(image: Any) -> str:
     """An image is known by its name and content, so it may move to another folder."""
     if isinstance(image, Path) and image.is_file():
         return f"image:{_digest(image, image.name.encode(errors='replace'))}"

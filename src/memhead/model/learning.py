@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
 from memhead.data.readers.base import Source
-from memhead.data.tables import number_features
 from memhead.errors import MemheadError
 from memhead.heads.base import Head
 from memhead.heads.growing import GrowingHead
 from memhead.model.categories import Categories, note_categories
+from memhead.model.correcting import corrected
 from memhead.model.evaluating import evaluate
 from memhead.model.inputs import MOST_BAD_ROWS_LISTED, Data, Inputs, opened
 from memhead.model.known_rows import KnownRows
 from memhead.model.lesson import Lesson
 from memhead.model.lesson_notes import Conflicts, warn_of_lesson
-from memhead.model.missing import Totals, fill_lesson, warn_of_empty_columns
+from memhead.model.missing import Totals, warn_of_empty_columns
+from memhead.model.recording import Recorder
 from memhead.model.state import State
 from memhead.model.weighting import warn_of_strangers
 from memhead.model.workers import WORKERS, Part
@@ -42,6 +43,8 @@ class Policy:
     check: Any
     margin: float
     dry_run: bool
+    record: str | None
+    correct: bool
     baseline: State | None = None
     """What `check` compares with, if not the model itself."""
 
@@ -50,19 +53,29 @@ def learn(state: State, data: Data, policy: Policy, log: Log | None) -> tuple[St
     """Return the new state, or the old one if the lesson is dropped."""
     if not 0 <= policy.margin <= 1:
         raise MemheadError(f"`margin` is a share of rows, from 0 to 1, not {policy.margin}.")
-    recording = log.lesson(state.provenance.relabels) if log else contextlib.nullcontext(None)
-    with opened(state, data) as inputs, recording as drop_record:
+    recorder = Recorder(state, policy.record, policy.correct, is_logged=log is not None)
+    freed = state.record.freed if state.record else ()
+    noting = log.lesson(state.provenance.relabels, freed) if log else contextlib.nullcontext(None)
+    with (
+        opened(state, replace(data, echo=recorder.mode == "inputs")) as inputs,
+        noting as drop_notes,
+    ):
         vectorizer = inputs.vectorizer
         if state.vectorizer is None:
             _log.info("Reading %s.", vectorizer.describe())
         if data.reading.id and vectorizer.schema.id is None:
             vectorizer = replace(vectorizer, schema=replace(vectorizer.schema, id=data.reading.id))
-        known = KnownRows(log, vectorizer.schema, data, policy.again) if log else None
-        taught, lesson = _Teaching(inputs, known).run(state)
+        again = policy.again or policy.correct
+        known = KnownRows(log, vectorizer.schema, data, again) if log else None
+        taught, lesson = _Teaching(inputs, known, recorder).run(state)
         provenance = state.provenance.after("learn", *(source.name for source in inputs.sources))
         taught = replace(
             taught, vectorizer=vectorizer, provenance=provenance, alignment_due=policy.align
         )
+        if lesson.rows:
+            taught = replace(taught, record=recorder.finish(list(lesson.labels)))
+        if lesson.rows and policy.correct:
+            taught, lesson.n_replaced = corrected(taught, lesson.rows, bool(vectorizer.schema.id))
         if policy.check is not None and lesson.rows:
             check = Data(policy.check, None, replace(data.reading, id=None), data.progress)
             state, taught = state.aligned_if_due(), taught.aligned_if_due()
@@ -70,9 +83,10 @@ def learn(state: State, data: Data, policy: Policy, log: Log | None) -> tuple[St
             lesson.after = evaluate(taught, check)
             lesson.judge(policy.margin)
         if lesson.rows and lesson.passed and not policy.dry_run:
+            recorder.announce()
             return taught, lesson
-        if drop_record:
-            drop_record()
+        if drop_notes:
+            drop_notes()
         return state, lesson
 
 
@@ -82,6 +96,7 @@ class _Teaching:
 
     inputs: Inputs
     known: KnownRows | None
+    recorder: Recorder
     lesson: Lesson = field(default_factory=Lesson)
     counts: Counter[str] = field(default_factory=Counter)
     conflicts: Conflicts = field(default_factory=Conflicts)
@@ -153,21 +168,25 @@ class _Teaching:
             if self.known and bad:
                 self.known.retract(batch.without(range(len(batch)) - bad.keys()))
             sound, kept = batch.without(bad), encoded.without(bad)
-            self.conflicts.add(sound, kept.vectors)
-            note_categories(self.categories, sound, self.inputs.vectorizer.schema)
-            vectors = kept.vectors
+            vectors, labels, schema = (
+                kept.vectors,
+                sound.single_labels(),
+                self.inputs.vectorizer.schema,
+            )
+            if not self.recorder.corrects:
+                self.conflicts.add(sound, vectors)
+            note_categories(self.categories, labels, sound.columns, schema)
             if self.uses_inner and kept.inner is not None:
                 vectors = np.hstack([kept.inner, vectors])
-            yield vectors, sound.single_labels()
+            self.recorder.add(sound, vectors, kept.vectors, schema)
+            yield vectors, labels
 
     def _parts(
         self, rows: Iterator[tuple[NDArray[Any], list[str]]], totals: Totals
     ) -> Iterator[Part]:
-        schema = self.inputs.vectorizer.schema
         for vectors, labels in rows:
             self.counts.update(labels)
-            gaps = np.isnan(vectors[:, number_features(schema, vectors.shape[1])])
-            yield Part(vectors, labels, gaps, fill_lesson(totals, vectors, labels, schema))
+            yield Part.of(vectors, labels, totals, self.inputs.vectorizer.schema)
 
     def _skipped(self, batch: Batch, problems: dict[int, str]) -> dict[int, str]:
         for row in sorted(problems):

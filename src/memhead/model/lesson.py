@@ -29,6 +29,8 @@ class Lesson:
     """False if the check failed. The model is then as it was."""
     n_unreadable: int = 0
     """Texts that are mostly signs which the encoder does not know."""
+    n_replaced: int = 0
+    """Rows that `correct` took out of the model."""
 
     @property
     def rows(self) -> int:

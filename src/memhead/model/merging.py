@@ -9,6 +9,7 @@ from dataclasses import replace
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
 from memhead.model.categories import united
+from memhead.model.following import after_merging
 from memhead.model.state import State
 from memhead.model.vectorizer import Vectorizer
 
@@ -20,11 +21,11 @@ def merge(state: State, others: list[State], align: bool) -> State:
         "merge", *filter(None, (it.provenance.home for it in others))
     )
     return replace(
-        functools.reduce(_merged, others, state), provenance=provenance, alignment_due=align
+        functools.reduce(merged, others, state), provenance=provenance, alignment_due=align
     )
 
 
-def _merged(state: State, other: State) -> State:
+def merged(state: State, other: State) -> State:
     head, other_head = state.growing_copy("be merged"), other.growing_copy("be merged")
     if state.vectorizer is None:
         priors, head = head.priors, GrowingHead(other_head.settings)
@@ -50,6 +51,7 @@ def _merged(state: State, other: State) -> State:
     return replace(
         state,
         head=head,
+        record=after_merging(state, other),
         vectorizer=vectorizer,
         categories=categories,
         totals=state.totals | added,

@@ -8,29 +8,40 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from numpy.typing import NDArray
 
+from memhead.data.schema import Reading
 from memhead.encoders import Choice
 from memhead.errors import MemheadError
 from memhead.model import (
+    auditing,
     calibrating,
+    compacting,
     embedding,
     evaluating,
     learning,
+    listing,
+    mending,
     merging,
     predicting,
+    rebuilding,
     relabelling,
     transaction,
+    undoing,
     weighting,
 )
+from memhead.model import fixes as fix_tables
 from memhead.model.inputs import Data, Progress
 from memhead.model.lesson import Lesson
 from memhead.model.options import Options, check_unchanged, parse_options
 from memhead.model.predictions import Predictions, joined
 from memhead.model.provenance import Provenance
+from memhead.model.record.record import Record
+from memhead.model.recorded import describe_record
 from memhead.model.state import State
 from memhead.storage.log import read_history
 from memhead.storage.migrations import FORMAT
@@ -100,14 +111,16 @@ class Model:
         encoder = state.vectorizer and state.vectorizer.main_encoder
         options = vars(state.options) | ({"encoder": encoder.choice} if encoder else {})
         plain = ((FORMAT, *state.pack()), options, vars(state.provenance), state.alignment_due)
-        return vars(self) | {"_state": plain, "_changing": None, "_transaction": None}
+        record = state.record and state.record.to_plain()
+        return vars(self) | {"_state": (*plain, record), "_changing": None, "_transaction": None}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        (version, arrays, meta), options, provenance, is_due = pickled["_state"]
+        (version, arrays, meta), options, provenance, is_due, *more = pickled["_state"]
         state = State.unpack(version, arrays, meta, options["encoder"])
         state = replace(state, options=Options(**options), provenance=Provenance(**provenance))
         vars(self).update(pickled)
-        self._hold(replace(state, alignment_due=is_due))
+        record = Record.from_plain(more[0]) if any(more) else None
+        self._hold(replace(state, alignment_due=is_due, record=record))
 
     @classmethod
     def load(cls, path: PathName, encoder: Choice | None = None) -> Self:
@@ -142,7 +155,7 @@ class Model:
         with transaction.transaction(Path(path)) as change:
             if Path(path).exists():
                 model = cls.load(path, encoder)
-                state = change.loaded = model._state
+                state = change.loaded = change.ready(model._state)
                 priors = settings.pop("priors", None)
                 if priors is not None:
                     state = weighting.set_priors(state, priors, before_lesson=True)
@@ -166,13 +179,12 @@ class Model:
         return read_history(Path(path))
 
     @staticmethod
-    def undo(path: PathName) -> dict[str, Any]:
-        """Take back the last change to a model file, and return its entry in the history."""
-        if not Path(path).exists():
-            transaction.load(Path(path))  # It says so.
-        with transaction.transaction(Path(path)) as change:
-            assert change.log is not None
-            return change.log.undo()
+    def undo(path: PathName, change: int | None = None) -> dict[str, Any]:
+        """Take back the last change to a model file, or the lesson with that number in its history.
+
+        The later changes stay. Returns the entry of the history that was taken back.
+        """
+        return undoing.undo(Path(path), change)
 
     @property
     def labels(self) -> list[str]:
@@ -195,7 +207,7 @@ class Model:
 
     def info(self) -> dict[str, Any]:
         """Describe the model in JSON values."""
-        return state_of(self).describe()
+        return (state := state_of(self)).describe() | {"record": describe_record(state)}
 
     def learn(
         self,
@@ -208,6 +220,8 @@ class Model:
         check: Any = None,
         margin: float = 0.01,
         dry_run: bool = False,
+        record: str | None = None,
+        correct: bool = False,
         progress: Progress | None = None,
         **reading: Any,
     ) -> Lesson:
@@ -216,9 +230,12 @@ class Model:
         With `align`, the model aligns before it next answers or is saved. `again` also learns
         rows that the log knows. The lesson is dropped if accuracy on the labelled data `check`
         falls by more than `margin`, if their log loss gets much worse, or if this is a `dry_run`.
+
+        `record` is what the log keeps of each row from now on: "none", "vectors" or "inputs".
+        With `correct`, each row replaces the earlier ones that have its id or its input.
         """
         rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
-        policy = learning.Policy(align, again, check, margin, dry_run)
+        policy = learning.Policy(align, again, check, margin, dry_run, record, correct)
         with self._changing:
             change = self._transaction
             if change and self._state.provenance.actions == ("priors",):
@@ -228,13 +245,14 @@ class Model:
         return lesson
 
     def predict(
-        self, data: Any, *, top: int = 1, echo: bool = False, **reading: Any
+        self, data: Any, *, top: int = 1, echo: bool = False, explain: int = 0, **reading: Any
     ) -> Predictions:
         """Answer for every row, in order. `top` counts the best guess and its runners-up.
 
-        With `echo`, the answers carry the data's own columns.
+        With `echo`, the answers carry the data's own columns. With `explain`, they name so many
+        of the recorded examples behind each.
         """
-        return joined(self.predict_chunks(data, top=top, echo=echo, **reading))
+        return joined(self.predict_chunks(data, top=top, echo=echo, explain=explain, **reading))
 
     def predict_chunks(
         self,
@@ -242,6 +260,7 @@ class Model:
         *,
         top: int = 1,
         echo: bool = False,
+        explain: int = 0,
         progress: Progress | None = None,
         **reading: Any,
     ) -> Iterator[Predictions]:
@@ -249,18 +268,21 @@ class Model:
         if top < 1:
             raise MemheadError(f"`top` must be at least 1, not {top}.")
         rows = Data.of(data, None, reading, progress, echo=echo)
-        yield from (found for *_, found in predicting.answers(state_of(self), rows, top))
+        chunks = predicting.answers(state_of(self), rows, top, explain=explain)
+        yield from (found for *_, found in chunks)
 
     def evaluate(
         self,
-        data: Any,
+        data: Any = None,
         labels: Iterable[Any] | None = None,
         *,
         skip_bad: bool = False,
         progress: Progress | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Score the model on labelled rows, in JSON values."""
+        """Score the model on labelled rows, in JSON values. With none, leave recorded rows out."""
+        if data is None:
+            return evaluating.estimate(state_of(self), progress)
         rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
         return evaluating.evaluate(state_of(self), rows)
 
@@ -306,6 +328,67 @@ class Model:
     def merge(self, *others: Model, align: bool = True) -> None:
         """Add what other models know. They must have the same encoder, columns and settings."""
         self._change(merging.merge, [other._state for other in others], align)
+
+    def examples(
+        self, *, label: str | None = None, change: int | None = None, search: str | None = None
+    ) -> list[dict[str, Any]]:
+        """List the recorded rows: each one's id, label, change, source, time and kept input."""
+        return list(listing.examples(self._state, label, change, search))
+
+    def erase(self, *ids: Any, before: date | str | None = None, align: bool = True) -> int:
+        """Become the model that never saw these rows, or those learned `before` a time.
+
+        Once it is saved, no byte of them is left, and no change can be undone. Returns their count.
+        """
+        return self._counted(mending.erase, ids, before, align)
+
+    def relabel(
+        self,
+        fixes: Any,
+        *,
+        label: str | None = None,
+        encoding: str | None = None,
+        align: bool = True,
+    ) -> int:
+        """Become the model that was taught these labels, and return how many rows moved.
+
+        `fixes` maps ids to labels, or is a table with the columns `id` and `label`.
+        """
+        wanted = fix_tables.read_fixes(self._state, fixes, label, encoding)
+        return self._counted(mending.relabel, wanted, align)
+
+    def audit(self, *, progress: Progress | None = None) -> dict[str, Any]:
+        """Find the `rows` most likely to be mislabelled, and the labels that are `alike`."""
+        return auditing.audit(state_of(self), progress)
+
+    def rebuild(
+        self,
+        encoder: Choice | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        text: Iterable[str] | str | None = None,
+        only: Iterable[str] | str | None = None,
+        decimal: str | None = None,
+        progress: Progress | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Return a new model of the recorded rows. A new encoder or columns need their inputs."""
+        reading = Reading(text=text, only=only, decimal=decimal, columns=columns or {})  # type: ignore[arg-type]
+        return self._other(rebuilding.rebuild(self._state, encoder, reading, settings, progress))
+
+    def compact(self, min_rows: int = 5) -> Self:
+        """Return a model to ship, in which every key is the mean of at least `min_rows` rows."""
+        return self._other(compacting.compact(self._state, min_rows))
+
+    def _other(self, state: State) -> Self:
+        other = copy.copy(self)
+        other._hold(state)
+        return other
+
+    def _counted(self, verb: Callable[..., tuple[State, int]], *arguments: Any) -> int:
+        with self._changing:
+            self._state, count = verb(self._state, *arguments)
+            return count
 
     def _hold(self, state: State) -> None:
         self._state, self._changing, self._transaction = state, threading.RLock(), None

@@ -12,6 +12,7 @@ import numpy as np
 from memhead.data.batches import Batch
 from memhead.errors import MemheadError
 from memhead.heads.base import Answer, Floats
+from memhead.model.explaining import Explainer
 from memhead.model.inputs import Data, opened
 from memhead.model.predictions import Predictions
 from memhead.model.questions import Asker
@@ -30,13 +31,13 @@ class Scores(NamedTuple):
 
 
 def answers(
-    state: State, data: Data, top: int, *, labelled: bool = False
+    state: State, data: Data, top: int, *, labelled: bool = False, explain: int = 0
 ) -> Iterator[tuple[Batch, slice, Scores, Predictions]]:
     """Answer a few rows of a batch at a time, since each has a probability for every label."""
     schema, n_labels, n_unread = state.taught_vectorizer().schema, len(state.head.labels), 0
     top, pictures = min(top, n_labels), schema.of("image")
     size = max(1, min(_MOST_PROBABILITIES // n_labels, _MOST_GUESSES // top))
-    asker = Asker(state)
+    asker, explainer = Asker(state), Explainer(state, explain) if explain else None
     with opened(state, data, keep_empty=not labelled) as inputs:
         if data.echo and len({tuple(source.columns) for source in inputs.sources}) > 1:
             raise MemheadError("`echo` needs the same columns in all files. Give one at a time.")
@@ -69,11 +70,16 @@ def answers(
                     others,
                 )
                 echo = [(name, list(cells[rows])) for name, cells in batch.echo]
+                reasons = []
+                if explainer:
+                    reasons = explainer.explain(
+                        question.of_rows(rows), _ranked(answer, 2)[0], unread[rows]
+                    )
                 yield (
                     batch,
                     rows,
                     Scores(names, answer.probabilities),
-                    Predictions(*found, files[rows], inputs=echo),
+                    Predictions(*found, files[rows], inputs=echo, explanations=reasons),
                 )
     if n_unread > _MOST_WARNINGS:
         _log.warning("In all, %d rows could not be read, and are unknown.", n_unread)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,8 @@ class Predictions:
     _images: list[Path | None] = field(default_factory=list, repr=False)
     inputs: list[tuple[str, list[str]]] = field(default_factory=list, repr=False, kw_only=True)
     """With `echo`, each column of the data: its name, and its cells as text."""
+    explanations: list[dict[str, Any]] = field(default_factory=list, repr=False, kw_only=True)
+    """With `explain`, each row's `examples`, its runner-up's nearest as `rival`, and `columns`."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -54,6 +57,7 @@ def joined(parts: Iterable[Predictions]) -> Predictions:
         [row_id for chunk in chunks for row_id in chunk.ids],
         [row for chunk in chunks for row in chunk.runners_up],
         [image for chunk in chunks for image in chunk._images],
+        explanations=[it for chunk in chunks for it in chunk.explanations],
         inputs=[
             (name, [cell for chunk in chunks for cell in chunk.inputs[place][1]])
             for place, (name, _) in enumerate(chunks[0].inputs if chunks else ())

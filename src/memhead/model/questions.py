@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,10 +27,21 @@ class Question(NamedTuple):
     gaps: NDArray[np.bool_]
     """Where a number was missing, and has been guessed."""
 
+    def of_rows(self, rows: slice) -> Question:
+        return Question(self.head, self.vectors[rows], self.gaps[rows])
+
     def answer(self, rows: slice) -> Answer:
         if isinstance(self.head, GrowingHead):
             return self.head.predict(self.vectors[rows], self.gaps[rows])
         return self.head.predict(self.vectors[rows])
+
+
+def question_of(state: State, vectors: NDArray[Any]) -> Question:
+    """`vectors` have all the head's features, with NaN for a missing number."""
+    assert state.vectorizer
+    head, schema = state.head, state.vectorizer.schema
+    gaps = np.isnan(vectors[:, number_features(schema, vectors.shape[1])])
+    return Question(head, fill_queries(head, state.totals, vectors, schema), gaps)
 
 
 class Asker:
@@ -48,8 +60,7 @@ class Asker:
                 head = self._without_inner(head)
             else:
                 vectors = np.hstack([encoded.inner, vectors])
-        gaps = np.isnan(vectors[:, number_features(self._schema, vectors.shape[1])])
-        return Question(head, fill_queries(head, state.totals, vectors, self._schema), gaps)
+        return question_of(replace(state, head=head), vectors)
 
     def _without_inner(self, head: GrowingHead) -> GrowingHead:
         if not self._has_warned:

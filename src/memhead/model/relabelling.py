@@ -8,38 +8,42 @@ from typing import Any
 
 from memhead.data.cells import as_text, is_one_value
 from memhead.errors import MemheadError, choices_hint
+from memhead.heads.base import Head
 from memhead.model.categories import united
+from memhead.model.following import after_relabelling
 from memhead.model.state import State
 
 
 def forget(state: State, names: Iterable[Any], align: bool) -> State:
-    labels = _existing(state, names)
+    labels = existing(state, names)
     head = state.growing_copy("forget a label exactly")
     head.forget(labels)
-    return _relabelled(replace(state, head=head, alignment_due=align), "forget", labels, None)
+    return _relabelled(replace(state, alignment_due=align), head, "forget", labels, None)
 
 
 def rename(state: State, old: Any, new: Any) -> State:
-    (label,), name = _existing(state, [old]), _name(new)
+    (label,), name = existing(state, [old]), _name(new)
     if name in state.head.label_rows:
         raise MemheadError(f"The model has {name!r} already. To make them one, use join.")
     head = state.head.copy()
     head.rename(label, name)
-    return _relabelled(replace(state, head=head), "rename", [label], name)
+    return _relabelled(state, head, "rename", [label], name)
 
 
 def join(state: State, names: Iterable[Any], into: Any, align: bool) -> State:
     name = _name(into)
-    labels = _existing(state, [*names, *[name] * (name in state.head.label_rows)])
+    labels = existing(state, [*names, *[name] * (name in state.head.label_rows)])
     if len(labels) < 2:
         raise MemheadError("Joining takes two labels or more. To rename one, use rename.")
     head = state.growing_copy("join labels exactly")
     head.join(labels, name)
-    return _relabelled(replace(state, head=head, alignment_due=align), "join", labels, name)
+    return _relabelled(replace(state, alignment_due=align), head, "join", labels, name)
 
 
-def _relabelled(state: State, action: str, labels: Sequence[str], new: str | None) -> State:
-    """Make all but the head follow. Old names lead to `new` from now on, or nowhere."""
+def _relabelled(
+    state: State, head: Head, action: str, labels: Sequence[str], new: str | None
+) -> State:
+    """Make all else follow the new head. Old names lead to `new` from now on, or nowhere."""
     totals = {label: sums for label, sums in state.totals.items() if label not in labels}
     if new and state.totals:
         first, *others = sorted((state.totals[label] for label in labels), key=bytes)
@@ -51,7 +55,8 @@ def _relabelled(state: State, action: str, labels: Sequence[str], new: str | Non
     moved |= dict.fromkeys(labels, new)
     old_names = {old: now for old, now in moved.items() if now and old != new}
     provenance = state.provenance.after_relabelling(action, labels, new)
-    state = replace(state, totals=totals, categories=categories)
+    record = after_relabelling(state, labels, new)
+    state = replace(state, head=head, totals=totals, categories=categories, record=record)
     return replace(state, old_names=old_names, provenance=provenance)
 
 
@@ -61,7 +66,7 @@ def _name(new: Any) -> str:
     return name
 
 
-def _existing(state: State, names: Iterable[Any]) -> list[str]:
+def existing(state: State, names: Iterable[Any]) -> list[str]:
     """Return the labels that `names` spell, each once, or say which is not in the model."""
     flat = (name for it in names for name in ([it] if is_one_value(it) else it))
     labels, known = list(dict.fromkeys(map(as_text, flat))), state.head.label_rows

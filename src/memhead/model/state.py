@@ -16,6 +16,7 @@ from memhead.model.categories import Categories
 from memhead.model.missing import Totals
 from memhead.model.options import Options
 from memhead.model.provenance import Provenance
+from memhead.model.record.record import Record
 from memhead.model.vectorizer import Vectorizer
 from memhead.storage.heads import pack_head, unpack_head
 from memhead.storage.migrations import migrated
@@ -37,6 +38,8 @@ class State:
     provenance: Provenance = field(default_factory=Provenance)
     alignment_due: bool = False
     categories: Categories = field(default_factory=dict)
+    record: Record | None = None
+    """None while it is as the log has it, if there is one. `recorded.record_of` gives it."""
 
     def taught_vectorizer(self) -> Vectorizer:
         """The vectorizer of a model that can answer."""

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from memhead.encoders import Choice
 from memhead.errors import MemheadError
+from memhead.model.record.manifest import Manifest
+from memhead.model.record.record import Record
 from memhead.model.state import State
 from memhead.storage import container, files
-from memhead.storage.log import Log, has_log, log_folder, open_log
+from memhead.storage.blocks import RecordChange, stale_error
+from memhead.storage.log import Log, Relabel, has_log, log_folder, open_log
 from memhead.storage.migrations import FORMAT
 
 
@@ -52,6 +55,10 @@ class Transaction:
         self.log: Log | None = stack.enter_context(open_log(path)) if logged else None
         self.loaded: State | None = None
 
+    def ready(self, state: State) -> State:
+        """Prepare a state that was just loaded. An older log is locked, and has no record."""
+        return replace(state, record=Record()) if self.log and self.log.is_older else state
+
     def commit(self, state: State) -> State:
         """Save the model, and return it with a note of that."""
         path, provenance, file = self._path, state.provenance, str(self._path.resolve())
@@ -61,19 +68,34 @@ class Transaction:
                 f"{path} has changed since this model was loaded, and saving would lose that "
                 "change. Save under another name, or make changes inside Model.edit(path)."
             )
-        if self.log is None and is_update and has_log(path):
-            self.log = self._stack.enter_context(open_log(path))
         state = state.aligned_if_due()
+        record = state.record if provenance.home in (None, file) else None
+        if self.log is None and (record or (is_update and has_log(path))):
+            if has_log(path) and not is_update:  # It is the log of the model that this replaces.
+                shutil.rmtree(log_folder(path))
+            self.log = self._stack.enter_context(open_log(path))
         stored = container.pack(FORMAT, *state.pack())
         if self.log is None:
             container.write(path, stored)
             if has_log(path):
                 with files.after_saving(path, "the log of the model that it replaced is left"):
                     shutil.rmtree(log_folder(path))
-        elif not is_update or stored.checksum != provenance.versions[file][0]:
+        elif record or not is_update or stored.checksum != provenance.versions[file][0]:
             entry = provenance.entry(file, state.head.label_rows)
-            self.log.commit(stored, entry, provenance.relabels)
+            # A model that has another home leaves its record there, and this log's is void.
+            kept = record or (None if provenance.home == file else Record())
+            change = self._record_change(self.log, kept, provenance.relabels) if kept else None
+            self.log.commit(stored, entry, provenance.relabels, change)
+        state = replace(state, record=None) if record else state
         return _stored_at(state, path, stored.checksum)
+
+    def _record_change(self, log: Log, record: Record, relabels: Sequence[Relabel]) -> RecordChange:
+        if record.saved and Manifest.from_json(log.manifest()).stamp != record.manifest.stamp:
+            raise stale_error(record.saved.folder)
+        labels = record.manifest.labels()
+        with log.lesson(relabels, ()):
+            log.record((key, labels[owner]) for key, owner in record.learned if owner in labels)
+        return record.change(log.next_change)
 
 
 def save(state: State, path: Path) -> State:

@@ -56,6 +56,12 @@ class Vectorizer:
         encoders |= {kind: Encoder.create(kind, None, {}) for kind in kinds[1:]}
         return cls(schema, encoders, made_by)
 
+    def for_schema(self, schema: Schema) -> Self:
+        """Return one for other columns, with the same encoders where they serve."""
+        kinds = [kind for column_kind, kind in _ENCODER_KINDS.items() if schema.of(column_kind)]
+        encoders = {it: self.encoders.get(it) or Encoder.create(it, None, {}) for it in kinds}
+        return type(self)(schema, encoders)
+
     @classmethod
     def from_json(cls, values: Mapping[str, Any], choice: Choice | None) -> Self:
         identities = enumerate(map(Identity.from_json, values["encoders"]))

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
+from memhead.data.schema import Schema
+from memhead.data.tables import number_features
 from memhead.encoders.base import Encoded
 from memhead.heads.base import Head
 from memhead.heads.growing import GrowingHead
-from memhead.model.missing import Restatement
+from memhead.model.missing import Restatement, Totals, fill_lesson
 from memhead.model.vectorizer import Vectorizer
 
 
@@ -27,9 +29,17 @@ class Part(NamedTuple):
     """Where a number was missing, and has been filled in."""
     restatements: list[Restatement]
 
+    @classmethod
+    def of(cls, vectors: NDArray[Any], labels: list[str], totals: Totals, schema: Schema) -> Self:
+        """Fill in the gaps. `totals` and `vectors` are changed in place."""
+        gaps = np.isnan(vectors[:, number_features(schema, vectors.shape[1])])
+        return cls(vectors, labels, gaps, fill_lesson(totals, vectors, labels, schema))
+
 
 class Workers:
     """Does the work in this process. `memhead.cluster` does it on Ray."""
+
+    records_unasked = True
 
     def encode(
         self, vectorizer: Vectorizer, batches: Iterable[Batch]
@@ -43,11 +53,11 @@ class Workers:
             learning = pool.submit(lambda: None)
             for part in parts:
                 learning.result()
-                learning = pool.submit(_learn, head, part)
+                learning = pool.submit(learn_part, head, part)
             learning.result()
 
 
-def _learn(head: Head, part: Part) -> None:
+def learn_part(head: Head, part: Part) -> None:
     if isinstance(head, GrowingHead):
         for restatement in part.restatements:
             head.restate(*restatement)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -32,15 +33,36 @@ class Inputs(BaseModel):
 
 class Question(Inputs):
     top: int = Field(1, ge=1, description="How many labels to give, counting the best.")
+    explain: int = Field(0, ge=0, le=10, description="How many examples to name for each answer.")
 
 
 class Teaching(Inputs):
     labels: list[str | bool | int] | None = Field(None, description="Or a column of the rows.")
     columns: dict[str, str] = Field({}, description="Their kinds, for a model's first lesson.")
+    record: str | None = Field(None, description="What to keep: none, vectors or inputs.")
+    correct: bool = Field(False, description="Whether to replace rows with the same id or input.")
 
 
 class Forgetting(BaseModel):
     labels: list[str | bool | int]
+
+
+class Erasing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    ids: list[str | int] = []
+    before: str | None = Field(None, description="A date or a time, as in ISO 8601.")
+
+
+class Relabelling(BaseModel):
+    fixes: dict[str, str | bool | int] = Field(description="The right label of each id.")
+
+
+class Rebuilding(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    columns: dict[str, str] = Field({}, description="The kinds of those whose use is to change.")
+    settings: dict[str, Any] = {}
 
 
 class Guess(BaseModel):
@@ -51,6 +73,7 @@ class Guess(BaseModel):
 class Prediction(Guess):
     unknown: bool
     runners_up: list[Guess]
+    explanation: dict[str, Any] | None = None
 
 
 class Answers(BaseModel):
@@ -77,7 +100,7 @@ def listed(answers: Predictions) -> list[dict[str, Any]]:
         answers.unknown.tolist(),
         answers.runners_up,
     )
-    return [
+    found: list[dict[str, Any]] = [
         {
             "label": label,
             "confidence": confidence,
@@ -86,3 +109,26 @@ def listed(answers: Predictions) -> list[dict[str, Any]]:
         }
         for label, confidence, unknown, others in zip(*rows, strict=True)
     ]
+    for answer, explanation in zip(found, answers.explanations, strict=False):
+        answer["explanation"] = explanation
+    return found
+
+
+def within_limit(body: Any, shows_inputs: bool) -> Any:
+    """Refuse an answer that is too large. Without `shows_inputs`, each `input` is emptied."""
+    if not shows_inputs:
+        body = _without_inputs(body)
+    size = 0
+    for piece in json.JSONEncoder(ensure_ascii=False).iterencode(body):
+        if (size := size + len(piece)) > MOST_ANSWER_BYTES:
+            raise MemheadError(
+                f"The answer would be over {MOST_ANSWER_BYTES // 10**6} MB, which is the limit. "
+                "Ask for fewer rows."
+            )
+    return body
+
+
+def _without_inputs(body: Any) -> Any:
+    if isinstance(body, dict):
+        return {key: {} if key == "input" else _without_inputs(it) for key, it in body.items()}
+    return list(map(_without_inputs, body)) if isinstance(body, list) else body

@@ -24,6 +24,7 @@ from memhead.model import Model
 from memhead.server import bodies
 from memhead.server.batching import Batcher
 from memhead.server.guard import Guard
+from memhead.server.record_routes import record_routes
 from memhead.server.served import ReadOnlyError, ServedModel
 
 MOST_REVIEW_ROWS = 5000
@@ -54,14 +55,15 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
     for kind in (MemheadError, MissingExtraError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
 
-    def answer(data: list[Any], top: int) -> list[dict[str, Any]]:
+    def answer(data: list[Any], top: int, explain: int = 0) -> list[dict[str, Any]]:
         model = served.model()
-        if len(data) > (most := bodies.most_rows(model.labels, top)):
+        if len(data) > (most := bodies.most_rows(model.labels, top + 4 * explain)):
             raise MemheadError(
                 f"The answer could be over {bodies.MOST_ANSWER_BYTES // 10**6} MB, which is the "
                 f"limit. Send at most {most:,} rows at a time, or lower top."
             )
-        return bodies.listed(model.predict(data, top=top, opens_files=False))
+        found = bodies.listed(model.predict(data, top=top, explain=explain, opens_files=False))
+        return bodies.within_limit(found, not served.read_only) if explain else found
 
     def answer_together(questions: list[bodies.Question]) -> list[Any]:
         texts = [text for question in questions for text in question.data()]
@@ -88,30 +90,44 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
         data = question.data()
         if (
             question.texts
+            and not question.explain
             and len(data) <= _MOST_BATCHED_TEXTS
             and question.top <= _MOST_BATCHED_TOP
         ):
             answers = await asyncio.wrap_future(short_questions.submit(question))
         else:
-            answers = await asyncio.to_thread(answer, data, question.top)
+            answers = await asyncio.to_thread(answer, data, question.top, question.explain)
         return JSONResponse({"predictions": answers})
 
-    @app.post("/predict/images", response_model=bodies.Answers)
-    def predict_images(images: list[UploadFile], top: Annotated[int, Query(ge=1)] = 1) -> Any:
+    @app.post("/predict/images", response_model=bodies.Answers, response_model_exclude_unset=True)
+    def predict_images(
+        images: list[UploadFile],
+        top: Annotated[int, Query(ge=1)] = 1,
+        explain: Annotated[int, Query(ge=0, le=10)] = 0,
+    ) -> Any:
         """Label uploaded images."""
-        return {"predictions": answer([image.file.read() for image in images], top)}
+        return {"predictions": answer([image.file.read() for image in images], top, explain)}
 
     @app.post("/learn")
     async def learn(teaching: bodies.Teaching) -> bodies.Learned:
         """Learn texts, rows or vectors. The answer comes once the lesson is on disk."""
-        return await teach(teaching.data(), teaching.labels, columns=teaching.columns)
+        return await teach(
+            teaching.data(),
+            teaching.labels,
+            **teaching.model_dump(include={"columns", "record", "correct"}),
+        )
 
     @app.post("/learn/images")
     async def learn_images(
-        images: list[UploadFile], labels: Annotated[list[str], Form()]
+        images: list[UploadFile],
+        labels: Annotated[list[str], Form()],
+        record: str | None = None,
+        correct: bool = False,
     ) -> bodies.Learned:
         """Learn uploaded images, with a label for each."""
-        return await teach([await image.read() for image in images], labels)
+        return await teach(
+            [await image.read() for image in images], labels, record=record, correct=correct
+        )
 
     @app.post("/review")
     def review(table: UploadFile, top: Annotated[int, Query(ge=1)] = 3) -> dict[str, Any]:
@@ -138,9 +154,11 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
         return {"forgotten": labels}
 
     @app.post("/undo")
-    def undo() -> dict[str, Any]:
-        """Take back the last save, and return its entry in the history."""
-        return served.undo()
+    def undo(change: int | None = None) -> dict[str, Any]:
+        """Take back the last save, or one lesson, and return its entry in the history."""
+        return served.undo(change)
+
+    app.include_router(record_routes(served))
 
     @app.get("/info")
     def info() -> dict[str, Any]:

@@ -51,17 +51,20 @@ class ServedModel:
 
     def change(self, change: Callable[[Model], Any]) -> Future[Any]:
         """Apply a change. The result comes once it is on disk, and answers include it."""
-        self._require_writable()
+        self.require_writable()
         return self._writer.submit(change)
 
-    def undo(self) -> dict[str, Any]:
-        self._require_writable()
-        entry = Model.undo(self._path)
+    def undo(self, change: int | None = None) -> dict[str, Any]:
+        self.require_writable()
+        entry = Model.undo(self._path, change)
         self._reload()
         self._align_after_pause()
         return entry
 
-    def _require_writable(self) -> None:
+    def history(self) -> list[dict[str, Any]]:
+        return Model.history(self._path)
+
+    def require_writable(self) -> None:
         if self.read_only:
             raise ReadOnlyError("This server is read-only. Start it without --read-only to teach.")
 

@@ -15,7 +15,7 @@ from memhead.errors import DiskError, MemheadError
 
 FILE = "log.sqlite"
 
-_DELETE = "Delete that folder to go on without the history, undo and the list of learned rows."
+_DELETE = "Delete that folder to go on without the history, undo and the record of learned rows."
 _READ_ONLY = "it is read-only, or closed to you. Check its permissions, or work on a copy"
 _CAUSES = {
     sqlite3.SQLITE_FULL: "its disk, or that of temporary files, is full. Free some space",
@@ -31,7 +31,7 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 class Database:
     """A connection whose errors name their cause. `folder` is what messages call it."""
 
-    def __init__(self, file: Path, folder: Path) -> None:
+    def __init__(self, file: Path | str, folder: Path) -> None:
         self._folder = folder
         try:
             self._sqlite = sqlite3.connect(file, 30, isolation_level=None, check_same_thread=False)
@@ -63,6 +63,11 @@ class Database:
                 self._sqlite.execute("ROLLBACK TO block")
                 self._sqlite.execute("RELEASE block")
             raise
+
+    @property
+    def is_migrating(self) -> bool:
+        """If so, no other connection can read it."""
+        return self._sqlite.in_transaction
 
     def commit(self) -> None:
         """Make a migration last, with all that has followed it."""
@@ -118,17 +123,34 @@ def _to_format_2(database: Database) -> None:
     database.run("UPDATE changes SET listed = 0, undoes = NULL WHERE undoes = 0")
 
 
-_STEPS: list[Callable[[Database], None]] = [_to_format_1, _to_format_2]
+def _to_format_3(database: Database) -> None:
+    """Add the record, changes that nothing is kept from before, and those that take one back."""
+    fields = (
+        "id INT, kind TEXT, owner INT, start INT, change INT, time TEXT, source TEXT, keys BLOB"
+    )
+    for definition in (
+        f"TABLE blocks (born INT, died INT, {fields}, content BLOB, pictures BLOB)",
+        "INDEX blocks_id ON blocks (id)",
+        "INDEX blocks_died ON blocks (died) WHERE died IS NOT NULL",
+        "TABLE manifests (seq INTEGER PRIMARY KEY, manifest TEXT)",
+        "TABLE freed (seq INT, key TEXT)",
+    ):
+        database.run(f"CREATE {definition}")
+    database.run("ALTER TABLE changes ADD COLUMN is_final INT NOT NULL DEFAULT 0")
+    database.run("ALTER TABLE changes ADD COLUMN takes_back INT")
 
 
-def read_only(folder: Path, query: str) -> list[Any]:
+_STEPS: list[Callable[[Database], None]] = [_to_format_1, _to_format_2, _to_format_3]
+
+
+def read_only(folder: Path, query: str, *values: Any) -> list[Any]:
     """Answer a query with no lock. A log that would first have to be written is read in a copy."""
     with contextlib.suppress(DiskError), contextlib.closing(Database(folder / FILE, folder)) as own:
         if own.version() == len(_STEPS):
-            return own.run(query)
+            return own.run(query, *values)
     with tempfile.TemporaryDirectory() as scratch:
         for file in folder.glob(f"{FILE}*"):
             shutil.copyfile(file, Path(scratch, file.name))
         with contextlib.closing(Database(Path(scratch, FILE), folder)) as copy:
             copy.migrate()
-            return copy.run(query)
+            return copy.run(query, *values)

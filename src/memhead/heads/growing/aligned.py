@@ -104,6 +104,21 @@ class Aligned(NamedTuple):
         return Evidence(energies * by_energy - log_odds, votes, levels, novelty)
 
 
+def as_compared(readout: Readout, vectors: Floats) -> Floats:
+    """Return rows as points in the experts' metrics, or else the plain one. A gap is NaN."""
+    points = np.nan_to_num(readout.scaling.rows(vectors, readout.dtype))
+    if not isinstance(readout.aligned, Aligned):
+        return points
+    (_, dense, columns, table, *_), parts = readout.aligned.fitted, []
+    if dense:
+        moved: Floats = points[:, : len(dense.metric)] * dense.metric
+        parts.append(moved / np.sqrt(dense.regression.kernel.width))
+    if table and columns:
+        moved = table.points(columns, np.nan_to_num(readout.layout.cells(vectors), nan=GAP))
+        parts.append(moved / np.sqrt(table.regression.kernel.width))
+    return np.hstack(parts) if parts else points
+
+
 def boosts(readout: Readout) -> Floats:
     """A regression shrinks the scores of a small class, about as the root of its rows."""
     found: Floats = np.sqrt(readout.rows.mean() / readout.rows).astype(readout.dtype)

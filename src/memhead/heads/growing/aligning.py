@@ -31,12 +31,35 @@ _LEAST_FOR_TREES = 40
 def fit_alignment(readout: Readout) -> Alignment:
     if not 1 < len(readout.classes) <= MOST_CLASSES:
         return Alignment()
-    examples, layout = gather(readout), readout.layout
+    examples = gather(readout)
     truth = examples.truth
     testable = np.flatnonzero(examples.is_fair & (np.bincount(truth)[truth] > 1))
     if not len(testable):  # Nothing could say how far an expert is to be trusted.
         return Alignment()
-    held, searched = sample(truth, testable, _MOST_HELD), _searched(truth)
+    held = sample(truth, testable, _MOST_HELD)
+    fitted, opinions = fit_experts(readout, examples, held)
+    attended = attention(readout, opinions.dense, opinions.table)
+    opinions = opinions._replace(energies=left_out_energies(readout, examples, held, attended))
+    return blended(fitted, readout, opinions, examples, held)
+
+
+def blended(
+    fitted: Alignment,
+    readout: Readout,
+    opinions: Opinions,
+    examples: Examples,
+    held: NDArray[np.intp],
+) -> Alignment:
+    blend, is_useless = fit_blend(readout, opinions, examples, held)
+    trees = fitted.trees if blend.weights[-1].any() else None
+    return fitted._replace(blend=blend, trees=trees, is_useless=is_useless)
+
+
+def fit_experts(
+    readout: Readout, examples: Examples, held: NDArray[np.intp]
+) -> tuple[Alignment, Opinions]:
+    """Also return what each makes of the held examples, were they absent."""
+    truth, layout, searched = examples.truth, readout.layout, _searched(examples.truth)
     classes = np.unique(truth[searched], return_inverse=True)[1]
     fitted, opinions = Alignment(), Opinions(np.empty(0))
     if examples.points.shape[1]:
@@ -61,11 +84,7 @@ def fit_alignment(readout: Readout) -> Alignment:
             if found := fit_trees(cells, layout.numbers, truth, _as_priors(readout, examples)):
                 fitted = fitted._replace(trees=found[0])
                 opinions = opinions._replace(trees=found[1][held])
-    attended = attention(readout, opinions.dense, opinions.table)
-    opinions = opinions._replace(energies=left_out_energies(readout, examples, held, attended))
-    blend, is_useless = fit_blend(readout, opinions, examples, held)
-    trees = fitted.trees if blend.weights[-1].any() else None
-    return fitted._replace(blend=blend, trees=trees, is_useless=is_useless)
+    return fitted, opinions
 
 
 def _searched(truth: NDArray[np.intp]) -> NDArray[np.intp]:

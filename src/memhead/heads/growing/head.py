@@ -17,12 +17,13 @@ from memhead.heads.growing.aligned import Alignment
 from memhead.heads.growing.calibration import Corrections, fit_correction
 from memhead.heads.growing.confidence import Correction
 from memhead.heads.growing.deriving import Deriver
+from memhead.heads.growing.grouping import grouped, summarised
 from memhead.heads.growing.labels import check_new_labels, plain_labels
 from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.legacy import OldAlignment, RetiredTerms
 from memhead.heads.growing.members import without_fractions
 from memhead.heads.growing.priors import Priors, checked_priors, relabelled
-from memhead.heads.growing.readout import Readout, answer
+from memhead.heads.growing.readout import Readout, answer, measure_nearest, weigh
 from memhead.heads.growing.settings import GrowingSettings, LearningConstants, ReadoutConstants
 from memhead.heads.growing.state import pack, unpack
 from memhead.heads.growing.units import ClassUnits
@@ -248,9 +249,32 @@ class GrowingHead:
         return part
 
     def adopt(self, parts: Sequence[Self]) -> None:
-        """Take the classes of heads that `only` gave, in place of its own."""
+        """Take the classes of heads that `only` gave, less what this head has lost since."""
         for part in parts:
+            if self._layout and part._classes and part.layout != self._layout:
+                part = part.without_inner() if part.layout.inner > self._layout.inner else part
+            if self._layout and part._classes and part.layout != self._layout:
+                part = part.without_fractions()
+                part.keep_no_members()
             self._change(self._classes | part._classes)
+
+    def with_names(self, names: Mapping[Label, Label]) -> Self:
+        """Return a copy for `adopt`, with all its labels renamed at once."""
+        head = self.copy()
+        head._change({names[label]: units for label, units in self._classes.items()})
+        return head
+
+    def compacted(self, min_rows: int) -> Self:
+        """Return an aligned head in which every key is the mean of at least so many rows."""
+        from memhead.heads.growing.compacting import fit_compact_alignment  # SciPy is slow to load.
+
+        head, plain = self.copy(), self.plain_readout(np.float32)
+        groups = grouped(plain, self.labels, min_rows)
+        head._corrections = None
+        head._change({k: summarised(it, groups[k], self.layout) for k, it in self._classes.items()})
+        made_from = [(self._classes[label], groups[label]) for label in head.labels]
+        head._alignment = fit_compact_alignment(head.plain_readout(np.float32), made_from)
+        return head
 
     def align(self) -> bool:
         """Learn what sets the classes apart, from their units. Return whether that was to do."""
@@ -289,6 +313,12 @@ class GrowingHead:
         """Answer for each row. Several threads may call this at once."""
         matrix = check_vectors(vectors, self.n_features)
         return answer(self.readout(matrix.dtype), matrix, self._by_column(gaps))
+
+    def energies(self, vectors: Floats, gaps: Gaps = None) -> Floats:
+        """Return each class's energy for a few rows, with no votes. The lowest is the best."""
+        return weigh(self.readout(vectors.dtype), vectors, measure_nearest, self._by_column(gaps))[
+            0
+        ]
 
     def readout(self, dtype: DTypeLike) -> Readout:
         """Return the arrays that answer for vectors of this type."""

@@ -27,17 +27,8 @@ def left_out_energies(
     readout: Readout, examples: Examples, held: NDArray[np.intp], scores: Floats | None
 ) -> Floats:
     """Measure each held example against its own class without it, and against all others."""
-    truth, dense = examples.truth[held], examples.points.shape[1]
-    points, owners = np.empty((len(held), len(readout.scaling.centre))), np.empty_like(held)
+    truth, (points, owners) = examples.truth[held], points_of(readout, examples, held)
     groups = {index: np.flatnonzero(truth == index) for index in np.unique(truth).tolist()}
-    for index, own in groups.items():
-        owners[own] = members_of(readout.classes[index], dense).owners[examples.places[held[own]]]
-        points[own] = readout.keys(index)[owners[own]]
-    points[:, :dense], scaling = examples.points[held], readout.scaling
-    table = readout.layout.features(examples.cells[held]) - scaling.centre[dense:]
-    table = (table * scaling.factors[dense:]).clip(-scaling.limits[dense:], scaling.limits[dense:])
-    points[:, dense:] = np.where(np.isnan(table), points[:, dense:], table)  # Gaps keep the key's.
-
     narrowed = points.astype(readout.dtype)
     energies = np.concatenate(
         [
@@ -55,6 +46,23 @@ def left_out_energies(
     nearest = shortfalls(scores).T
     horizon = horizon_of(nearest, readout.constants)
     return rank_unattended(np.where(nearest <= horizon, energies.T, -np.inf), nearest, horizon).T
+
+
+def points_of(
+    readout: Readout, examples: Examples, held: NDArray[np.intp]
+) -> tuple[Floats, NDArray[np.intp]]:
+    """Return the held examples as scaled rows, and the unit of each."""
+    truth, dense = examples.truth[held], examples.points.shape[1]
+    points, owners = np.empty((len(held), len(readout.scaling.centre))), np.empty_like(held)
+    for index in np.unique(truth).tolist():
+        own = np.flatnonzero(truth == index)
+        owners[own] = members_of(readout.classes[index], dense).owners[examples.places[held[own]]]
+        points[own] = readout.keys(index)[owners[own]]
+    points[:, :dense], scaling = examples.points[held], readout.scaling
+    table = readout.layout.features(examples.cells[held]) - scaling.centre[dense:]
+    table = (table * scaling.factors[dense:]).clip(-scaling.limits[dense:], scaling.limits[dense:])
+    points[:, dense:] = np.where(np.isnan(table), points[:, dense:], table)  # Gaps keep the key's.
+    return points, owners
 
 
 def _left_out_errors(

@@ -37,14 +37,19 @@ def fit_regression(
     truth[assignments] = examples.truth
     noise = ridge / np.minimum(centres.rows, _MOST_TRUSTED_ROWS)
     weights, scores = solve(kernel_matrix(centres, kernel), noise, truth, len(held))
+    return as_stored(centres, kernel, assignments, weights), scores
 
-    some = slice(None, None, -(-len(truth) // 64))
+
+def as_stored(
+    centres: Centres, kernel: Kernel, assignments: NDArray[np.int32], weights: Floats
+) -> Regression:
+    some = slice(None, None, -(-len(weights) // 64))
     values = kernel.between(centres.queries()[some], centres.targets(kernel.added))
     usual, halves = float(values.mean()), np.clip(weights, -6e4, 6e4).astype(np.float16)
     bias = usual * weights.sum(axis=0, dtype=np.float64)
     is_close = np.abs((values - usual) @ (weights - halves)).max() <= _MOST_ROUNDING
     stored = np.ascontiguousarray(halves if is_close else weights)
-    return Regression(kernel, usual, assignments, stored, bias), scores
+    return Regression(kernel, usual, assignments, stored, bias)
 
 
 def kernel_matrix(centres: Centres, kernel: Kernel) -> Floats:

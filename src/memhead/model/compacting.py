@@ -1,0 +1,18 @@
+"""`compact`: a model to ship, whose keys are all means of several rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from memhead.errors import MemheadError
+from memhead.model.provenance import Provenance
+from memhead.model.state import State
+
+
+def compact(state: State, min_rows: int) -> State:
+    """The result has no record, and no tie to this model's file."""
+    if type(min_rows) is not int or min_rows < 2:
+        raise MemheadError(f"`min_rows` must be a whole number of at least 2, not {min_rows!r}.")
+    state.taught_vectorizer()
+    head = state.growing_copy("be compacted").compacted(min_rows)
+    return replace(state, head=head, provenance=Provenance(), record=None, alignment_due=False)

@@ -1,0 +1,47 @@
+"""The end of a lesson of corrections: the rows that they replace leave the model."""
+
+from __future__ import annotations
+
+import logging
+
+import numpy as np
+
+from memhead.model.questions import question_of
+from memhead.model.record.catalog import Catalog
+from memhead.model.relearning import as_learned, mended
+from memhead.model.state import State
+
+_log = logging.getLogger("memhead")
+
+
+def corrected(taught: State, n_new: int, has_stated_ids: bool) -> tuple[State, int]:
+    """`taught` has just learned the record's last rows. Also return how many were replaced."""
+    assert taught.record
+    catalog = Catalog(taught.record)
+    is_new = catalog.orders >= taught.record.manifest.next_order - n_new
+    was_live = catalog.live_among(~is_new) | is_new
+    replaced = was_live & ~catalog.live
+    others = replaced & ~is_new & ~np.isin(catalog.digests, catalog.digests[is_new])
+    if others.any() and not has_stated_ids:
+        note = "%d rows with other inputs are replaced for their ids alone, such as %r. If the "
+        note += "ids only count each file's rows, undo this, and rename that column."
+        _log.warning(note, others.sum(), next(catalog.groups(others)).rows.ids[0])
+    state = mended(taught, catalog, was_live, taught.record)
+    _warn_of_rivals(state, catalog, is_new & catalog.live)
+    return state, int(replaced.sum())
+
+
+def _warn_of_rivals(state: State, catalog: Catalog, corrections: np.ndarray) -> None:
+    """A row that the record lacks still votes, and one that has merged into a unit does not."""
+    schema, n_lost, labels = state.taught_vectorizer().schema, 0, state.head.labels
+    for rows, places in catalog.groups(corrections):
+        question = question_of(state, as_learned(rows.vectors, state.head.n_features, schema))
+        own = [labels.index(label) for label in catalog.label_list(places)]
+        shares = question.answer(slice(None)).probabilities[np.arange(len(own)), own]
+        n_lost += int(np.count_nonzero(shares < 0.9))
+    if n_lost:
+        _log.warning(
+            "%d corrections do not win outright. Teach those again, a dozen a label at a time. "
+            "If the rows that they replace are not in the record, forget their label instead.",
+            n_lost,
+        )

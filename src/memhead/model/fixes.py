@@ -1,0 +1,67 @@
+"""Reading the ids for `erase` and the fixes for `relabel`, from any table that a lesson takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from memhead.data.binding import column_of
+from memhead.data.cells import as_label
+from memhead.data.readers import open_sources
+from memhead.data.readers.base import Hints, column_key
+from memhead.data.readers.text import TextFile
+from memhead.errors import MemheadError
+from memhead.model.record.rows import plain_id
+from memhead.model.state import State
+
+
+def read_fixes(state: State, fixes: Any, label: str | None, encoding: str | None) -> dict[str, str]:
+    """`fixes` maps ids to labels, or is a table of the two."""
+    if isinstance(fixes, Mapping):
+        fixes = [{"id": key, label or "label": value} for key, value in fixes.items()]
+    schema, found = state.taught_vectorizer().schema, dict[str, str]()
+    wanted = [("id", schema.id), (label,) if label else ("label", schema.label)]
+    for where, (row_id, new) in _cells(fixes, wanted, encoding):
+        if not (row_id and new):
+            raise MemheadError(f"{where}: its {'label' if row_id else 'id'} is blank. Fill it in.")
+        if found.setdefault(plain_id(row_id), new) != new:
+            raise MemheadError(
+                f"{where}: the id {row_id!r} has the labels {found[plain_id(row_id)]!r} and "
+                f"{new!r}. Keep one."
+            )
+    return found
+
+
+def read_ids(state: State, path: os.PathLike[str], encoding: str | None) -> list[str]:
+    """A table with a column of ids, or else a text file with one id on each line."""
+    names = ("id", state.taught_vectorizer().schema.id)
+    try:
+        return [it for _, (it,) in _cells(path, [names], encoding) if it]
+    except MemheadError:
+        if not Path(path).is_file() or Path(path).suffix.lower() not in ("", ".txt", ".csv"):
+            raise
+    with (text := TextFile(Path(path), str(path), encoding)).open() as file:
+        return [it for line in text.lines(file) if (it := line.strip())]
+
+
+def _cells(
+    data: Any, wanted: Sequence[tuple[str | None, ...]], encoding: str | None
+) -> Iterator[tuple[str, list[str]]]:
+    """Give each row's place and cells, from the first of each tuple's names that is a column."""
+    names = [[name for name in group if name] for group in wanted]
+    with open_sources(data, Hints([it for group in names for it in group], encoding)) as sources:
+        for source in (it for it in sources if it.columns):
+            has = set(map(column_key, source.columns))
+            columns = [
+                column_of(source, next((it for it in group if column_key(it) in has), group[0]))
+                for group in names
+            ]
+            for chunk in source.chunks(4096):
+                for row, place in enumerate(chunk.places):
+                    if row in chunk.problems:
+                        raise MemheadError(
+                            f"{source.where(place)}: {chunk.problems[row]}. Mend it."
+                        )
+                    yield source.where(place), [as_label(chunk.columns[it][row]) for it in columns]

@@ -1,0 +1,124 @@
+"""Keeping the record in step with the verbs that need none: forget, rename, join and merge."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from memhead.model.record import rows as codec
+from memhead.model.record.catalog import Catalog, Mask
+from memhead.model.record.manifest import Event
+from memhead.model.record.record import Record, new_id
+from memhead.model.recorded import record_of
+from memhead.model.state import State
+from memhead.storage.blocks import UNSAVED, Block, Packed
+from memhead.storage.migrations import FORMAT
+
+
+def with_bases(record: Record, state: State, labels: Iterable[str]) -> Record:
+    """Enter these labels. One that has rows already starts from a copy of its class: its base."""
+    known = state.head.label_rows
+    new = [label for label in dict.fromkeys(labels) if label not in record.manifest.owners]
+    record = replace(record, manifest=record.manifest.with_labels(*new))
+    if old := [label for label in new if label in known]:
+        record = record.with_layer()
+        for label in old:
+            record.put([base_of(state, label, record.manifest.owners[label])])
+    return record
+
+
+def base_of(state: State, label: str, owner: int) -> Packed:
+    head = state.growing_copy("keep a record").only({label})
+    head.rename(label, "")  # A later rename or forget must leave no trace of the name.
+    head.priors = "auto"
+    totals = {"": state.totals[label]} if label in state.totals else {}
+    categories = {"": state.categories[label]} if label in state.categories else {}
+    arrays, meta = State(head, totals=totals, categories=categories).pack()
+    block = Block(new_id(), "base", owner, 0, UNSAVED, "", "", b"")
+    return Packed(block, codec.pack(arrays, [FORMAT, meta]), b"")
+
+
+def without_labels(record: Record, labels: Collection[str]) -> tuple[Record, set[int]]:
+    """Drop all that it holds of these labels. Also return the changes that taught it."""
+    if record.manifest.owners.keys().isdisjoint(labels):
+        return record, set()
+    catalog = Catalog(record)
+    gone = catalog.with_replaced(own := catalog.of_labels(labels))
+    record = catalog.rewritten(catalog.owners * ~gone)
+    bases = {block.id for block in catalog.bases if catalog.labels[block.owner] in labels}
+    n_rows = record.manifest.n_rows - int(np.count_nonzero(own & catalog.live))
+    manifest = replace(record.manifest.without(*labels), n_rows=n_rows)
+    changes = {catalog.blocks[at].change for at in np.unique(catalog.block_of[own])}
+    return replace(record, manifest=manifest, dropped=record.dropped | bases), changes
+
+
+def after_relabelling(state: State, labels: Sequence[str], new: str | None) -> Record | None:
+    """Follow a forget, a rename or a join, given the state from before it."""
+    record = record_of(state)
+    if record is None or record.manifest.owners.keys().isdisjoint([*labels, new]):
+        return state.record if record is None or record.saved else record
+    if new is None:
+        return without_labels(record, labels)[0]
+    if len(labels) == 1 and new not in record.manifest.owners:
+        pairs = record.manifest.owners.items()
+        return record.noting(owners={new if it == labels[0] else it: own for it, own in pairs})
+    record = with_bases(record, state, [*labels, new])
+    others, owners = [label for label in labels if label != new], record.manifest.owners
+    manifest = record.manifest.with_event("join", tuple(owners[it] for it in others), owners[new])
+    return replace(record, manifest=manifest.without(*others))
+
+
+def after_merging(state: State, other: State) -> Record | None:
+    """The other's history follows this one's, between two events, as a single change."""
+    mine, theirs = record_of(state), record_of(other) or Record()
+    if mine is None and not theirs.manifest.mode:
+        return None
+    mine = mine or Record()
+    shared = [label for label in other.head.label_rows if label in mine.manifest.owners]
+    theirs = with_bases(theirs, other, shared)
+    mine = with_bases(mine, state, theirs.manifest.owners).with_layer()
+    catalog, first, second = Catalog(theirs), mine.manifest, theirs.manifest
+    numbers = np.arange(second.next_owner) + first.next_owner
+    numbers[list(second.owners.values())] = [first.owners[label] for label in second.owners]
+    offset = first.next_order
+
+    def moved(block: Block) -> Block:
+        kind = "base" if block.kind == "base" else "rows"  # What they replaced stays behind.
+        return block._replace(kind=kind, start=block.start + offset, change=UNSAVED)
+
+    for base in catalog.bases:
+        ((_, *contents),) = theirs.read([base], True)
+        mine.put(
+            [Packed(moved(base)._replace(id=new_id(), owner=int(numbers[base.owner])), *contents)]
+        )
+    for rows, places in catalog.groups(catalog.live, True):
+        rows.keys[:, 0] += offset
+        blocks = catalog.as_blocks(rows, places, numbers[catalog.owners[places]])
+        mine.put(it._replace(block=moved(it.block)) for it in blocks)
+    events = [
+        Event(at + offset, kind, tuple(numbers[list(parts)].tolist()), int(numbers[into]))
+        for at, kind, parts, into in second.events
+    ]
+    manifest = replace(
+        first,
+        mode=first.mode or second.mode,
+        events=(*first.with_event("open").events, *events),
+        next_order=offset + second.next_order,
+        next_owner=first.next_owner + second.next_owner,
+        n_rows=first.n_rows + second.n_rows,
+        columns=tuple(dict.fromkeys(first.columns + second.columns)),
+    )
+    learned = [(key, int(numbers[own])) for key, own in known_keys(catalog, catalog.live)]
+    return replace(mine, manifest=manifest.with_event("merge"), learned=(*mine.learned, *learned))
+
+
+def known_keys(catalog: Catalog, wanted: Mask) -> Iterator[tuple[str, int]]:
+    """Give the keys by which the log knows these rows, each with the row's class."""
+    for rows, places in catalog.groups(wanted):
+        blank = [None] * len(places)
+        ids, marks = (rows.columns.get(name, blank) for name in (codec.ID, codec.MARK))
+        for row_id, mark, owner in zip(ids, marks, catalog.owners[places].tolist(), strict=True):
+            if mark or row_id:
+                yield mark or f"id:{codec.plain_id(row_id)}", owner

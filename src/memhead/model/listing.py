@@ -1,0 +1,57 @@
+"""`examples`: the recorded rows, in the order in which they were learned."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from memhead.model.record import rows as codec
+from memhead.model.record.catalog import Catalog, Mask
+from memhead.model.recorded import catalog_of, record_of, warn_of_unrecorded
+from memhead.model.relabelling import existing
+from memhead.model.state import State
+
+_log = logging.getLogger("memhead")
+
+
+def examples(
+    state: State, label: Any, change: int | None, search: str | None
+) -> Iterator[dict[str, Any]]:
+    """The arguments are checked at once, and the rows are read as they are asked for."""
+    catalog = catalog_of(state, "list its examples")
+    wanted = catalog.live.copy()
+    if label is not None:
+        wanted &= catalog.of_labels(existing(state, [label]))
+    if change is not None:
+        wanted &= catalog.of_change(change)
+    warn_of_unrecorded(state, catalog.record, "are not listed")
+    if search and not input_columns(state):
+        _log.warning("The record keeps no texts or cells, so only ids are searched.")
+    words = (search or "").casefold()
+    return (
+        row
+        for row in listed(catalog, wanted)
+        if any(words in str(it).casefold() for it in (row["id"], *row["input"].values()))
+    )
+
+
+def listed(catalog: Catalog, wanted: Mask) -> Iterator[dict[str, Any]]:
+    for rows, places in catalog.groups(wanted):
+        cells, labels = rows.named(codec.CELL), catalog.label_list(places)
+        for row, (row_id, at) in enumerate(zip(rows.ids, catalog.block_of[places], strict=True)):
+            block = catalog.blocks[at]
+            yield {
+                "id": row_id,
+                "label": labels[row],
+                "change": block.change or None,
+                "source": block.source,
+                "time": block.time,
+                "input": {name: it[row] for name, it in cells.items() if it[row] is not None},
+            }
+
+
+def input_columns(state: State) -> list[str]:
+    """The names that an example's `input` may have."""
+    names = record.manifest.columns if (record := record_of(state)) else ()
+    return [name.removeprefix(codec.CELL) for name in names if name.startswith(codec.CELL)]

@@ -1,0 +1,130 @@
+"""`erase`, `relabel`, and taking back one lesson: each edits the record, and relearns."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from typing import Any
+
+import numpy as np
+
+from memhead.data.cells import as_label, is_one_value
+from memhead.errors import MemheadError
+from memhead.model.following import known_keys, with_bases
+from memhead.model.known_rows import MOVED_FROM
+from memhead.model.record import rows as codec
+from memhead.model.record.catalog import Catalog, Mask
+from memhead.model.recorded import UNRECORDED, catalog_of, n_unrecorded, warn_of_unrecorded
+from memhead.model.relearning import mended
+from memhead.model.state import State
+
+_log = logging.getLogger("memhead")
+
+
+def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[State, int]:
+    """Also return how many of the model's rows went."""
+    names = [as_label(it) for given in ids for it in ([given] if is_one_value(given) else given)]
+    if not names and before is None:
+        raise MemheadError("No row was named. Give one or more ids, or a date as `before`.")
+    catalog = catalog_of(state, "erase rows")
+    chosen = _of_ids(state, catalog, names, np.ones_like(catalog.live), "Nothing was erased.")
+    if before is not None:
+        limit = _moment(before)
+        chosen |= catalog.of_blocks([block.time < limit for block in catalog.blocks], bool)
+        warn_of_unrecorded(state, catalog.record, "stay, whatever their age")
+    if not chosen.any():
+        return state, 0
+    gone = catalog.with_replaced(chosen)
+    if names and (alike := np.isin(catalog.digests, catalog.digests[gone]) & ~gone).any():
+        note = "%d rows with other ids have the same input, and stay. One is %r."
+        _log.warning(note, alike.sum(), next(catalog.groups(alike)).rows.ids[0])
+    # A folder is read again and again, so an erased photo must stay known there.
+    freed = {key for key, _ in known_keys(catalog, gone) if key.startswith("id:")}
+    freed |= {MOVED_FROM + key for key in freed}
+    record = catalog.rewritten(catalog.owners * ~gone)
+    record = replace(record, is_final=True, freed=record.freed | freed)
+    count = int(np.count_nonzero(gone & catalog.live))
+    return _noted(mended(state, catalog, catalog.live, record), "erase", count, align), count
+
+
+def relabel(state: State, fixes: Mapping[str, str], align: bool) -> tuple[State, int]:
+    """Also return how many rows moved."""
+    catalog = catalog_of(state, "relabel rows")
+    named = _of_ids(state, catalog, list(fixes), catalog.live, "Nothing was relabelled.")
+    wanted = dict(zip(codec.tags_of(fixes).tolist(), fixes.values(), strict=True))
+    places = np.flatnonzero(named)
+    labels = [state.old_names.get(wanted[it], wanted[it]) for it in catalog.tags[places].tolist()]
+    pairs = zip(places.tolist(), catalog.label_list(places), labels, strict=True)
+    moves = {int(catalog.orders[place]): new for place, old, new in pairs if old != new}
+    if not moves:
+        return state, 0
+    # A row keeps its place in the order, so it joins its new class as if it had been taught there.
+    catalog.record = with_bases(catalog.record, state, moves.values())
+    numbers, owners = catalog.record.manifest.owners, catalog.owners.copy()
+    is_moved = np.isin(catalog.orders, np.array(list(moves), np.uint64))
+    owners[is_moved] = [numbers[moves[order]] for order in catalog.orders[is_moved].tolist()]
+    record = catalog.rewritten(owners)
+    # An export that still has the old label, or has the new one too, is no news.
+    learned = [(MOVED_FROM + key, owner) for key, owner in known_keys(catalog, is_moved)]
+    catalog.owners, before = owners, catalog.owners
+    learned += known_keys(catalog, is_moved)
+    catalog.owners = before
+    record = replace(record, learned=(*record.learned, *learned))
+    state = mended(state, catalog, catalog.live, record)
+    return _noted(state, "relabel", len(moves), align), len(moves)
+
+
+def take_back(state: State, entry: Mapping[str, Any]) -> State:
+    """Become the model that never had the lesson of this entry of the history."""
+    change = entry["change"]
+    if "learn" not in entry["action"].split(", "):
+        raise MemheadError(
+            f"Change {change} is no lesson but {entry['action']}, which undo reaches only while it "
+            "is the last. Undo the later changes first, or mend it with relabel."
+        )
+    catalog = catalog_of(state, f"take back change {change}")
+    if change in catalog.record.manifest.unreached or not (own := catalog.of_change(change)).any():
+        raise MemheadError(
+            f"The rows of change {change} are not all in the record. They are gone already, or "
+            f"{UNRECORDED}. To be rid of them, forget their labels and learn those again."
+        )
+    record = replace(catalog.rewritten(catalog.owners * ~own), takes_back=change)
+    was_aligned = getattr(state.head, "aligned", False)
+    state = mended(state, catalog, catalog.live, record)
+    provenance = state.provenance.after("undo", f"change {change}")
+    return replace(state, provenance=provenance, alignment_due=was_aligned)
+
+
+def _noted(state: State, action: str, count: int, align: bool) -> State:
+    provenance = state.provenance.after(action, f"{count:,} row{'s' * (count != 1)}")
+    return replace(state, provenance=provenance, alignment_due=align)
+
+
+def _of_ids(state: State, catalog: Catalog, ids: Sequence[str], among: Mask, outcome: str) -> Mask:
+    tags = codec.tags_of(ids)
+    found = np.isin(catalog.tags, tags) & among
+    if len(missing := np.flatnonzero(~np.isin(tags, catalog.tags[found]))):
+        more = f", nor {len(missing) - 1:,} more of those ids" * (len(missing) > 1)
+        cure = "`Model.examples` lists those that it has."
+        if count := n_unrecorded(state, catalog.record):
+            cure += f" It lacks {count:,} of the model's rows, which are {UNRECORDED}."
+            cure += " To be rid of one of those, forget its label."
+        raise MemheadError(f"The record has no row {ids[missing[0]]!r}{more}. {cure} {outcome}")
+    return found
+
+
+def _moment(given: Any) -> str:
+    """Return a time as blocks have it. One with no zone is in UTC, as the history is."""
+    try:
+        moment = datetime.fromisoformat(
+            given.isoformat() if isinstance(given, date) else given.strip()
+        )
+    except (ValueError, AttributeError) as error:
+        raise MemheadError(
+            f"`before` cannot be {given!r}. Write the year first, as in 2026-03-31 or "
+            "2026-03-31T18:00+01:00."
+        ) from error
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment.isoformat(timespec="microseconds")

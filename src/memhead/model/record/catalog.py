@@ -1,0 +1,136 @@
+"""All rows of a record as flat arrays, which a mask picks from. Their contents stay on disk."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.model.record import rows as codec
+from memhead.model.record.record import Record, new_id
+from memhead.model.record.rows import Rows
+from memhead.storage.blocks import Block, Packed
+
+Mask = NDArray[np.bool_]
+Places = NDArray[np.intp]
+
+_ROWS_AT_ONCE, _PICTURES_AT_ONCE = 4096, 8
+
+
+class Group(NamedTuple):
+    """Some rows in their order, with their places in the catalog."""
+
+    rows: Rows
+    places: Places
+
+
+class Catalog:
+    """A row is live unless a later correction has its id or its input."""
+
+    def __init__(self, record: Record) -> None:
+        self.record, blocks = record, record.blocks()
+        self.bases = [block for block in blocks if block.kind == "base"]
+        self.blocks = sorted((it for it in blocks if it.kind != "base"), key=lambda it: it.start)
+        self.orders, self.tags, self.digests = codec.keys_of(
+            b"".join(it.keys for it in self.blocks)
+        ).T
+        sizes = [len(block.keys) // 24 for block in self.blocks]
+        self._firsts = [0, *itertools.accumulate(sizes)]
+        self.block_of = np.repeat(np.arange(len(sizes)), sizes)
+        self.labels = record.manifest.labels()
+        self.owners = self.of_blocks([block.owner for block in self.blocks], np.int64)
+        self._corrects = self.of_blocks([it.kind == "corrections" for it in self.blocks], bool)
+        self.live = self.live_among(np.ones(len(self.orders), bool))
+
+    def of_blocks(self, values: Sequence[Any], dtype: Any) -> NDArray[Any]:
+        """Give each row the value of its block."""
+        return np.take(np.array(values, dtype), self.block_of)
+
+    def of_labels(self, labels: Collection[str]) -> Mask:
+        return np.isin(self.owners, [own for own, label in self.labels.items() if label in labels])
+
+    def of_change(self, change: int) -> Mask:
+        return self.of_blocks([block.change == change for block in self.blocks], bool)
+
+    def label_list(self, places: Places) -> list[str]:
+        return [self.labels[owner] for owner in self.owners[places].tolist()]
+
+    def live_among(self, kept: Mask) -> Mask:
+        """Which rows would be live if there were only these."""
+        live, corrections = kept.copy(), np.flatnonzero(kept & self._corrects)
+        newest_first = corrections[np.argsort(self.orders[corrections])[::-1]]
+        for keys in (self.tags, self.digests) if len(corrections) else ():
+            known, firsts = np.unique(keys[newest_first], return_index=True)
+            at = np.searchsorted(known, keys).clip(max=len(known) - 1)
+            live &= (known[at] != keys) | (self.orders[newest_first[firsts[at]]] <= self.orders)
+        return live
+
+    def with_replaced(self, rows: Mask) -> Mask:
+        """Add what these rows have replaced, and the replaced copies of them."""
+        alike = np.isin(self.tags, self.tags[rows]) | np.isin(self.digests, self.digests[rows])
+        gone = rows | (alike & ~self.live)
+        while (revived := self.live_among(~gone) & ~self.live).any():
+            gone |= revived
+        return gone
+
+    def groups(self, wanted: Mask, pictures: bool = False) -> Iterator[Group]:
+        """Read rows in their order, a few batches at a time. No group spans an event."""
+        cuts = [event.order for event in self.record.manifest.events]
+        most = _PICTURES_AT_ONCE if pictures and self._has_pictures else _ROWS_AT_ONCE
+        batches = itertools.groupby(
+            np.unique(self.block_of[wanted]).tolist(), lambda at: self.blocks[at].start
+        )
+        gathered: list[int] = []
+        n_rows = stretch = 0
+        for start, batch in batches:
+            now = int(np.searchsorted(cuts, start)) if cuts else 0
+            if gathered and (n_rows >= most or now != stretch):
+                yield self._group(gathered, wanted, pictures)
+                gathered, n_rows = [], 0
+            stretch = now
+            for at in batch:
+                gathered.append(at)
+                n_rows += self._firsts[at + 1] - self._firsts[at]
+        if gathered:
+            yield self._group(gathered, wanted, pictures)
+
+    def rewritten(self, owners: NDArray[np.int64]) -> Record:
+        """Return the record with these classes for its rows. A row with 0 leaves it."""
+        touched = np.unique(self.block_of[owners != self.owners])
+        record = self.record.with_layer()
+        for rows, places in self.groups(np.isin(self.block_of, touched) & (owners > 0), True):
+            record.put(self.as_blocks(rows, places, owners[places]))
+        return replace(record, dropped=record.dropped | {self.blocks[at].id for at in touched})
+
+    def as_blocks(self, rows: Rows, places: Places, owners: NDArray[Any]) -> Iterator[Packed]:
+        """Pack rows as new blocks, each like the one that its rows came from."""
+        for own in split_by(self.block_of[places] * (owners.max() + 1) + owners):
+            like = self.blocks[self.block_of[places[own[0]]]]
+            yield packed(rows.take(own), like._replace(owner=int(owners[own[0]])))
+
+    @property
+    def _has_pictures(self) -> bool:
+        return any(name.startswith(codec.PICTURE) for name in self.record.manifest.columns)
+
+    def _group(self, numbers: list[int], wanted: Mask, pictures: bool) -> Group:
+        found = self.record.read([self.blocks[at] for at in numbers], pictures)
+        rows = codec.joined([Rows.unpack(it.block.keys, it.content, it.pictures) for it in found])
+        places = np.concatenate([np.arange(*self._firsts[at : at + 2]) for at in numbers])
+        chosen = np.flatnonzero(wanted[places])
+        chosen = chosen[np.argsort(self.orders[places[chosen]])]
+        return Group(rows.take(chosen), places[chosen])
+
+
+def packed(rows: Rows, like: Block) -> Packed:
+    block = like._replace(id=new_id(), keys=rows.keys.astype("<u8").tobytes())
+    return Packed(block, *rows.pack())
+
+
+def split_by(values: NDArray[Any]) -> list[Places]:
+    """Return the places of each distinct value."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1)

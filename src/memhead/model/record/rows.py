@@ -1,0 +1,121 @@
+"""Recorded rows in memory, and as the bytes of a block."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from memhead.heads.base import Arrays
+
+ID, MARK, CATEGORY, CELL, PICTURE = "id", "mark", "category:", "cell:", "picture:"
+"""The columns of `Rows`: an id that was given, an image's key in the log, and three prefixes."""
+
+Hashes = NDArray[np.uint64]
+
+_MADE_ID = re.compile(r"r([0-9a-f]{16})")
+
+
+class Rows(NamedTuple):
+    keys: Hashes
+    """Shape (rows, 3): the row's place in the record's order, its tag, and its input's digest."""
+    vectors: NDArray[Any]
+    """As the encoder gave them, with NaN for a missing number."""
+    columns: dict[str, list[Any]]
+    """None where a row has no such value."""
+
+    @property
+    def ids(self) -> list[str]:
+        given = self.columns.get(ID) or [None] * len(self.keys)
+        return [
+            it or f"r{tag:016x}" for it, tag in zip(given, self.keys[:, 1].tolist(), strict=True)
+        ]
+
+    def named(self, prefix: str) -> dict[str, list[Any]]:
+        own = self.columns.items()
+        return {name.removeprefix(prefix): it for name, it in own if name.startswith(prefix)}
+
+    def inputs(self, row: int) -> dict[str, Any]:
+        """The row's kept cells."""
+        return {name: it[row] for name, it in self.named(CELL).items() if it[row] is not None}
+
+    def take(self, rows: NDArray[np.intp]) -> Rows:
+        places = rows.tolist()
+        columns = {name: [cells[row] for row in places] for name, cells in self.columns.items()}
+        return Rows(self.keys[rows], self.vectors[rows], columns)
+
+    def pack(self) -> tuple[bytes, bytes]:
+        """Return the content, and apart from it the pictures, which are seldom needed."""
+        pictures = {name: it for name, it in self.columns.items() if name.startswith(PICTURE)}
+        others = {name: it for name, it in self.columns.items() if name not in pictures}
+        sizes = {name: [len(it or b"") for it in own] for name, own in pictures.items()}
+        content = pack({"vectors": self.vectors}, {"columns": others, "pictures": sizes})
+        return content, b"".join(it or b"" for own in pictures.values() for it in own)
+
+    @classmethod
+    def unpack(cls, keys: bytes, content: bytes, pictures: bytes | None) -> Rows:
+        (arrays, meta), end = unpack(content), 0
+        for name, sizes in meta["pictures"].items() if pictures else ():
+            ends = list(itertools.accumulate(sizes, initial=end))
+            meta["columns"][name] = [pictures[a:b] or None for a, b in itertools.pairwise(ends)]  # type: ignore[index]
+            end = ends[-1]
+        return cls(keys_of(keys), arrays["vectors"], meta["columns"])
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Vectors that differ in width lose their first features, which are an inner layer."""
+    width = min(part.vectors.shape[1] for part in parts)
+    columns = {
+        name: [it for part in parts for it in part.columns.get(name) or [None] * len(part.keys)]
+        for name in dict.fromkeys(name for part in parts for name in part.columns)
+    }
+    vectors = np.concatenate([part.vectors[:, -width:] for part in parts])
+    return Rows(np.concatenate([part.keys for part in parts]), vectors, columns)
+
+
+def keys_of(stored: bytes) -> Hashes:
+    return np.frombuffer(stored, "<u8").reshape(-1, 3)
+
+
+def pack(arrays: Arrays, meta: Any) -> bytes:
+    text = json.dumps(meta, ensure_ascii=False).encode(errors="surrogatepass")
+    packed = {name: np.require(array, requirements="C") for name, array in arrays.items()}
+    return safetensors.numpy.save(packed | {"meta": np.frombuffer(text, np.uint8)})
+
+
+def unpack(content: bytes) -> tuple[Arrays, Any]:
+    arrays = safetensors.numpy.load(content)
+    return arrays, json.loads(arrays.pop("meta").tobytes().decode(errors="surrogatepass"))
+
+
+def plain_id(row_id: str) -> str:
+    """pandas writes 7.0 for 7 once a column has a gap."""
+    return row_id[:-2] if row_id.endswith(".0") and row_id[:-2].isdecimal() else row_id
+
+
+def tags_of(ids: Iterable[str]) -> Hashes:
+    """Ids are compared by these. One that the record made is its own tag, in hexadecimal."""
+    made = ((_MADE_ID.fullmatch(it), it) for it in ids)
+    tags = (int(found[1], 16) if found else digest_of(plain_id(it)) for found, it in made)
+    return np.fromiter(tags, np.uint64)
+
+
+def digest_of(value: str | bytes) -> int:
+    raw = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+    return int.from_bytes(hashlib.blake2b(raw, digest_size=8).digest())
+
+
+def combined(columns: Hashes) -> Hashes:
+    """Hash each row of 64-bit numbers, with SplitMix64's mixing of each and its column."""
+    mixed = columns + np.arange(1, columns.shape[1] + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        mixed ^= mixed >> shift
+        mixed *= np.uint64(factor)
+    return np.add.reduce(mixed, axis=1)  # type: ignore[no-any-return]

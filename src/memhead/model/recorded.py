@@ -1,0 +1,74 @@
+"""Where a state's record is. It is read from the log only when a verb needs it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from memhead.errors import MemheadError
+from memhead.heads.growing import GrowingHead
+from memhead.model.record.catalog import Catalog
+from memhead.model.record.manifest import Manifest
+from memhead.model.record.record import Record
+from memhead.model.state import State
+from memhead.storage.blocks import StaleError, saved_record, stale_error
+from memhead.storage.log import has_log, log_folder
+
+UNRECORDED = (
+    "from before the record, or learned with `record='none'`, outside Model.edit, or into a log "
+    "that is gone"
+)
+_log = logging.getLogger("memhead")
+
+
+def record_of(state: State) -> Record | None:
+    """None if the model has no log. One whose file has moved on since gets an empty record."""
+    try:
+        return _current(state)
+    except StaleError:
+        return Record(Manifest(mode="none"))
+
+
+def catalog_of(state: State, action: str) -> Catalog:
+    """For a verb that needs recorded rows."""
+    state.taught_vectorizer()
+    state.growing_copy(action)
+    record = _current(state)
+    if not (record and record.manifest.n_rows):
+        raise MemheadError(
+            f"The model cannot {action}: none of its rows is in a record. They are {UNRECORDED}. "
+            "Learn them again with `record='vectors'`, or use forget to remove a whole label."
+        )
+    catalog = Catalog(record)
+    if record.saved and catalog.live.sum() != record.manifest.n_rows:
+        raise stale_error(record.saved.folder)
+    return catalog
+
+
+def n_unrecorded(state: State, record: Record) -> int:
+    return sum(state.head.label_rows.values()) - record.manifest.n_rows
+
+
+def warn_of_unrecorded(state: State, record: Record, fate: str) -> None:
+    if count := n_unrecorded(state, record):
+        _log.warning(f"%d of the model's rows are not in the record, so they {fate}.", count)
+
+
+def describe_record(state: State) -> dict[str, Any]:
+    """What lessons keep, and how many of the model's rows the record holds."""
+    manifest = Manifest()
+    with contextlib.suppress(MemheadError, OSError):  # The model itself needs no log.
+        manifest = (record_of(state) or Record()).manifest
+    return {"keeps": manifest.mode, "rows": manifest.n_rows}
+
+
+def _current(state: State) -> Record | None:
+    home = state.provenance.home
+    if state.record or not (home and has_log(Path(home))):
+        return state.record
+    if not isinstance(state.head, GrowingHead):
+        return None
+    saved = saved_record(log_folder(Path(home)), state.provenance.versions[home][0])
+    return Record(Manifest.from_json(saved and saved.manifest()), saved)

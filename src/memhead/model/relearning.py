@@ -1,0 +1,129 @@
+"""Making classes again from the record, by the same steps that made them the first time."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.data.schema import Schema
+from memhead.heads.codes import without_fractions
+from memhead.heads.growing import GrowingHead
+from memhead.model import merging, relabelling
+from memhead.model.categories import note_categories
+from memhead.model.record import rows as codec
+from memhead.model.record.catalog import Catalog, Group, Mask
+from memhead.model.record.manifest import Event
+from memhead.model.record.record import Record
+from memhead.model.state import State
+from memhead.model.workers import Part, learn_part
+from memhead.storage.blocks import Block
+
+
+def mended(state: State, before: Catalog, was_live: Mask, record: Record) -> State:
+    """Give the state this record, and relearn the labels whose rows differ from before."""
+    after, span = Catalog(record), record.manifest.next_owner
+    pairs = ((before, was_live), (after, after.live))
+    moves = np.setxor1d(
+        *(it.orders[on].astype(np.int64) * span + it.owners[on] for it, on in pairs)
+    )
+    labels = {after.labels[owner] for owner in np.unique(moves % span).tolist()}
+    state = relearned(state, after, labels, after.live)
+    held = {after.labels[block.owner] for block in (*after.blocks, *after.bases)}
+    manifest = record.manifest.without(*(record.manifest.owners.keys() - held))
+    record = replace(record, manifest=replace(manifest, n_rows=int(after.live.sum())))
+    known = state.head.label_rows
+    old_names = {old: new for old, new in state.old_names.items() if new in known}
+    return replace(state, record=record, old_names=old_names)
+
+
+def relearned(state: State, catalog: Catalog, labels: Collection[str], rows: Mask) -> State:
+    """Return the state with these labels made from their bases and those of `rows` they have."""
+    if not labels:
+        return state
+    head = state.growing_copy("be mended")
+    made = _replayed(state, catalog, labels, rows & catalog.of_labels(labels))
+    assert isinstance(made.head, GrowingHead)
+    names = {name: catalog.labels[int(name)] for name in made.head.label_rows}
+    head.adopt([made.head.with_names(names)])
+    head.forget((set(labels) - set(names.values())) & head.label_rows.keys())
+
+    def with_made(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        kept = {label: it for label, it in old.items() if label not in labels}
+        return kept | {names[name]: it for name, it in new.items()}
+
+    totals = with_made(state.totals, made.totals)
+    return replace(
+        state, head=head, totals=totals, categories=with_made(state.categories, made.categories)
+    )
+
+
+def as_learned(vectors: NDArray[Any], width: int | None, schema: Schema) -> NDArray[Any]:
+    """A model that has met older vectors or an older model has less than was recorded."""
+    vectors = vectors[:, -(width or 0) :].copy()
+    if older := sum(it.code_width for it in schema.columns if not it.has_fractions):
+        vectors[:, -older:] = without_fractions(vectors[:, -older:])
+    return vectors
+
+
+def _replayed(state: State, catalog: Catalog, labels: Collection[str], rows: Mask) -> State:
+    """In the result, each class has its number for a name."""
+    blank = State(state.growing_copy("be mended").only(()), state.vectorizer)
+    bases = [it for it in catalog.bases if catalog.labels[it.owner] in labels]
+    steps: Iterable[tuple[int, Any]] = heapq.merge(
+        ((event.order, event) for event in catalog.record.manifest.events),
+        sorted(((base.start, base) for base in bases), key=lambda step: step[0]),
+        ((int(group.rows.keys[0, 0]), group) for group in catalog.groups(rows)),
+        key=lambda step: step[0],
+    )
+    models = [blank]  # The last is the one that was learning at that time.
+    for _, step in steps:
+        if isinstance(step, Group):
+            models[-1] = _taught(models[-1], catalog, step, state.head.n_features)
+        elif isinstance(step, Block):
+            models[-1] = _with_base(models[-1], catalog.record, step)
+        elif step.kind == "open":
+            models.append(blank)
+        elif step.kind == "merge":
+            models[-2:] = [merging.merged(*models[-2:])]
+        else:
+            models[-1] = _joined(models[-1], step)
+    return models[0]
+
+
+def _taught(model: State, catalog: Catalog, group: Group, width: int | None) -> State:
+    assert model.vectorizer
+    schema, head, totals = model.vectorizer.schema, model.head.copy(), dict(model.totals)
+    names, categories = (
+        list(map(str, catalog.owners[group.places].tolist())),
+        dict(model.categories),
+    )
+    note_categories(categories, names, group.rows.named(codec.CATEGORY), schema)
+    learn_part(head, Part.of(as_learned(group.rows.vectors, width, schema), names, totals, schema))
+    return replace(model, head=head, totals=totals, categories=categories)
+
+
+def _with_base(model: State, record: Record, block: Block) -> State:
+    arrays, (version, meta) = codec.unpack(record.read([block])[0].content)
+    base, name = State.unpack(version, arrays, meta, None), str(block.owner)
+    head = model.growing_copy("be mended")
+    head.adopt([base.growing_copy("be mended").with_names({"": name})])
+    assert model.vectorizer
+    has_names = any(column.has_fractions for column in model.vectorizer.schema.columns)
+    categories = model.categories | (
+        {name: base.categories[""]} if base.categories and has_names else {}
+    )
+    totals = model.totals | ({name: base.totals[""]} if base.totals else {})
+    return replace(model, head=head, totals=totals, categories=categories)
+
+
+def _joined(model: State, event: Event) -> State:
+    known, into = model.head.label_rows, str(event.into)
+    parts = [name for name in map(str, event.parts) if name in known]
+    if len(parts) + (into in known) > 1:
+        return relabelling.join(model, parts, into, align=False)
+    return relabelling.rename(model, parts[0], into) if parts else model

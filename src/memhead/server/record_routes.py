@@ -1,0 +1,95 @@
+"""The routes that work on the model's record of examples."""
+
+import asyncio
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+
+from memhead import encoders
+from memhead.errors import MemheadError
+from memhead.model import Model, listing
+from memhead.model.model import state_of
+from memhead.server import bodies
+from memhead.server.served import ReadOnlyError, ServedModel
+
+_Limit = Annotated[int, Query(ge=1, le=10_000, description="The most rows to give.")]
+
+
+class _ModelFile(Response):
+    media_type = "application/octet-stream"
+
+
+def record_routes(served: ServedModel) -> APIRouter:
+    """A read-only server shows no kept input, and hands out no model."""
+    router, shows_inputs = APIRouter(), not served.read_only
+
+    @router.get("/history")
+    def history() -> dict[str, Any]:
+        """List the changes, oldest first."""
+        return {"changes": served.history()}
+
+    @router.get("/examples")
+    def examples(
+        label: str | None = None,
+        change: int | None = None,
+        search: str | None = None,
+        offset: Annotated[int, Query(ge=0, le=2**53)] = 0,
+        limit: _Limit = 1000,
+    ) -> Any:
+        """List the recorded rows, oldest first."""
+        if search and not shows_inputs:
+            raise ReadOnlyError("This server is read-only, so it does not search kept inputs.")
+        found = listing.examples(state_of(served.model()), label, change, search)
+        rows = list(itertools.islice(found, offset, offset + limit + 1))
+        return bodies.within_limit({"rows": rows[:limit], "cut": len(rows) > limit}, shows_inputs)
+
+    @router.post("/erase")
+    async def erase(erasing: bodies.Erasing) -> dict[str, int]:
+        """Remove rows for good."""
+        change = served.change(lambda it: it.erase(erasing.ids, before=erasing.before, align=False))
+        return {"erased": await asyncio.wrap_future(change)}
+
+    @router.post("/relabel")
+    async def relabel(relabelling: bodies.Relabelling) -> dict[str, int]:
+        """Move rows to other labels."""
+        change = served.change(lambda it: it.relabel(relabelling.fixes, align=False))
+        return {"relabelled": await asyncio.wrap_future(change)}
+
+    @router.get("/audit")
+    def audit(limit: _Limit = 1000) -> Any:
+        """List the rows most likely to be mislabelled, and the labels that may be one."""
+        report = served.model().audit()
+        report |= {"rows": report["rows"][:limit], "cut": len(report["rows"]) > limit}
+        return bodies.within_limit(report, shows_inputs)
+
+    @router.get("/eval")
+    def evaluate() -> dict[str, Any]:
+        """Estimate accuracy by leaving recorded rows out."""
+        return served.model().evaluate()
+
+    @router.post("/rebuild", response_class=_ModelFile)
+    def rebuild(rebuilding: bodies.Rebuilding) -> Response:
+        """Give the file of a model made again from the record. The served one stays."""
+        served.require_writable()
+        own = {*served.model().info()["settings"], "priors", *encoders.OPTIONS}
+        for key in rebuilding.settings.keys() - own:  # So that no request names an encoder's file.
+            raise MemheadError(f"There is no setting {key!r}. They are {', '.join(sorted(own))}.")
+        return _as_file(served.model().rebuild(columns=rebuilding.columns, **rebuilding.settings))
+
+    @router.post("/compact", response_class=_ModelFile)
+    def compact(min_rows: int = 5) -> Response:
+        """Give the file of a compact model. The served one stays."""
+        served.require_writable()
+        return _as_file(served.model().compact(min_rows))
+
+    return router
+
+
+def _as_file(model: Model) -> Response:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.memhead"))
+        headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
+        return _ModelFile(path.read_bytes(), headers=headers)

@@ -1,0 +1,72 @@
+"""A compact model holds means of rows, and no row."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+
+from memhead import MemheadError, Model
+from memhead.model.model import state_of
+from tests.heads.growing.making import blobs
+
+
+def unit_rows(n_rows, seed=0, classes=6):
+    vectors, labels = blobs(n_rows, 160, classes, seed=seed, apart=0.3)
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32), labels
+
+
+@pytest.mark.parametrize("min_rows", [5, 12])
+def test_no_row_remains_however_often_it_was_taught(tmp_path, min_rows):
+    vectors, labels = unit_rows(2400)
+    model = Model()
+    model.learn(np.vstack([vectors[[0] * 20], vectors]), [*labels[[0] * 20], *labels])
+    model.compact(min_rows).save(tmp_path / "small")
+    model.save(tmp_path / "whole")
+    assert [it.name for it in tmp_path.glob("*.log")] == []
+    assert (tmp_path / "small").stat().st_size < (tmp_path / "whole").stat().st_size / 4
+    small, before = Model.load(tmp_path / "small"), state_of(model).head._classes
+    for label, units in state_of(small).head._classes.items():
+        assert units.members is None
+        assert units.counts.min() >= min_rows
+        points = np.vstack([units.origin, units.origin + units.keys])
+        assert cdist(points, vectors).min() > 0.02
+        assert_allclose(units.counts @ points[1:] / units.rows, before[label].mean, atol=1e-4)
+    new = unit_rows(1200, seed=1)
+    whole, compact = model.evaluate(*new), small.evaluate(*new)
+    assert compact["accuracy"] > whole["accuracy"] - 0.02
+    assert compact["ece"] < 0.06
+    assert compact["unknown_rate"] < 0.12
+
+
+def test_a_label_of_one_repeated_row_is_refused_by_name():
+    vectors, labels = unit_rows(60)
+    model = Model()
+    model.learn(np.vstack([vectors, vectors[[0] * 9]]), [*map(str, labels), *["echo"] * 9])
+    with pytest.raises(MemheadError, match=r"different rows: 'echo'\."):
+        model.compact()
+
+
+def test_it_goes_on_learning():
+    (vectors, labels), new = unit_rows(1400, classes=7), unit_rows(1400, seed=1, classes=7)
+    model = Model()
+    model.learn(vectors[labels < 6], labels[labels < 6])
+    small = model.compact()
+    for taught in (model, small):
+        taught.learn(vectors[labels == 6], labels[labels == 6])
+    whole, compact = model.evaluate(*new), small.evaluate(*new)
+    assert compact["accuracy"] > whole["accuracy"] - 0.03
+    assert compact["unknown_rate"] < 0.15
+
+
+def test_a_table_keeps_its_rules_and_none_of_its_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(1500, 3)), columns=list("xyz"))
+    rows = rows.assign(way=rng.choice(["air", "road"], 1500), z=rows.z.mask(rows.z > 1))
+    labels, model = (rows.x > 0) ^ (rows.way == "air"), Model()
+    model.learn(rows[:1000], labels[:1000])
+    model.compact().save(tmp_path / "small")
+    small = Model.load(tmp_path / "small")
+    assert small.evaluate(rows[1000:], labels[1000:])["accuracy"] > 0.95
+    for units in state_of(small).head._classes.values():
+        assert not np.isin(units.members.cells[:, :2], rows[["x", "y"]]).any()
