@@ -24,12 +24,13 @@ def blocks(page, language):
 def sample_files(memhead, monkeypatch, text_encoder, image_encoder):
     monkeypatch.setattr("memhead.encoders.hub.DEFAULT_TEXT", str(text_encoder))
     monkeypatch.setattr("memhead.encoders.hub.DEFAULT_IMAGE", str(image_encoder))
-    for seed, name in enumerate(("tickets", "held-out", "tonight", "inbox")):
+    for seed, name in enumerate(("tickets", "held-out", "tonight", "inbox", "corrections")):
         texts = tiny.texts(*tiny.TOPICS, seed=seed)
         rows = [
             (f"T{seed}-{n}", text.split()[0], text, label) for n, (text, label) in enumerate(texts)
         ]
         tiny.write_csv(f"{name}.csv", rows, ("id", "subject", "body", "label"))
+    tiny.write_csv("fixes.csv", [("T0-0", "refunds")], ("id", "label"))
     for seed, name in enumerate(("orders", "new-orders")):
         frame = orders(seed=seed).rename(columns={"label": "kind"})
         frame.to_csv(f"{name}.csv", index_label="order_id")

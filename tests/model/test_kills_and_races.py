@@ -25,12 +25,14 @@ def change(path):
     with Model.edit(path) as model:
         if sys.argv[1] == "learn":
             model.learn(Path("c.csv"), id="id", align=False)
+        elif sys.argv[1] == "erase":
+            model.erase("a0", "a1", "a2", align=False)
         else:
             model.forget("a", align=False)
 
 def dies_at(step):
     writers = {"commit", "_apply", "_catch_up", "_purge_forgotten", "_prune_copies", "undo",
-               "write", "replacing", "_replace", "atomically"}
+               "write", "replacing", "_replace", "atomically", "restore", "purge"}
     def trace(frame, event, _):
         nonlocal step
         if frame.f_code.co_name not in writers or "memhead" not in frame.f_code.co_filename:
@@ -53,14 +55,14 @@ for step in range(1, 1000):
 """
 
 
-def write_table(path, label):
+def write_table(path, label, delimiter=","):
     vectors, _ = tiny.blobs([label], n_rows=3, width=2)
     rows = [(f"{label}{number}", *vector, label) for number, vector in enumerate(vectors)]
-    return tiny.write_csv(path, rows, ("id", "x", "y", "label"))
+    return tiny.write_csv(path, rows, ("id", "x", "y", "label"), delimiter=delimiter)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("change", ["learn", "forget", "undo"])
+@pytest.mark.parametrize("change", ["learn", "forget", "erase", "undo"])
 def test_a_kill_at_any_step_leaves_the_old_or_the_new_model_with_its_log(tmp_path, change):
     tables = [write_table(tmp_path / f"{label}.csv", label) for label in "abc"]
     (tmp_path / "start").mkdir()
@@ -77,7 +79,12 @@ def test_a_kill_at_any_step_leaves_the_old_or_the_new_model_with_its_log(tmp_pat
         # The log must list just the rows that the model has: then each ends up learned once.
         with Model.edit(path) as model:
             model.learn(tables, align=False)
+            assert model.info()["rows"] == 9 or change == "erase"  # Its file stays known.
+            model.learn(
+                [write_table(path.with_name(f"{it}.csv"), it, ";") for it in "abc"], align=False
+            )
         assert model.info()["labels"] == {"a": 3, "b": 3, "c": 3}
+        assert sorted(it["id"] for it in model.examples()) == [a + n for a in "abc" for n in "012"]
         assert not list(path.parent.glob(".*partial"))
     assert outcomes.count(2) > 10
     assert outcomes.count(3) > 10

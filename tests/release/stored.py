@@ -107,7 +107,8 @@ def _model_with_a_log(kind, head):
         versions.append({"info": model.info(), "answers": answers(model, data(kind, "queries"))})
 
     with changed() as model:
-        model.learn(data(kind, "first"), id=None if kind == "photo" else "id")
+        record = "inputs" if head == "growing" else None
+        model.learn(data(kind, "first"), id=None if kind == "photo" else "id", record=record)
     with changed() as model:
         model.learn(data(kind, "second"), align=False)
     with changed() as model:

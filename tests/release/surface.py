@@ -66,7 +66,8 @@ def routes():
             }
             for kind, body in route.get("requestBody", {}).get("content", {}).items():
                 named |= {f"{kind} {name}": it for name, it in fields(body["schema"]).items()}
-            answer = route["responses"]["200"]["content"]["application/json"]["schema"]
+            (content,) = route["responses"]["200"]["content"].values()
+            answer = content["schema"]
             listed[f"{method.upper()} {path}"] = {"named": named, "gives": sorted(fields(answer))}
     return listed
 

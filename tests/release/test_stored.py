@@ -98,6 +98,22 @@ def test_it_merges_with_a_model_of_today(recorded, kind):
     assert new.info()["labels"] == rows
 
 
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_its_record_mends_it(recorded, kind):
+    path, versions = f"{kind}-growing.memhead", recorded[f"{kind}-growing"]["versions"]
+    if "record" not in versions[0]["info"]:
+        pytest.skip("models before format 3 have no record")
+    model = Model.load(path, ENCODERS[kind])
+    assert model.rebuild(ENCODERS[kind]).info()["labels"] == model.info()["labels"]
+    Model.undo(path, 2)
+    Model.undo(path)
+    with Model.edit(path, encoder=ENCODERS[kind]) as model:
+        model.erase([it["id"] for it in model.examples(change=2)])
+        model.rename("wallet", "cards")
+    assert model.info()["labels"] == versions[0]["info"]["labels"]
+    assert model.evaluate(data(kind, "first"))["accuracy"] > 0.7
+
+
 def test_a_refusal_or_a_dry_run_leaves_the_log_in_its_format(recorded):
     def contents():
         with closing(sqlite3.connect("text-growing.memhead.log/log.sqlite")) as log:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from typing import Any
 
@@ -17,11 +18,15 @@ _LEAST_OVERLAP, _LEAST_ROWS = 0.5, 5
 
 
 def audit(state: State, progress: Progress | None) -> dict[str, Any]:
+    from memhead.heads.growing.doubting import pooling  # scikit-learn is slow to import.
+
     catalog = catalog_of(state, "be audited")
     warn_of_unrecorded(state, catalog.record, "are not audited")
     suspects: dict[int, tuple[float, str]] = {}
     pairs, sizes = Counter[tuple[str, str]](), Counter[str]()
-    for places, labels, answer in left_out(state, catalog, progress):
+    pool = functools.lru_cache(1)(lambda head: pooling(head.plain_readout(np.float32)))
+    for places, head, vectors, answer in left_out(state, catalog, progress):
+        labels, shares = head.labels, pool(head)(vectors, answer.probabilities)
         columns = {label: column for column, label in enumerate(labels)}
         guesses = answer.probabilities.argmax(axis=1).tolist()
         for row, label in enumerate(catalog.label_list(places)):
@@ -29,7 +34,7 @@ def audit(state: State, progress: Progress | None) -> dict[str, Any]:
                 sizes[label] += 1
                 if (guess := labels[guesses[row]]) != label:
                     pairs[label, guess] += 1
-                    share = float(answer.probabilities[row, columns[label]])
+                    share = float(shares[row, columns[label]])
                     suspects[int(catalog.orders[places[row]])] = (share, guess)
     wanted = np.isin(catalog.orders, np.array(list(suspects), np.uint64))
     found = zip((suspects[it] for it in sorted(suspects)), listed(catalog, wanted), strict=True)

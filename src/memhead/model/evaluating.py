@@ -43,7 +43,8 @@ def estimate(state: State, progress: Progress | None) -> dict[str, Any]:
     """Score the recorded rows, each by a model that was made again without it."""
     catalog, scores = catalog_of(state, "be scored without data"), _Scoreboard()
     warn_of_unrecorded(state, catalog.record, "are not scored")
-    for places, labels, (shares, unknown) in left_out(state, catalog, progress):
+    for places, head, _, (shares, unknown) in left_out(state, catalog, progress):
+        labels = head.labels
         guesses = [labels[column] for column in shares.argmax(axis=1).tolist()]
         truths = catalog.label_list(places)
         scores.add(truths, Scores(labels, shares), guesses, shares.max(axis=1), unknown)

@@ -83,7 +83,12 @@ class KnownRows:
         self._n_relabelled += 1
         if self._n_relabelled <= _MOST_WARNINGS:
             note = "%s was learned as %r, and is now learned as %r too."
-            _log.warning(f"{note} The old label keeps its trace of it, unless `correct=True`.", place, old, new)
+            _log.warning(
+                f"{note} The old label keeps its trace of it, unless `correct=True`.",
+                place,
+                old,
+                new,
+            )
 
     def _keyed(self, batch: Batch) -> list[tuple[int, str, tuple[str, ...]]]:
         """The rows that something tells from all others: each one's index, key and labels."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from memhead.errors import MemheadError
-from memhead.heads.base import Answer
+from memhead.heads.base import Answer, Floats
+from memhead.heads.growing import GrowingHead
 from memhead.model.inputs import Progress
 from memhead.model.questions import question_of
 from memhead.model.record.catalog import Catalog, Places, split_by
@@ -21,8 +22,9 @@ FOLDS = 5
 
 class LeftOut(NamedTuple):
     places: Places
-    labels: list[str]
-    """Those of the answer's columns. A label whose only row is left out has none."""
+    head: GrowingHead
+    """It lacks a label whose only row is left out."""
+    vectors: Floats
     answer: Answer
 
 
@@ -39,8 +41,8 @@ def left_out(state: State, catalog: Catalog, progress: Progress | None) -> Itera
             head.align()
         for rows, places in catalog.groups(catalog.live & (folds == fold)):
             vectors = as_learned(rows.vectors, head.n_features, schema)
-            answer = question_of(replace(rest, head=head), vectors).answer(slice(None))
-            yield LeftOut(places, head.labels, answer)
+            question = question_of(replace(rest, head=head), vectors)
+            yield LeftOut(places, head, question.vectors, question.answer(slice(None)))
             n_done += len(places)
             if progress:
                 progress("the record", len(places), n_done / catalog.record.manifest.n_rows)

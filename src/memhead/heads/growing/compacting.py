@@ -27,7 +27,7 @@ from memhead.heads.growing.ridge import as_stored, kernel_matrix
 from memhead.heads.growing.units import ClassUnits
 
 _MOST_CENTRES, _MOST_HELD, _HELD_STEP = 4096, 1024, 6
-_RIDGE = 0.01
+_RIDGE = 0.003
 _ROWS_AT_ONCE = 2048
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
 from memhead.heads.base import Floats, Label
+from memhead.heads.growing.aligned import Alignment
+from memhead.heads.growing.examples import gather
 from memhead.heads.growing.layout import Layout
-from memhead.heads.growing.members import shares, unfolded
+from memhead.heads.growing.members import members_of, shares, unfolded
 from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.units import ClassUnits, Members
 
 _NONE = np.empty(0, np.intp)
 
 
-def grouped(readout: Readout, labels: Sequence[Label], least: int) -> dict[Label, NDArray[np.intp]]:
-    """Return the group of each unit of each class, or refuse the classes that are too small."""
+def counted(readout: Readout, labels: Sequence[Label], least: int) -> list[NDArray[np.int64]]:
+    """Return the different rows of each class's units, or refuse the classes that have too few."""
     dense = readout.layout.dense(len(readout.scaling.centre))
     sizes = [_different_rows(units, dense) for units in readout.classes]
     if small := sorted(k for k, own in zip(labels, sizes, strict=True) if own.sum() < least):
@@ -29,7 +31,26 @@ def grouped(readout: Readout, labels: Sequence[Label], least: int) -> dict[Label
             f"These labels have fewer than {least} different rows: {names}"
             f"{more}. Teach them more, forget them, or lower `min_rows`."
         )
-    return {k: _groups_of(readout.keys(at), sizes[at], least) for at, k in enumerate(labels)}
+    return sizes
+
+
+def grouped(
+    readout: Readout, fitted: Alignment, sizes: Sequence[NDArray[np.int64]], least: int
+) -> Iterator[NDArray[np.intp]]:
+    """Give the group of each unit, class by class.
+
+    A mean can stand for rows in a regression if they are near each other, or have like weights.
+    """
+    expert, rows = fitted.dense or fitted.table, gather(readout)
+    for index, units in enumerate(readout.classes):
+        parts = [readout.keys(index)]
+        if expert:
+            own, (_, _, centres, weights, _) = rows.truth == index, expert.regression
+            owners = members_of(units, 0).owners[rows.places[own]]
+            parts.append(np.zeros((len(units.counts), weights.shape[1])))
+            np.add.at(parts[1], owners, weights[centres[own]] / np.bincount(owners)[owners, None])
+        points = np.hstack([it / (np.sqrt(it.var(axis=0).sum()) or 1) for it in parts])
+        yield _groups_of(points, sizes[index], least)
 
 
 def _different_rows(units: ClassUnits, dense: int) -> NDArray[np.int64]:

@@ -17,7 +17,7 @@ from memhead.heads.growing.aligned import Alignment
 from memhead.heads.growing.calibration import Corrections, fit_correction
 from memhead.heads.growing.confidence import Correction
 from memhead.heads.growing.deriving import Deriver
-from memhead.heads.growing.grouping import grouped, summarised
+from memhead.heads.growing.grouping import counted, grouped, summarised
 from memhead.heads.growing.labels import check_new_labels, plain_labels
 from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.legacy import OldAlignment, RetiredTerms
@@ -268,8 +268,13 @@ class GrowingHead:
         """Return an aligned head in which every key is the mean of at least so many rows."""
         from memhead.heads.growing.compacting import fit_compact_alignment  # SciPy is slow to load.
 
-        head, plain = self.copy(), self.plain_readout(np.float32)
-        groups = grouped(plain, self.labels, min_rows)
+        head, sizes = self.copy(), counted(self.plain_readout(np.float32), self.labels, min_rows)
+        by_label = dict(zip(self.labels, sizes, strict=True))
+        head.align()
+        assert isinstance(head._alignment, Alignment)
+        sizes = [by_label[label] for label in head.labels]
+        found = grouped(head.plain_readout(np.float32), head._alignment, sizes, min_rows)
+        groups = dict(zip(head.labels, found, strict=True))
         head._corrections = None
         head._change({k: summarised(it, groups[k], self.layout) for k, it in self._classes.items()})
         made_from = [(self._classes[label], groups[label]) for label in head.labels]
