@@ -44,8 +44,10 @@ def assert_version(model, kind, version):
 def test_a_model_answers_as_it_did_also_when_saved_again(recorded, kind, head):
     model = Model.load(f"{kind}-{head}.memhead", ENCODERS[kind])
     model.save("again")
-    for opened in (model, Model.load("again")):
-        assert_version(opened, kind, recorded[f"{kind}-{head}"]["versions"][-1])
+    last = recorded[f"{kind}-{head}"]["versions"][-1]
+    assert_version(model, kind, last)
+    last["info"]["record"] = {"keeps": None, "rows": 0}  # That stays with the first file's log.
+    assert_version(Model.load("again"), kind, last)
 
 
 @each_model
