@@ -83,6 +83,7 @@ def test_the_commands(ray_home, memhead, image_encoder):
     memhead("learn", "alone", *options)
     assert "Skipped photos/red/9.png" in on_ray("learn", "m", *options).stderr
     assert Path("m").read_bytes() == Path("alone").read_bytes()
+    assert "none of its rows is in a record" in memhead("examples", "m", code=2).err
     assert on_ray("predict", "m", "photos").stdout == memhead("predict", "m", "photos").out
     refusal = on_ray("embed", "photos", "--out", "v.npz", "--gpu")
     assert (refusal.returncode, "has no GPU" in refusal.stderr) == (2, True)

@@ -91,6 +91,34 @@ def test_erased_means_gone(memhead, text_encoder):
     assert content() == content("never")
 
 
+def test_a_row_of_a_lesson_that_was_taken_back_can_be_erased(memhead, router):
+    memhead("undo", "m", "--change", 1)
+    assert b"Erika" in all_bytes()
+    memhead("erase", "m", "--id", "secret", "--yes")
+    assert b"Erika" not in all_bytes()
+    assert b"secret" not in all_bytes()
+
+
+def test_a_model_in_memory_is_told_that_its_record_has_moved_on(memhead, router, caplog):
+    loaded, changed = Model.load("m"), Model.load("m")
+    changed.erase("a0")
+    changed.save("copy")
+    assert "cannot be mended" in caplog.text
+    changed.save("m")
+    with pytest.raises(MemheadError, match="Load it again"):
+        loaded.examples()
+
+
+def test_merged_models_know_their_files_and_old_names_are_explained(memhead):
+    for name in "ab":
+        memhead("learn", name, tiny.write_npz(f"{name}.npz", name))
+    memhead("merge", "a", "b", "--out", "m")
+    assert "nothing new" in memhead("learn", "m", "a.npz", "b.npz").out
+    memhead("join", "m", "a", "b", "--as", "c")
+    tiny.write_csv("fix.csv", [(Model.load("m").examples()[0]["id"], "a")], ("id", "label"))
+    assert "choose another name" in memhead("relabel", "m", "fix.csv").err
+
+
 def test_a_forgotten_label_leaves_the_record(memhead, router):
     memhead("forget", "m", "cards", "--yes")
     assert b"Erika" not in all_bytes()
@@ -105,7 +133,14 @@ def test_erase_asks_first(memhead, router, monkeypatch, typed, rows):
 
 
 @pytest.mark.parametrize(
-    "listed", ["a0\nb1\n", "id\r\na0\r\n\r\nb1", "\ufeffID;why\na0;asked\nb1;asked\n", "a0\nb1\na0"]
+    "listed",
+    [
+        "a0\nb1\n",
+        "id\r\na0\r\n\r\nb1",
+        "\ufeffID;why\na0;asked\nb1;asked\n",
+        "a0\nb1\na0",
+        '"a0"\n"b1"',
+    ],
 )
 def test_the_ids_to_erase_come_from_a_list_or_a_table(memhead, router, listed):
     Path("ids.txt").write_bytes(listed.encode())
@@ -121,6 +156,7 @@ def test_a_wrong_request_is_named_and_changes_nothing(memhead, router):
         ("erase m --yes", "No row was named"),
         ("erase m --id a0 --id z9 --yes", "no row 'z9'"),
         ("erase m --before 03/04/2026 --yes", "year first"),
+        ("erase m --before 0001-01-01T00:00+01:00 --yes", "year first"),
         ("relabel m twice.csv", "'x' and 'y'"),
         ("relabel m blank.csv", "line 2: its label is blank"),
         ("relabel m stranger.csv", "no row 'z9'"),
@@ -278,7 +314,8 @@ def test_a_rebuilt_model_is_the_one_that_was_made_so(memhead, router, text_encod
     )
     assert content("n") == content("so")
     assert [it | {"change": 1} for it in Model.load("m").examples()] == Model.load("n").examples()
-    assert "Skipped 24 rows" in memhead("learn", "n", "b.csv").out
+    assert "learned before" in memhead("learn", "n", "b.csv").err
+    assert "Skipped 24 rows" in memhead("learn", "n", tickets("b", "taxes", "cards", seed=2)).out
 
 
 @pytest.mark.parametrize(
@@ -306,10 +343,11 @@ def test_photos_are_kept_rebuilt_and_erased(memhead, image_encoder):
     assert photo.read_bytes() in all_bytes()
     memhead("erase", "m", "--id", photo, "--yes")
     assert photo.read_bytes() not in all_bytes()
-    assert "nothing new" in memhead("learn", "m", "photos").out
-    shutil.rmtree("photos")
+    Path("photos").rename("moved")
     memhead("rebuild", "m", "--out", "n", "--encoder", image_encoder)
     assert content("n") == content()
+    for model in "mn":
+        assert "nothing new" in memhead("learn", model, "moved").out
 
 
 @pytest.mark.parametrize("version", ["format-1", "format-2"])

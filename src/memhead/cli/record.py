@@ -56,7 +56,7 @@ def erase(
         *(fixes.read_ids(transaction.load(model), listed, encoding) if listed else ()),
     ]
     # A trial on a copy, so that no writer waits for the answer.
-    if not yes and (count := Model.load(model).erase(ids, before=before, align=False)):
+    if not yes and ((count := Model.load(model).erase(ids, before=before, align=False)) or ids):
         question = f"Erase {terminal.count(count, 'row')}? This cannot be undone."
         if not terminal.agrees(question):
             raise MemheadError("Nothing was erased. Answer y, or give --yes.")

@@ -37,8 +37,10 @@ class Explainer:
     """Examples weigh by their nearness, in the metric in which the model compares rows."""
 
     def __init__(self, state: State, count: int) -> None:
-        if not 1 <= count <= MOST_EXAMPLES:
-            raise MemheadError(f"`explain` must be from 1 to {MOST_EXAMPLES}, not {count}.")
+        if not (isinstance(count, int | np.integer) and 1 <= count <= MOST_EXAMPLES):
+            raise MemheadError(
+                f"`explain` must be a whole number from 1 to {MOST_EXAMPLES}, not {count}."
+            )
         self._catalog, self._count = catalog_of(state, "explain its answers"), count
         self._schema = state.taught_vectorizer().schema
         warn_of_unrecorded(state, self._catalog.record, "are never named as examples")

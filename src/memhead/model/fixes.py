@@ -16,6 +16,8 @@ from memhead.errors import MemheadError
 from memhead.model.record.rows import plain_id
 from memhead.model.state import State
 
+_ONLY_TABLES = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+
 
 def read_fixes(state: State, fixes: Any, label: str | None, encoding: str | None) -> dict[str, str]:
     """`fixes` maps ids to labels, or is a table of the two."""
@@ -40,10 +42,10 @@ def read_ids(state: State, path: os.PathLike[str], encoding: str | None) -> list
     try:
         return [it for _, (it,) in _cells(path, [names], encoding) if it]
     except MemheadError:
-        if not Path(path).is_file() or Path(path).suffix.lower() not in ("", ".txt", ".csv"):
+        if not Path(path).is_file() or Path(path).suffix.lower() in _ONLY_TABLES:
             raise
     with (text := TextFile(Path(path), str(path), encoding)).open() as file:
-        return [it for line in text.lines(file) if (it := line.strip())]
+        return [it for line in text.lines(file) if (it := line.strip().strip('"'))]
 
 
 def _cells(

@@ -14,6 +14,7 @@ from memhead.model.record.record import Record, new_id
 from memhead.model.recorded import record_of
 from memhead.model.state import State
 from memhead.storage.blocks import UNSAVED, Block, Packed
+from memhead.storage.log import read_learned
 from memhead.storage.migrations import FORMAT
 
 
@@ -110,8 +111,19 @@ def after_merging(state: State, other: State) -> Record | None:
         n_rows=first.n_rows + second.n_rows,
         columns=tuple(dict.fromkeys(first.columns + second.columns)),
     )
-    learned = [(key, int(numbers[own])) for key, own in known_keys(catalog, catalog.live)]
+    learned = [(key, own and int(numbers[own])) for key, own in all_known_keys(other, catalog)]
     return replace(mine, manifest=manifest.with_event("merge"), learned=(*mine.learned, *learned))
+
+
+def all_known_keys(state: State, catalog: Catalog) -> list[tuple[str, int]]:
+    """All that another log must skip, erased photos too. A whole file has the class 0."""
+    record = catalog.record
+    owners = {**record.manifest.owners, "": 0}
+    noted = read_learned(record.saved.folder, state.provenance.relabels) if record.saved else ()
+    found = [(key, owners[it]) for key, it in noted if it in owners and key not in record.freed]
+    keys = {key for key, _ in found}
+    unnoted = [pair for pair in known_keys(catalog, catalog.live) if pair[0] not in keys]
+    return [*found, *unnoted, *record.learned]
 
 
 def known_keys(catalog: Catalog, wanted: Mask) -> Iterator[tuple[str, int]]:

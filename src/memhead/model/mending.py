@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -29,12 +30,14 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
     if not names and before is None:
         raise MemheadError("No row was named. Give one or more ids, or a date as `before`.")
     catalog = catalog_of(state, "erase rows")
-    chosen = _of_ids(state, catalog, names, np.ones_like(catalog.live), "Nothing was erased.")
+    undone = _held_for_undo(catalog, names)
+    present = [name for name in names if name not in undone]
+    chosen = _of_ids(state, catalog, present, np.ones_like(catalog.live), "Nothing was erased.")
     if before is not None:
         limit = _moment(before)
         chosen |= catalog.of_blocks([block.time < limit for block in catalog.blocks], bool)
         warn_of_unrecorded(state, catalog.record, "stay, whatever their age")
-    if not chosen.any():
+    if not (chosen.any() or undone):
         return state, 0
     gone = catalog.with_replaced(chosen)
     if names and (alike := np.isin(catalog.digests, catalog.digests[gone]) & ~gone).any():
@@ -42,6 +45,7 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
         _log.warning(note, alike.sum(), next(catalog.groups(alike)).rows.ids[0])
     # A folder is read again and again, so an erased photo must stay known there.
     freed = {key for key, _ in known_keys(catalog, gone) if key.startswith("id:")}
+    freed |= {f"id:{codec.plain_id(name)}" for name in undone}
     freed |= {MOVED_FROM + key for key in freed}
     record = catalog.rewritten(catalog.owners * ~gone)
     record = replace(record, is_final=True, freed=record.freed | freed)
@@ -55,6 +59,9 @@ def relabel(state: State, fixes: Mapping[str, str], align: bool) -> tuple[State,
     named = _of_ids(state, catalog, list(fixes), catalog.live, "Nothing was relabelled.")
     wanted = dict(zip(codec.tags_of(fixes).tolist(), fixes.values(), strict=True))
     places = np.flatnonzero(named)
+    for old in sorted(state.old_names.keys() & set(fixes.values())):
+        note = "Rows labelled %r go to its new name, %r. To split them off, choose another name."
+        _log.warning(note, old, state.old_names[old])
     labels = [state.old_names.get(wanted[it], wanted[it]) for it in catalog.tags[places].tolist()]
     pairs = zip(places.tolist(), catalog.label_list(places), labels, strict=True)
     moves = {int(catalog.orders[place]): new for place, old, new in pairs if old != new}
@@ -102,6 +109,16 @@ def _noted(state: State, action: str, count: int, align: bool) -> State:
     return replace(state, provenance=provenance, alignment_due=align)
 
 
+def _held_for_undo(catalog: Catalog, ids: Sequence[str]) -> set[str]:
+    """Those of the ids whose lessons were taken back. Any erase clears such rows away."""
+    saved, tags = catalog.record.saved, codec.tags_of(ids)
+    if not saved or (is_listed := np.isin(tags, catalog.tags)).all():
+        return set()
+    unreached = catalog.record.manifest.unreached  # Their rows have gone into a base.
+    keys = b"".join(it.keys for it in saved.held_for_undo() if it.change not in unreached)
+    return set(itertools.compress(ids, ~is_listed & np.isin(tags, codec.keys_of(keys)[:, 1])))
+
+
 def _of_ids(state: State, catalog: Catalog, ids: Sequence[str], among: Mask, outcome: str) -> Mask:
     tags = codec.tags_of(ids)
     found = np.isin(catalog.tags, tags) & among
@@ -121,10 +138,10 @@ def _moment(given: Any) -> str:
         moment = datetime.fromisoformat(
             given.isoformat() if isinstance(given, date) else given.strip()
         )
-    except (ValueError, AttributeError) as error:
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, AttributeError, OverflowError) as error:
         raise MemheadError(
             f"`before` cannot be {given!r}. Write the year first, as in 2026-03-31 or "
             "2026-03-31T18:00+01:00."
         ) from error
-    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     return moment.isoformat(timespec="microseconds")

@@ -18,7 +18,7 @@ from memhead.data.schema import Reading, Schema
 from memhead.data.settling import settle
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
-from memhead.model.following import known_keys
+from memhead.model.following import all_known_keys
 from memhead.model.inputs import Progress
 from memhead.model.options import Options, parse_options
 from memhead.model.provenance import Provenance
@@ -76,7 +76,7 @@ def rebuild(
         record.put(
             it._replace(block=it.block._replace(kind="rows", change=UNSAVED)) for it in blocks
         )
-    record = replace(record, learned=tuple(known_keys(catalog, catalog.live)))
+    record = replace(record, learned=tuple(all_known_keys(state, catalog)))
     provenance = Provenance().after("rebuild", *filter(None, [state.provenance.home]))
     blank = State(head, vectorizer, dict(state.old_names), provenance=provenance, record=record)
     copied = Catalog(record)

@@ -14,7 +14,9 @@ from memhead.model.record.manifest import Manifest
 from memhead.model.record.record import Record
 from memhead.model.state import State
 from memhead.storage.blocks import StaleError, saved_record, stale_error
+from memhead.storage.container import stated_checksum
 from memhead.storage.log import has_log, log_folder
+from memhead.storage.migrations import FORMAT
 
 UNRECORDED = (
     "from before the record, or learned with `record='none'`, outside Model.edit, or into a log "
@@ -70,5 +72,8 @@ def _current(state: State) -> Record | None:
         return state.record
     if not isinstance(state.head, GrowingHead):
         return None
-    saved = saved_record(log_folder(Path(home)), state.provenance.versions[home][0])
-    return Record(Manifest.from_json(saved and saved.manifest()), saved)
+    folder, checksum = log_folder(Path(home)), state.provenance.versions[home][0]
+    manifest = saved.manifest() if (saved := saved_record(folder, checksum)) else None
+    if manifest is None and stated_checksum(Path(home), FORMAT) != checksum:
+        raise stale_error(folder)  # An erase or a forget has cleared its version away.
+    return Record(Manifest.from_json(manifest), saved)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from memhead.storage import container, files
 from memhead.storage.blocks import RecordChange, stale_error
 from memhead.storage.log import Log, Relabel, has_log, log_folder, open_log
 from memhead.storage.migrations import FORMAT
+
+_log = logging.getLogger("memhead")
 
 
 def load(path: Path, encoder: Choice | None = None) -> State:
@@ -70,6 +73,9 @@ class Transaction:
             )
         state = state.aligned_if_due()
         record = state.record if provenance.home in (None, file) else None
+        if state.record and state.record.manifest.n_rows and not record:
+            note = "The record of examples stays with %s, so the rows of %s cannot be mended."
+            _log.warning(note, provenance.home, path)
         if self.log is None and (record or (is_update and has_log(path))):
             if has_log(path) and not is_update:  # It is the log of the model that this replaces.
                 shutil.rmtree(log_folder(path))
@@ -92,7 +98,7 @@ class Transaction:
     def _record_change(self, log: Log, record: Record, relabels: Sequence[Relabel]) -> RecordChange:
         if record.saved and Manifest.from_json(log.manifest()).stamp != record.manifest.stamp:
             raise stale_error(record.saved.folder)
-        labels = record.manifest.labels()
+        labels = record.manifest.labels() | {0: ""}
         with log.lesson(relabels, ()):
             log.record((key, labels[owner]) for key, owner in record.learned if owner in labels)
         return record.change(log.next_change)

@@ -76,6 +76,10 @@ class Saved(NamedTuple):
         query = f"SELECT {_FIELDS} FROM blocks WHERE {_ALIVE.format(self.seq)}"
         return list(map(Block._make, read_only(self.folder, query)))
 
+    def held_for_undo(self) -> list[Block]:
+        query = f"SELECT {_FIELDS} FROM blocks WHERE died IS NOT NULL"
+        return list(map(Block._make, read_only(self.folder, query)))
+
     def contents(self, ids: Sequence[int], pictures: bool) -> list[Any]:
         return read_only(self.folder, _contents_query(pictures), json.dumps(ids))
 

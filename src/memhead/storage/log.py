@@ -59,6 +59,15 @@ def read_history(model: Path) -> list[dict[str, Any]]:
     return _history(read_only(log_folder(model), _CHANGES) if has_log(model) else [], current)
 
 
+def read_learned(folder: Path, unsaved: Sequence[Relabel]) -> Iterator[tuple[str, str]]:
+    """Give the keys of the learned rows and files, with today's labels."""
+    relabels = [*read_only(folder, "SELECT old, new FROM relabels ORDER BY rowid"), *unsaved]
+    query = f"SELECT key, label, epoch FROM learned WHERE seq NOT IN ({_TAKEN_BACK}) ORDER BY rowid"
+    for key, label, epoch in read_only(folder, query):
+        if (today := _renamed(label, relabels[epoch:])) is not None:
+            yield key, today
+
+
 def _history(rows: list[Any], current: str | None) -> list[dict[str, Any]]:
     while rows and rows[-1][2] != current:
         rows.pop()

@@ -23,7 +23,7 @@ class Record:
     # The rest is what the log must know of the unsaved changes.
     is_final: bool = False
     learned: tuple[tuple[str, int], ...] = ()
-    """Keys that now count as learned, each with its class."""
+    """Keys that now count as learned, each with its class, or 0 for a whole file."""
     freed: frozenset[str] = frozenset()
     takes_back: int | None = None
 
