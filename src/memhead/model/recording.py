@@ -32,6 +32,7 @@ from memhead.model.workers import WORKERS
 from memhead.storage.blocks import UNSAVED, Block
 
 _PICTURES_A_BATCH = 8
+_VALUES_AT_ONCE = 1 << 16
 _KEPT = {
     "vectors": "each row's id, label and vector (a table's cells can be read from that), but no "
     "text or picture",
@@ -138,10 +139,13 @@ def digests_of(batch: Batch, vectors: NDArray[Any], schema: Schema) -> Hashes:
             parts.append([codec.digest_of(" ".join(it.casefold().split())) for it in cells])
         else:
             parts.append([codec.digest_of(_bytes(it)) for it in cells])
-    rest = np.add(vectors[:, first:], 0.0, dtype=np.float64)  # The sum makes −0 into 0.
-    rest[np.isnan(rest)] = np.inf
-    hashed = np.array(parts, np.uint64).reshape(len(parts), len(rest)).T
-    return codec.combined(np.hstack([hashed, rest.view(np.uint64)]))
+    hashed, digests = np.array(parts, np.uint64).reshape(len(parts), len(batch)).T, []
+    for start in range(0, len(batch), step := max(_VALUES_AT_ONCE // vectors.shape[1], 1)):
+        rows = slice(start, start + step)
+        rest = np.add(vectors[rows, first:], 0.0, dtype=np.float64)  # The sum makes −0 into 0.
+        rest[np.isnan(rest)] = np.inf
+        digests.append(codec.combined(np.hstack([hashed[rows], rest.view(np.uint64)])))
+    return np.concatenate(digests)
 
 
 def categories_of(batch: Batch, schema: Schema) -> dict[str, list[Any]]:
