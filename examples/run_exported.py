@@ -111,13 +111,16 @@ def table_inputs(paths: list[str], notes: dict[str, str]) -> dict[str, Any]:
 
 
 def classify(model: str, inputs: list[str]) -> list[Any]:
-    """Return the labels, confidences, unknown flags and probabilities."""
+    """Return the labels, confidences, unknown flags, probabilities and any flags for review."""
     session = onnxruntime.InferenceSession(model)
     notes = session.get_modelmeta().custom_metadata_map
-    others = image_inputs if "image_size" in notes else table_inputs
-    prepare = text_inputs if "tokenizer" in notes else others
-    outputs = ["label", "confidence", "unknown", "probabilities"]
-    return list(session.run(outputs, prepare(inputs, notes)))
+    not_text = image_inputs if "image_size" in notes else table_inputs
+    prepare = text_inputs if "tokenizer" in notes else not_text
+    given, *others = session.run(None, prepare(inputs, notes))
+    if sign := notes.get("label_separator"):  # A row may have several labels.
+        names = np.array(json.loads(notes["labels"]))
+        given = [sign.join(names[chosen]) for chosen in given]
+    return [given, *others]
 
 
 if __name__ == "__main__":

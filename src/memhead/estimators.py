@@ -14,12 +14,13 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from memhead.errors import MemheadError
 from memhead.heads.base import Answer, Head, dense_chunks
 from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.memory import MemoryHead, MemorySettings
+from memhead.heads.multi_label import MultiLabelHead
 from memhead.storage.heads import from_pickle, to_pickle
 from memhead.storage.legacy_pickles import in_format_1
 
@@ -76,7 +77,9 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """Return each row's probabilities, with columns in the order of `classes_`."""
-        found = self._answer(X).probabilities
+        return self._by_class(self._answer(X).probabilities)
+
+    def _by_class(self, found: NDArray[Any]) -> NDArray[Any]:
         probabilities = np.zeros((len(found), len(self.classes_)), found.dtype)
         labels = np.array(self.head_.labels, self.classes_.dtype)
         probabilities[:, np.searchsorted(self.classes_, labels)] = found
@@ -149,12 +152,22 @@ def _sorted_union(groups: list[NDArray[Any]]) -> NDArray[Any]:
     return np.unique(np.concatenate(groups))
 
 
+def _indicator_matrix(y: Any) -> NDArray[np.bool_] | None:
+    """Any other matrix is left for scikit-learn's checks to refuse."""
+    matrix = y.toarray() if issparse(y) else np.asarray(y)
+    is_marks = matrix.ndim == 2 and matrix.shape[1] > 1 and np.isin(matrix, (0, 1)).all()
+    return matrix.astype(bool) if is_marks else None
+
+
 class GrowingHeadClassifier(_HeadClassifier):
     """A classifier that learns in one pass, forgets nothing, and needs no tuning.
 
     Each class keeps a bounded number of units, which depend on its own rows alone. So the order
     of classes and the size of the calls to `partial_fit` change nothing. Features need no
     scaling.
+
+    Given an indicator matrix for y, it gives one back, and `classes_` numbers its columns. A later
+    matrix may have more columns. Rows from before a column's first 1 do not count against it.
 
     Parameters
     ----------
@@ -187,6 +200,11 @@ class GrowingHeadClassifier(_HeadClassifier):
         self.priors = priors
         self.n_jobs = n_jobs
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"priors": "auto"} | state)
 
@@ -199,6 +217,12 @@ class GrowingHeadClassifier(_HeadClassifier):
             warnings.warn(note, stacklevel=2)
         return self
 
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the best guess for each row, or an indicator matrix."""
+        if not self._is_multi_label():
+            return super().predict(X)
+        return self._by_class(self._answer(X).probabilities >= self.head_.threshold).astype(int)
+
     def align(self) -> Self:
         """Learn what sets the classes apart, from their units. Any change drops the result."""
         check_is_fitted(self)
@@ -208,6 +232,8 @@ class GrowingHeadClassifier(_HeadClassifier):
     def calibrate(self, X: ArrayLike, y: ArrayLike, keep: float = 0.95) -> Self:
         """Fit probabilities to held-out rows, and set unknown to keep the share `keep` of them."""
         check_is_fitted(self)
+        if self._is_multi_label():
+            raise MemheadError("With several labels a row, it calibrates itself. Leave this out.")
         rows, labels = self._checked_lesson(X, y, afresh=False)
         self.head_.priors = self.priors
         self.head_.calibrate(rows.toarray() if issparse(rows) else rows, labels.tolist(), keep)
@@ -217,14 +243,53 @@ class GrowingHeadClassifier(_HeadClassifier):
         """Become the classifier that never saw these classes."""
         check_is_fitted(self)
         labels = tuple(np.ravel(labels).tolist())
+        if self._is_multi_label() and not set(labels) <= set(self.classes_.tolist()):
+            raise MemheadError(f"Not all of {labels} are in classes_. Give the columns' numbers.")
         self.head_.forget(labels)
         self.classes_ = self.classes_[~np.isin(self.classes_, labels)]
         return self
 
     def _answer(self, X: Any) -> Answer:
-        if hasattr(self, "head_"):
+        if hasattr(self, "head_") and not self._is_multi_label():
             self.head_.priors = self.priors
         return super()._answer(X)
+
+    def _is_multi_label(self) -> bool:
+        return isinstance(getattr(self, "head_", None), MultiLabelHead)
+
+    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
+        marks = _indicator_matrix(y)
+        if not afresh and (marks is not None) != self._is_multi_label():
+            form = "an indicator matrix" if self._is_multi_label() else "one label for each row"
+            raise MemheadError(f"The classifier was fitted with {form}. Give y so, or fit afresh.")
+        if marks is None:
+            return super()._learn(X, y, declared, afresh)
+        before = dict(vars(self))  # The checks set the width and the names of the features.
+        try:
+            self._learn_marks(X, marks, afresh)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _learn_marks(self, X: Any, marks: NDArray[np.bool_], afresh: bool) -> None:
+        if self.priors != "auto":
+            raise MemheadError("With several labels a row there are no priors. Leave them out.")
+        head = MultiLabelHead(self._new_head().settings) if afresh else self.head_.copy()
+        known = np.arange(0) if afresh else self.classes_
+        if marks.shape[1] < len(known):
+            raise MemheadError(
+                f"y has {marks.shape[1]} columns, and the classifier {len(known)} labels. Give one "
+                "for each of classes_, in that order, and any new ones after them."
+            )
+        new = known.max(initial=-1) + 1 + np.arange(marks.shape[1] - len(known))
+        classes = np.concatenate([known, new])
+        X = validate_data(self, X, reset=afresh, dtype=_FLOATS, accept_sparse="csr")
+        check_consistent_length(X, marks)
+        head.begin_lesson()
+        for rows, vectors in dense_chunks(X) if issparse(X) else [(slice(None), X)]:
+            head.learn(vectors, [classes[own].tolist() for own in marks[rows]])
+        self.head_, self.classes_ = head, classes
 
     def _new_head(self) -> Head:
         return GrowingHead(GrowingSettings(self.max_units, self.growth))

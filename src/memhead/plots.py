@@ -45,14 +45,19 @@ def figure(path: Path, size: tuple[float, float]) -> Iterator[Any]:
         drawn.savefig(path, dpi=130)
 
 
-def draw_evaluation(report: Mapping[str, Any], path: Path) -> None:
-    """Draw the weakest labels, the most confused pairs and a reliability diagram."""
-    with figure(path, (13, 8)) as drawn:
-        axes = drawn.subplot_mosaic([["labels", "pairs"], ["labels", "reliability"]])
-        drawn.suptitle(f"Accuracy {report['accuracy']:.1%} on {report['rows']:,} rows")
+def draw_evaluation(report: Mapping[str, Any], path: Path, is_multi_label: bool) -> None:
+    """Draw the weakest labels, the most confused pairs, reliability, and precision by coverage."""
+    with figure(path, (14, 8.5)) as drawn:
+        axes = drawn.subplot_mosaic(
+            [["labels", "pairs", "pairs"], ["labels", "reliability", "coverage"]]
+        )
+        scores = f"Accuracy {report['accuracy']:.1%} and micro F1 {report['micro_f1']:.1%}"
+        scores = scores if is_multi_label else f"Accuracy {report['accuracy']:.1%}"
+        drawn.suptitle(f"{scores} on {report['rows']:,} rows")
         _draw_labels(axes["labels"], report["labels"])
         _draw_pairs(axes["pairs"], report["confusions"])
         _draw_reliability(axes["reliability"], report)
+        _draw_coverage(axes["coverage"], report)
 
 
 def _draw_labels(axes: Any, labels: Mapping[str, Any]) -> None:
@@ -98,6 +103,30 @@ def _draw_reliability(axes: Any, report: Mapping[str, Any]) -> None:
     )
 
 
+def _draw_coverage(axes: Any, report: Mapping[str, Any]) -> None:
+    """A handful of rows says little about precision, and would stretch the axis."""
+    curve = [it for it in report["coverage_curve"] if it["coverage"] >= 0.02]
+    axes.plot(*([100 * it[key] for it in curve] for key in ("coverage", "precision")), color=BLUE)
+    if target := report.get("target"):
+        wanted = f"target {100 * target['precision']:g}%" + ", stale" * target["stale"]
+        axes.axhline(100 * target["precision"], ls="--", color=GREY, linewidth=1, label=wanted)
+        if report["precision"] is not None:
+            at = f"at its limit: {report['precision']:.1%} on {report['coverage']:.1%}"
+            point = 100 * report["coverage"], 100 * report["precision"]
+            axes.plot(*point, "o", color=ORANGE, label=at, clip_on=False)
+        axes.legend(loc="lower left")
+    low = axes.get_ylim()[0] if curve else 0
+    axes.set(
+        title="Precision against coverage",
+        xlabel="rows answered alone, %",
+        ylabel="right, % of those",
+        xlim=(0, 100),
+        ylim=(low - (100 - low) / 4 if target else low, 100 + (100 - low) / 30),
+    )
+    axes.grid(alpha=0.3)
+
+
 def _short(label: str) -> str:
     line = " ".join("".join(c if c.isprintable() else " " for c in label).split())
+    line = line or "(none)"
     return line if len(line) <= 32 else f"{line[:31]}…"

@@ -95,7 +95,7 @@ def test_a_json_array(memhead, indent, wrap):
     assert taught(write(json.dumps(wrap(rows), indent=indent), "t.json")).labels == ["a", "b"]
     rows[1]["label"] = ["a", "b"]
     message = memhead("learn", "m", write(json.dumps(wrap(rows)), "t.json"), code=2).err
-    assert "row 2: it has several labels, and memhead has no --multi-label" in message
+    assert "row 2: it has several labels, which needs a model made with --multi-label" in message
 
 
 def test_lines_of_text(text_encoder):

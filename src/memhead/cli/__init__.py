@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from memhead.cli import asking, bench, deploying, mending, record, teaching
+from memhead.cli import asking, bench, deploying, mending, record, scoring, teaching
 from memhead.cli.options import with_ray_address
 from memhead.errors import MemheadError, MissingExtraError
 
@@ -45,7 +45,8 @@ def _options(
 for _command in (
     teaching.learn,
     asking.predict,
-    asking.evaluate,
+    scoring.evaluate,
+    asking.discover,
     asking.info,
     asking.embed,
     teaching.align,
@@ -66,7 +67,7 @@ for _command in (
     deploying.serve,
     teaching.demo,
 ):
-    app.command("eval" if _command is asking.evaluate else None)(_command)
+    app.command("eval" if _command is scoring.evaluate else None)(_command)
 app.add_typer(bench.app, name="bench")
 
 

@@ -6,8 +6,8 @@ import csv
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import IO, Any
 
 from memhead.model import Predictions
 
@@ -18,15 +18,18 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 class _Lines:
     """The csv module quotes a carriage return only if its line end has one, so that is cut here."""
 
+    def __init__(self, file: IO[str] | None) -> None:
+        self._file = file
+
     def write(self, line: str) -> None:
-        sys.stdout.write(line.removesuffix("\r\n") + "\n")
+        (self._file or sys.stdout).write(line.removesuffix("\r\n") + "\n")
 
 
 class Table:
-    """CSV on stdout. For a spreadsheet, a text that it would run as a formula is escaped."""
+    """CSV, by default on stdout. For a spreadsheet, what it would run as a formula is escaped."""
 
-    def __init__(self, spreadsheet: bool) -> None:
-        self._spreadsheet, self.write = spreadsheet, csv.writer(_Lines()).writerow
+    def __init__(self, spreadsheet: bool, file: IO[str] | None = None) -> None:
+        self._spreadsheet, self.write = spreadsheet, csv.writer(_Lines(file)).writerow
 
     def text(self, value: str) -> str:
         return f"'{value}" if self._spreadsheet and _FORMULA.match(value) else value
@@ -37,9 +40,15 @@ class Table:
         return text if _NUMBER.fullmatch(text) else self.text(text)
 
     def write_with_inputs(
-        self, own: Sequence[str], inputs: Sequence[str], rows: Iterable[Mapping[str, Any]]
+        self,
+        own: Sequence[str],
+        inputs: Sequence[str],
+        rows: Iterable[Mapping[str, Any]],
+        taken: Collection[str | None] = (),
     ) -> None:
-        self.write([*own, *(self.text(f"input_{it}" if it in own else it) for it in inputs)])
+        """An input with the name of an `own` column, or one that is `taken`, gets a prefix."""
+        names = (f"input_{it}" if it in own or it in taken else it for it in inputs)
+        self.write([*own, *map(self.text, names)])
         for row in rows:
             cells = [self.text(it) if isinstance(it := row[name], str) else it for name in own]
             self.write(cells + [self.cell(row["input"].get(name)) for name in inputs])
@@ -49,8 +58,14 @@ class Writer:
     """Writes nothing before the first answer, so that a refusal leaves stdout empty."""
 
     def __init__(
-        self, info: Mapping[str, Any], spreadsheet: bool, n_examples: int, has_inputs: bool
+        self,
+        info: Mapping[str, Any],
+        spreadsheet: bool,
+        top: int,
+        n_examples: int,
+        has_inputs: bool,
     ) -> None:
+        self._n_others = min(top, len(info["labels"])) - 1
         self._info, self._table, self._has_header = info, Table(spreadsheet), False
         self._n_examples, self._has_inputs = n_examples, has_inputs
         self._is_table = bool({"number", "category"} & set(info["columns"].values()))
@@ -59,20 +74,28 @@ class Writer:
         echoed, table = [column for column in answers.inputs if column[0] != "id"], self._table
         if not self._has_header:
             self._has_header = True
-            table.write(self._header(len(answers.runners_up[0]), [n for n, _ in echoed]))
+            table.write(self._header([name for name, _ in echoed]))
         for row, label in enumerate(answers.labels):
             cells = [table.text(answers.ids[row]), table.text(label)]
-            cells += [f"{answers.confidence[row]:.6g}", "true" if answers.unknown[row] else "false"]
+            shares = (
+                answers.label_sets[row].values()
+                if answers.label_sets
+                else [answers.confidence[row]]
+            )
+            cells.append((self._info["label_separator"] or "").join(f"{it:.6g}" for it in shares))
+            flags = (it for it in (answers.unknown, answers.review) if it is not None)
+            cells += ("true" if it[row] else "false" for it in flags)
             for other, share in answers.runners_up[row]:
                 cells += [table.text(other), f"{share:.6g}"]
+            cells += ["", ""] * (self._n_others - len(answers.runners_up[row]))
             if self._n_examples:
                 cells += map(table.text, self._reasons(answers.explanations[row]).values())
             table.write(cells + [table.cell(column[row]) for _, column in echoed])
 
-    def _header(self, n_others: int, echoed: list[str]) -> list[str]:
+    def _header(self, echoed: list[str]) -> list[str]:
         """Name the columns so that a lesson finds the model's inputs, and `label` for labels."""
-        own = ["id", "label", "confidence", "unknown"]
-        for place in range(2, n_others + 2):
+        own = ["id", "label", "confidence", "unknown", *["review"] * bool(self._info["target"])]
+        for place in range(2, self._n_others + 2):
             own += [f"label_{place}", f"confidence_{place}"]
         own += (
             self._reasons({"examples": [], "rival": None, "columns": []})

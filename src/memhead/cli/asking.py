@@ -35,7 +35,7 @@ def predict(
     ray: o.Ray = None,
     gpu: o.Gpu = False,
 ) -> None:
-    """Label each row, as CSV: id,label,confidence,unknown."""
+    """Label each row, as CSV: id,label,confidence,unknown, and with a target review."""
     from memhead.cli import answers, terminal
     from memhead.model import Model
     from memhead.model.listing import input_columns
@@ -49,7 +49,7 @@ def predict(
         raise MemheadError("--sort-into copies images, and this model reads none. Leave it out.")
 
     has_inputs = bool(explain and input_columns(state_of(loaded)))
-    out, n_copied = answers.Writer(info, spreadsheet, explain, has_inputs), 0
+    out, n_copied = answers.Writer(info, spreadsheet, top, explain, has_inputs), 0
     options: dict[str, Any] = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
     with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu):
         options |= {"top": top, "echo": echo, "explain": explain, "progress": progress}
@@ -57,67 +57,9 @@ def predict(
             out.write(chunk)
             n_copied += chunk.sort_into(sort_into) if sort_into else 0
     sys.stdout.flush()
+    terminal.note_if_stale(info)
     if sort_into:
         terminal.say(f"Copied {terminal.count(n_copied, 'image')} into {sort_into}.")
-
-
-def evaluate(
-    model: o.ModelFile,
-    data: o.OptionalData = None,
-    as_json: o.Json = False,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
-    ] = None,
-    skip_bad: o.SkipBad = False,
-    label: o.Label = None,
-    text: o.Text = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    encoder: o.Encoder = None,
-) -> None:
-    """Score MODEL on labelled data. With none, estimate that by leaving its own rows out."""
-    from memhead import plots
-    from memhead.cli import terminal
-    from memhead.model import Model
-
-    if plot:
-        plots.check_target(plot)
-    with terminal.progress() as progress:
-        report = Model.load(model, encoder).evaluate(
-            data or None,
-            skip_bad=skip_bad,
-            progress=progress,
-            label=label,
-            text=text,
-            decimal=decimal,
-            encoding=encoding,
-        )
-    if not data:
-        terminal.say(
-            "There is no DATA, so this is an estimate: each fifth of the recorded rows was left "
-            "out in turn. New rows that differ from those will score lower."
-        )
-    if plot:
-        plots.draw_evaluation(report, plot)
-    if as_json:
-        terminal.print_json(report)
-        return
-    scores = [
-        (name, f"{it['rows']:,}", *(f"{it[key]:.1%}" for key in ("precision", "recall", "f1")))
-        for name, it in report["labels"].items()
-    ]
-    terminal.print_table(("label", "rows", "precision", "recall", "F1"), scores)
-    if pairs := [tuple(pair.values()) for pair in report["confusions"]]:
-        print()
-        terminal.print_table(("most confused", "taken for", "rows"), pairs, left=2)
-    names = {"accuracy": "accuracy", "commonest_share": "commonest label"}
-    names |= {"macro_f1": "macro F1", "ece": "calibration error"}
-    totals = [(name, f"{report[key]:.1%}") for key, name in names.items()]
-    totals.append(("log loss", f"{report['log_loss']:.3f}"))
-    print()
-    terminal.print_table(
-        ("rows", f"{report['rows']:,}"), [*totals, ("unknown", f"{report['unknown_rate']:.1%}")]
-    )
 
 
 def info(model: o.ModelFile, as_json: o.Json = False) -> None:
@@ -148,9 +90,45 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         ("settings", pairs(facts["settings"], "=")),
         ("old names", pairs(facts["old_names"], " → ")),
     ]
+    if facts["multi_label"]:
+        lines.append(("labels", f"several a row, joined by {facts['label_separator']!r}"))
+    if facts["none_label"]:
+        lines.append(
+            ("none", f"{facts['none_label']!r}, {terminal.count(facts['none_rows'], 'row')}")
+        )
+    if target := facts["target"]:
+        lines.append(
+            ("precision", terminal.describe_target(target) + f"; {stale}" * target["stale"])
+        )
     terminal.print_table(("head", facts["head"]), lines, left=2)
     print()
     terminal.print_table(("label", "rows"), ((n, f"{r:,}") for n, r in facts["labels"].items()))
+
+
+def discover(
+    model: o.ModelFile,
+    data: o.Data,
+    sort_into: Annotated[
+        Path | None, Option(metavar="DIR", help="Also copy images into a folder for each group.")
+    ] = None,
+    spreadsheet: o.Spreadsheet = False,
+    id: o.Id = None,
+    text: o.Text = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    encoder: o.Encoder = None,
+) -> None:
+    """Find new topics in unlabelled rows, as CSV: id,group and the input. The best come first."""
+    from memhead.cli import terminal, topics
+    from memhead.model import Model
+
+    loaded = Model.load(model, encoder)
+    reading: dict[str, Any] = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
+    with terminal.progress() as progress:
+        found = loaded.discover(data, sort_into=sort_into, progress=progress, **reading)
+    topics.write(found, loaded.info(), spreadsheet)
+    if sort_into:
+        terminal.say(f"Copied {terminal.count(found['copied'], 'image')} into {sort_into}.")
 
 
 def embed(

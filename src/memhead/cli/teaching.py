@@ -56,6 +56,15 @@ def learn(
     correct: Annotated[
         bool, Option("--correct", help="Replace earlier rows with the same id or input.")
     ] = False,
+    multi_label: Annotated[
+        bool, Option("--multi-label", help="A new model's rows have any number of labels.")
+    ] = False,
+    label_separator: Annotated[
+        str | None, Option(metavar="SIGN", help="What joins a row's labels. [default: ;]")
+    ] = None,
+    none_label: Annotated[
+        str | None, Option(metavar="NAME", help="The name of rows that belong to no label.")
+    ] = None,
     ray: o.Ray = None,
     gpu: o.Gpu = False,
 ) -> None:
@@ -86,6 +95,9 @@ def learn(
             dry_run=dry_run,
             record=record,
             correct=correct,
+            multi_label=multi_label,
+            label_separator=label_separator,
+            none_label=none_label,
             progress=progress,
             label=label,
             text=text,
@@ -174,31 +186,48 @@ def align(model: o.ModelFile) -> None:
 
 def calibrate(
     model: o.ModelFile,
-    data: o.Data,
+    data: o.OptionalData = None,
     keep: Annotated[
         float, Option(metavar="SHARE", help="The share of such rows that is not called unknown.")
     ] = 0.95,
+    precision: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="How often answers given alone must be right. 0 for none."),
+    ] = None,
     label: o.Label = None,
     text: o.Text = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     encoder: o.Encoder = None,
 ) -> None:
-    """Refine confidence and unknown from held-out rows."""
+    """Refine confidence and unknown from held-out rows, or with no DATA from the record."""
     from memhead.cli import terminal
     from memhead.model import Model
 
     with terminal.progress() as progress, Model.edit(o.existing(model), None, encoder) as tuned:
-        tuned.calibrate(
-            data,
+        target = tuned.calibrate(
+            data or None,
             keep=keep,
+            precision=precision,
             progress=progress,
             label=label,
             text=text,
             decimal=decimal,
             encoding=encoding,
         )
-    terminal.report(f"Calibrated {model}, to keep {keep * 100:g}% of known rows.")
+    if not tuned.info()["multi_label"] and (data or precision != 0):
+        terminal.report(f"Calibrated {model}, to keep {keep * 100:g}% of known rows.")
+    if precision == 0:
+        terminal.report(f"{model} has no precision target.")
+    elif target and not target["stale"]:
+        terminal.report(
+            f"Answers given alone are right at least {target['precision'] * 100:g}% of the time, "
+            f"with {target['assurance']:.0%} confidence, on rows like these."
+        )
+        terminal.report(
+            f"That covers {target['coverage']:.1%} of the {terminal.count(target['rows'], 'row')}. "
+            f"Those that are unknown, or under a confidence of {target['limit']:.4g}, go to review."
+        )
 
 
 def demo(

@@ -21,11 +21,11 @@ FLAGS = {
     **{name: f"--{name}" for name in ("echo", "encoding", "margin", "only", "text", "top")},
     **{name: f"--{name}" for name in ("before", "change", "correct", "explain", "record")},
     **{f"Model.{verb}": f"memhead {verb}" for verb in ("align", "examples", "history", "join")},
-    "min_rows": "--min-rows",
+    **{name: "--" + name.replace("_", "-") for name in ("label_separator", "min_rows")},
+    **{name: "--" + name.replace("_", "-") for name in ("multi_label", "none_label", "precision")},
+    **{name: "--" + name.replace("_", "-") for name in ("skip_bad", "sort_into")},
     "Model.embed_to": "memhead embed",
     "columns": "--number, --category, --text or --image",
-    "multi_label": "--multi-label",
-    "skip_bad": "--skip-bad",
 }
 """What the command says for each name that the library's messages put in backticks."""
 
@@ -42,14 +42,20 @@ def plain(text: object) -> str:
 
 def say(message: str) -> None:
     """Tell the user something that is not a result. The work goes on if nobody is listening."""
+    show(_ARGUMENT.sub(_as_flag, message))
+
+
+def show(line: str) -> None:
+    """Like `say`, for users' own text, in which nothing stands for a flag."""
     try:
-        print(plain(_ARGUMENT.sub(_as_flag, message)), file=sys.stderr, flush=True)
+        print(plain(line), file=sys.stderr, flush=True)
     except OSError:
         discard(sys.stderr)
 
 
 def _as_flag(found: re.Match[str]) -> str:
     name, value = found.groups()
+    value = value and (f"'{value}'" if value in (";", "|") else value)  # A shell would obey these.
     return FLAGS[name] + f" {value}" * bool(value) if name in FLAGS else found[0]
 
 
@@ -171,6 +177,22 @@ def print_size(model: Path, info: Mapping[str, Any]) -> None:
     with reporting():
         counts += [count(info["units"], "unit"), file_size(model), *["aligned"] * info["aligned"]]
         print(plain(f"{model}: {', '.join(counts)}."))
+    note_if_stale(info)
+
+
+def note_if_stale(info: Mapping[str, Any]) -> None:
+    if info["target"] and info["target"]["stale"]:
+        say(
+            "Note: The precision target is stale, since the model has changed. To set it again, "
+            "run memhead calibrate."
+        )
+
+
+def describe_target(target: Mapping[str, Any]) -> str:
+    return (
+        f"{target['precision'] * 100:g}% from a confidence of {target['limit']:.4g}, which covered "
+        f"{target['coverage']:.1%} of {count(target['rows'], 'held-out row')}"
+    )
 
 
 def file_size(path: Path) -> str:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from memhead.data.binding import Binding, bind
-from memhead.data.cells import as_label, as_text, is_one_value, join_cells
+from memhead.data.cells import as_label, as_text, join_cells
+from memhead.data.labels import Labels, as_labels, split
 from memhead.data.readers.base import Chunk, Source, empty_error, repeats_of
 from memhead.data.schema import Reading, Schema
 from memhead.data.tables import read_categories, read_numbers
 from memhead.errors import MemheadError
-
-Labels: TypeAlias = tuple[str, ...]
-"""The labels of one row."""
 
 
 @dataclass(frozen=True)
@@ -74,30 +71,20 @@ class Batch:
             self, columns=columns, echo=echo, **{it: kept(getattr(self, it)) for it in fields}
         )
 
-    def unlabelled(self) -> dict[int, str]:
-        """The rows that could not be parsed, or have no label or several."""
+    def unlabelled(self, *, takes_several: bool = False) -> dict[int, str]:
+        """The rows that could not be parsed, or have too few or too many labels."""
         blank = "its label is blank" if self.place_prefix else "it is in no label's subfolder"
-        several = "it has several labels, and memhead has no `multi_label` yet"
+        several = "it has several labels, which needs a model made with `multi_label=True`"
         rows = enumerate(self.labels or ())
+        if takes_several:  # A picture that lies in no subfolder has not been looked at.
+            rows = enumerate(() if self.place_prefix else (it[:1] for it in self.labels or ()))
         return {
             row: several if own else blank for row, own in rows if len(own) != 1
         } | self.bad_rows
 
     def single_labels(self) -> list[str]:
-        """For what takes one label a row: the heads, their scores and an .npz file."""
+        """For the heads that take one label a row."""
         return [own[0] if len(own) == 1 else "" for own in self.labels or ()]
-
-
-def as_labels(cells: Iterable[Any]) -> list[Labels]:
-    return [_cached_labels(it) if type(it) is str else _labels_of(it) for it in cells]
-
-
-def _labels_of(cell: Any) -> Labels:
-    given = [cell] if is_one_value(cell) or isinstance(cell, dict) else cell
-    return tuple(dict.fromkeys(filter(None, map(as_label, given))))
-
-
-_cached_labels = functools.lru_cache(maxsize=4096)(_labels_of)
 
 
 @dataclass
@@ -109,6 +96,8 @@ class BatchReader:
     given: Sequence[Labels] | None = None
     """Labels for the rows of all sources, in place of their own."""
     echo: bool = False
+    separator: str | None = None
+    """What joins a row's labels, if it may have several."""
     _n_rows: int = 0
 
     def open(self, source: Source, size: int, *, needs_labels: bool) -> Iterator[Batch]:
@@ -142,6 +131,8 @@ class BatchReader:
             raise MemheadError(
                 f"There are more rows than the {len(self.given)} labels. Give one for each."
             )
+        if labels and self.separator:
+            labels = [split(own, self.separator) for own in labels]
         ids = list(map(as_label, chunk.columns[binding.id])) if binding.id else None
         columns: dict[str, Any] = {}
         bad_cells: dict[int, str] = {}

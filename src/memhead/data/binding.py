@@ -44,6 +44,8 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
         inputs = {name: ["input"] for name in schema.kinds}
         return Binding(inputs, _find(source, "label"), _find(source, "id"), {})
     label = label_column(source, reading.label, schema.label)
+    if needs_labels and not label and source.columns[:2] == ["id", "group"]:  # From `discover`.
+        label = None if "group" in schema.kinds else "group"
     if needs_labels and not label:
         raise MemheadError(
             f"{source.name} has no column {schema.label or 'label'!r}. Name the column of labels "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from memhead.errors import MemheadError, import_extra
+from memhead.heads.multi_label import MultiLabelHead
 from memhead.model.model import Model, state_of
 from memhead.storage.files import replacing
 
@@ -21,21 +22,36 @@ def export_onnx(model: Model, path: Path) -> list[str]:
     from memhead.export import heads, inputs
 
     state = state_of(model)
+    state.check_can_answer()
     head, vectors, notes, unreadable, unread = inputs.start(state)
-    shares, unknown = heads.answer(head, vectors, state.taught_vectorizer().schema, state.totals)
-    graph, names, labels = vectors.graph, np.array(head.labels, object), model.labels
-    best = shares.op("ArgMax", axis=1, keepdims=0)
-    shares = shares.astype(np.float32)
+    graph, labels = vectors.graph, model.labels
+    order = np.array([head.labels.index(label) for label in labels])
+    if isinstance(head, MultiLabelHead):
+        shares, chosen, confidence = heads.choose(head, vectors)
+        for refused in (it for it in (unreadable, unread) if it is not None):
+            chosen = chosen & ~refused[:, None]
+        unknown, first = ~chosen.any(axis=1), {"chosen": (chosen, ["rows", len(labels)])}
+        notes["label_separator"] = state.labelling.separator or ""
+    else:
+        schema = state.taught_vectorizer().schema
+        shares, unknown = heads.answer(head, vectors, schema, state.totals)
+        names, best = np.array(head.labels, object), shares.op("ArgMax", axis=1, keepdims=0)
+        confidence = shares.max(axis=1)
+        first = {"label": (graph.op("Gather", object, names, best), ["rows"])}
+    shares = shares.astype(np.float32).op("Gather", order, axis=1)
     if unreadable is not None:
         unknown = unknown | unreadable
     if unread is not None:
         unknown, shares = unknown | unread, np.where(unread[:, None], 0.0, shares)
-    outputs: dict[str, Any] = {
-        "label": (graph.op("Gather", object, names, best), ["rows"]),
-        "confidence": (shares.max(axis=1), ["rows"]),
+        confidence = np.where(unread, 0.0, confidence)
+    outputs: dict[str, Any] = first | {
+        "confidence": (confidence.astype(np.float32), ["rows"]),
         "unknown": (unknown, ["rows"]),
-        "probabilities": (shares.op("Gather", np.argsort(names), axis=1), ["rows", len(labels)]),
+        "probabilities": (shares, ["rows", len(labels)]),
     }
+    if target := state.target:
+        outputs["review"] = (target.review(confidence, unknown), ["rows"])
+        notes["target"] = json.dumps(target.to_json(state.head))
     if graph.n_bytes > _MOST_BYTES:
         raise MemheadError(
             "The model is over 2 GB as ONNX, which is that format's limit. Serve it."

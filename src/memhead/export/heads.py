@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +19,8 @@ from memhead.heads.growing import readout as growing
 from memhead.heads.growing.aligned import Aligned
 from memhead.heads.memory import MemoryHead
 from memhead.heads.memory import readout as memory
+from memhead.heads.multi_label import MultiLabelHead
+from memhead.heads.multi_label import readout as multi_label
 from memhead.model.missing import Totals, fill_queries
 
 _VALUES_AT_ONCE = 2**20
@@ -54,16 +58,37 @@ def _growing(head: GrowingHead, vectors: Any, numbers: Any) -> tuple[Any, Any]:
             gaps = gaps.op("Pad", [0, 0, 0, layout.categories]) if layout.numbers else None
         return growing.decide(readout, growing.weigh(readout, rows, measure_all, gaps))
 
-    # The rows go in parts of one size, the last filled up with zeros, which bounds the memory.
+    shares, unknown = _in_parts(vectors, width, widest, decide, (len(head.labels), None))
+    # Probabilities have the vectors' precision, and it decides which of them tie.
+    return shares.astype(vectors.dtype), unknown
+
+
+def choose(head: MultiLabelHead, vectors: Any) -> list[Any]:
+    """Return the probabilities, the labels given, and the confidence that just those are right."""
+    readout, n_labels = head.readout(), len(head.labels)
+    columns = (it.space.columns for it in readout.fit.experts)
+    widest = max(readout.width, growing.KEYS_AT_ONCE, *(it.starts.size for it in columns if it))
+    vectors = vectors.astype(np.float64 if head.layout.numbers else np.float32, copy=False)
+    decide = functools.partial(multi_label.decide, readout)
+    return _in_parts(vectors, readout.width, widest, decide, (n_labels, n_labels, None))
+
+
+def _in_parts(
+    vectors: Any, width: int, widest: int, decide: Any, widths: Sequence[int | None]
+) -> list[Any]:
+    """The rows go in parts of one size, the last filled up with zeros, which bounds the memory.
+
+    `widths` are those of the results, with None for one value a row.
+    """
     n_rows = vectors.length()
     n_parts = n_rows // max(_VALUES_AT_ONCE // widest, _LEAST_ROWS_AT_ONCE) + 1
     size = np.maximum((n_rows + n_parts - 1) // n_parts, 1)
     padded = vectors.op("Pad", np.concatenate([[0, 0], n_parts * size - n_rows, [0]], axis=0))
     parts = padded.op("Reshape", np.concatenate([n_parts, size, [width]], axis=0))
-    shares, unknown = graph.each(parts, decide)
-    shares, unknown = shares.op("Reshape", [-1, len(head.labels)]), unknown.op("Reshape", [-1])
-    # Probabilities have the vectors' precision, and it decides which of them tie.
-    return shares.op("Slice", [0], n_rows).astype(vectors.dtype), unknown.op("Slice", [0], n_rows)
+    return [
+        stack.op("Reshape", [-1, own] if own else [-1]).op("Slice", [0], n_rows)
+        for stack, own in zip(vectors.graph.each(parts, decide), widths, strict=True)
+    ]
 
 
 def _with_tensor_trees(readout: growing.Readout, graph: Graph) -> growing.Readout:

@@ -12,10 +12,9 @@ from memhead.export.image import image_graph
 from memhead.export.tables import table_graph
 from memhead.export.text import text_graph
 from memhead.heads.base import Head
-from memhead.heads.growing import GrowingHead
 from memhead.heads.memory.readout import unit_length
 from memhead.model.categories import whole_lists
-from memhead.model.state import State
+from memhead.model.state import Mendable, State
 
 
 class Start(NamedTuple):
@@ -36,7 +35,7 @@ def start(state: State) -> Start:
     notes = {"columns": json.dumps(vectorizer.schema.kinds)}
     backend = encoder.load() if encoder and (set(kinds) == {"text"} or kinds == ["image"]) else None
     inner_output = None
-    if isinstance(head, GrowingHead) and head.layout.inner:
+    if isinstance(head, Mendable) and head.layout.inner:
         inner_output = backend.options.inner_output if isinstance(backend, OnnxText) else None
         head = head if inner_output else head.for_own_vectors()
     if isinstance(backend, OnnxText | TorchText):
@@ -46,5 +45,7 @@ def start(state: State) -> Start:
         notes["image_size"] = str(backend.options.image_size)
         return Start(head, unit_length(image_graph(backend)[1]), notes)
     known = whole_lists(state.categories)
-    vectors, unread, inputs = table_graph(vectorizer.schema, head.n_features or 0, known)
+    outputs = ["chosen" if state.labelling.separator else "label", "confidence", "unknown"]
+    outputs += ["probabilities", *["review"] * bool(state.target)]
+    vectors, unread, inputs = table_graph(vectorizer.schema, head.n_features or 0, known, outputs)
     return Start(head, vectors, notes | {"inputs": json.dumps(inputs)}, unread=unread)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,21 @@ from memhead.export.graph import OPSET, STRINGS_OPSET, Graph
 from memhead.heads.base import LARGEST_VALUE
 from memhead.heads.codes import FRACTIONS, numbers_of
 
-_OUTPUTS = ("label", "confidence", "unknown", "probabilities")
 _log = logging.getLogger("memhead")
 
 Known = Mapping[str, set[str]]
 """The categories that were taught, for each column that lists them all."""
 
 
-def table_graph(schema: Schema, width: int, known: Known) -> tuple[Any, Any, dict[str, Any]]:
+def table_graph(
+    schema: Schema, width: int, known: Known, outputs: Collection[str]
+) -> tuple[Any, Any, dict[str, Any]]:
     """Return the vectors, with NaN for a missing number, the unread rows, and each input's kind."""
     if obstacle := _obstacle(schema, known):
         _log.warning("The file takes only X, which `Model.embed` gives: %s", obstacle)
-    columns = {} if obstacle else {_input_name(it): it for it in schema.of("number", "category")}
+    columns = (
+        {} if obstacle else {_input_name(it, outputs): it for it in schema.of("number", "category")}
+    )
     has_strings = any(_kind(column) != "number" for column in columns.values())
     graph = Graph(opset=STRINGS_OPSET if has_strings else OPSET)
     # A table's numbers may lie far from zero, where float32 would blur them.
@@ -75,12 +78,12 @@ def _obstacle(schema: Schema, known: Known) -> str | None:
     return None
 
 
-def _input_name(column: Column) -> str:
+def _input_name(column: Column, outputs: Collection[str]) -> str:
     """Inputs and outputs share one set of names.
 
     Columns' names are in lower case, so none is X, and no two differ only by an underscore.
     """
-    if column.name not in _OUTPUTS:
+    if column.name not in outputs:
         return column.name
     name = f"{column.name}_"
     _log.warning("The column %r is the input %r, since an output has its name.", column.name, name)

@@ -32,6 +32,16 @@ class Answer(NamedTuple):
     """Shape (n,): true where a row fits no class."""
 
 
+class Claims(NamedTuple):
+    """How n rows stand to all labels together."""
+
+    novelty: Floats
+    """How little any label claims each. Above zero it is unknown, before any calibration."""
+    is_taught: NDArray[np.bool_]
+    nearest: NDArray[np.intp]
+    """The column of the label that claims it most."""
+
+
 class Head(Protocol):
     """A classifier of vectors that can be taught new rows and new labels at any time."""
 

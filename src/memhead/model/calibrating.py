@@ -4,68 +4,162 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.data.labels import Labels
 from memhead.errors import MemheadError
-from memhead.model.inputs import Data, Inputs, opened, refuse
-from memhead.model.questions import Asker
+from memhead.heads.growing import GrowingHead
+from memhead.heads.growing.calibration import ALL_TAUGHT
+from memhead.model.inputs import Data, Inputs, Progress, opened, refuse
+from memhead.model.left_out import LeftOut, left_out
+from memhead.model.precision import Target, set_target
+from memhead.model.questions import Asker, Question
+from memhead.model.recorded import catalog_of, warn_of_unrecorded
 from memhead.model.state import State, warn_if_useless
 
 _MOST_ROWS = 50_000
+_ROWS_AT_ONCE = 1024
 _log = logging.getLogger("memhead")
+
+
+class _Trial(NamedTuple):
+    """Labelled rows, with a head that has not learned them."""
+
+    rows: LeftOut
+    unreadable: NDArray[np.bool_]
+
+    def take(self, rows: Any) -> _Trial:
+        (places, truths, question, unmarked), at = self.rows, np.arange(len(self.unreadable))[rows]
+        truths, unmarked = [truths[it] for it in at], [unmarked[it] for it in at]
+        return _Trial(
+            LeftOut(places[at], truths, question.of_rows(at), unmarked), self.unreadable[at]
+        )
 
 
 def align(state: State) -> State:
     state.taught_vectorizer()
-    head, provenance = state.growing_copy("be aligned"), state.provenance
-    if head.align():
-        provenance = provenance.after("align")
-        warn_if_useless(head)
-    return replace(state, head=head, provenance=provenance, alignment_due=False)
+    head = state.mendable_copy("be aligned")
+    if not head.align():
+        return replace(state, alignment_due=False)
+    warn_if_useless(head)
+    return replace(state.with_aligned(head), provenance=state.provenance.after("align"))
 
 
-def calibrate(state: State, data: Data, keep: float) -> State:
+def calibrate(
+    state: State, data: Data | None, keep: float, precision: float | None, progress: Progress | None
+) -> State:
+    """With no data, recorded rows are left out. A target that is not given again is set again."""
     if not 0 < keep < 1:
         raise MemheadError(f"`keep` is a share between 0 and 1, such as 0.95, not {keep}.")
-    head = state.growing_copy("be calibrated")
-    state.taught_vectorizer()
+    if precision is not None and not (isinstance(precision, Real) and 0 <= precision < 1):
+        raise MemheadError(
+            f"`precision` is a share below 1, such as 0.97, or 0 for no target, not {precision!r}."
+        )
+    state.check_can_answer()
+    before, state = state, replace(state, head=state.mendable_copy("be calibrated"))
+    if precision == 0 and (data is None or state.labelling.separator):
+        noted = replace(before, target=None, provenance=state.provenance.after("calibrate"))
+        return noted if before.target else before
+    if state.labelling.separator and not (precision or state.target):
+        raise MemheadError(
+            "A model with several labels a row calibrates itself. For a target, give `precision`."
+        )
+    state, trials, sources = _recorded(state, progress) if data is None else _given(state, data)
+    if isinstance(state.head, GrowingHead):
+        _correct(state.head, trials, keep)
+    state = replace(state, provenance=state.provenance.after("calibrate", *sources))
+    if precision is not None:
+        return replace(state, target=_target(state, trials, precision) if precision else None)
+    try:
+        return replace(
+            state, target=state.target and _target(state, trials, state.target.precision)
+        )
+    except MemheadError as error:
+        if state.labelling.separator:
+            raise
+        _log.warning("The precision target was not set again, so it is stale. %s", error)
+        return state
+
+
+def _correct(head: GrowingHead, trials: list[_Trial], keep: float) -> None:
+    """Fit confidence and unknown to the rows that have a label which the head can give."""
+    twins, n_strangers = [], 0
+    for trial in trials:
+        twin, labels = trial.rows.question.head, [label for (label,) in trial.rows.truths]
+        assert isinstance(twin, GrowingHead)
+        known = twin.label_rows.keys() - {twin.none_label}
+        n_strangers += sum(it not in head.label_rows and it != head.none_label for it in labels)
+        _, vectors, gaps = trial.rows.question.of_rows(np.array([it in known for it in labels]))
+        twins.append((twin, vectors, [it for it in labels if it in known], gaps))
+    if not (n_rows := sum(len(labels) for _, _, labels, _ in twins)):
+        raise MemheadError("No row has a label that the model knows. Give held-out rows that do.")
+    if n_strangers:
+        note = "Left out %d rows whose labels the model does not have."
+        _log.warning(f"{note} A precision target counts them as wrong.", n_strangers)
+    if n_rows * (1 - keep) < 2:
+        _log.warning("%d rows are too few to keep that share well. Give more.", n_rows)
+    head.calibrate_by(twins, keep)
+
+
+def _target(state: State, trials: list[_Trial], precision: float) -> Target:
+    outcomes = []
+    for trial in trials:
+        for start in range(0, len(trial.unreadable), _ROWS_AT_ONCE):
+            rows, unreadable = trial.take(slice(start, start + _ROWS_AT_ONCE))
+            found, is_new = rows.guesses(state.labelling), ~rows.question.claims().is_taught
+            right = np.array([a == b for a, b in zip(rows.truths, found.labels, strict=True)])
+            outcomes.append(
+                [it[is_new] for it in (found.confidence, found.unknown | unreadable, right)]
+            )
+    confidence, unknown, is_right = map(np.concatenate, zip(*outcomes, strict=True))
+    if not len(confidence):
+        raise MemheadError(ALL_TAUGHT)
+    if n_taught := sum(len(trial.unreadable) for trial in trials) - len(confidence):
+        _log.warning("Left out %d rows that the model has learned.", n_taught)
+    return replace(set_target(precision, confidence, unknown, is_right), head=state.head)
+
+
+def _recorded(state: State, progress: Progress | None) -> tuple[State, list[_Trial], list[str]]:
+    catalog = catalog_of(state, "be calibrated without data")
+    warn_of_unrecorded(state, catalog.record, "are not used")
+    every = slice(None, None, -(-catalog.record.manifest.n_rows // _MOST_ROWS))
+    parts = left_out(state, catalog, progress)
+    trials = [_Trial(part, np.zeros(len(part.truths), bool)).take(every) for part in parts]
+    return state, trials, ["the record"]
+
+
+def _given(state: State, data: Data) -> tuple[State, list[_Trial], list[str]]:
+    head = state.mendable_copy("be calibrated")
     with opened(state, data) as inputs:
         if head.layout.inner > min(map(inputs.vectorizer.inner_width, inputs.sources), default=0):
-            head = head.for_own_vectors().copy()
+            state = replace(state, head=head.for_own_vectors().copy())
             _log.warning(
                 "These vectors lack the encoder's inner layer, so the model goes on without it. "
                 "To keep it, calibrate on the texts, or on a new file from `Model.embed_to`."
             )
-        vectors, gaps, truths = _held_out(replace(state, head=head), inputs)
-    if len(truths) * (1 - keep) < 2:
-        _log.warning("%d rows are too few to keep that share well. Give more.", len(truths))
-    head.calibrate(vectors, truths, keep, gaps)
-    provenance = state.provenance.after("calibrate", *(source.name for source in inputs.sources))
-    return replace(state, head=head, provenance=provenance)
+        return state, [_held_out(state, inputs)], [source.name for source in inputs.sources]
 
 
-def _held_out(state: State, inputs: Inputs) -> tuple[NDArray[Any], NDArray[Any], list[str]]:
-    """The whole rows with a label that the model has, thinned evenly if there are many."""
-    known, asker = state.head.label_rows, Asker(state)
-    kept: list[tuple[NDArray[Any], NDArray[Any], str]] = []
-    n_usable, n_others, stride = 0, 0, 1
+def _held_out(state: State, inputs: Inputs) -> _Trial:
+    """The rows, thinned evenly if there are many."""
+    kept: list[tuple[NDArray[Any], NDArray[Any], Labels, bool]] = []
+    asker, n_rows, stride = Asker(state), 0, 1
     for batch, encoded in inputs.every_row(labelled=True):
         refuse(batch, encoded.problems)
-        _, vectors, gaps = asker.question(batch, encoded)
-        for vector, own_gaps, label in zip(vectors, gaps, batch.single_labels(), strict=True):
-            n_others += label not in known
-            if label in known:
-                if n_usable % stride == 0:
-                    kept.append((vector.copy(), own_gaps.copy(), label))
-                n_usable += 1
+        (_, vectors, gaps), unreadable = asker.question(batch, encoded), set(encoded.unreadable)
+        for row, labels in enumerate(batch.labels or ()):
+            if (n_rows + row) % stride == 0:
+                kept.append((vectors[row].copy(), gaps[row].copy(), labels, row in unreadable))
+        n_rows += len(batch)
         if len(kept) > _MOST_ROWS:
             kept, stride = kept[::2], 2 * stride
     if not kept:
-        raise MemheadError("No row has a label that the model knows. Give held-out rows that do.")
-    if n_others:
-        _log.warning("Left out %d rows whose labels the model does not have.", n_others)
-    vectors_kept, gaps_kept, labels = zip(*kept, strict=True)
-    return np.array(vectors_kept), np.array(gaps_kept), list(labels)
+        raise MemheadError("There are no rows to calibrate on. Give some that were held out.")
+    every_vector, every_gap, truths, flags = zip(*kept, strict=True)
+    question = Question(state.head, np.array(every_vector), np.array(every_gap))
+    rows = LeftOut(np.arange(len(kept)), list(truths), question, [set()] * len(kept))
+    return _Trial(rows, np.array(flags))

@@ -10,9 +10,10 @@ from memhead.model.state import State
 
 
 def compact(state: State, min_rows: int) -> State:
-    """The result has no record, and no tie to this model's file."""
+    """The result has no record or target, and no tie to this model's file."""
     if type(min_rows) is not int or min_rows < 2:
         raise MemheadError(f"`min_rows` must be a whole number of at least 2, not {min_rows!r}.")
     state.taught_vectorizer()
     head = state.growing_copy("be compacted").compacted(min_rows)
-    return replace(state, head=head, provenance=Provenance(), record=None, alignment_due=False)
+    state = replace(state, head=head, target=None, alignment_due=False)
+    return replace(state, provenance=Provenance(), record=None)

@@ -6,6 +6,7 @@ import logging
 
 import numpy as np
 
+from memhead.model.guesses import guess
 from memhead.model.questions import question_of
 from memhead.model.record.catalog import Catalog
 from memhead.model.relearning import as_learned, mended
@@ -33,11 +34,10 @@ def corrected(taught: State, n_new: int, has_stated_ids: bool) -> tuple[State, i
 
 def _warn_of_rivals(state: State, catalog: Catalog, corrections: np.ndarray) -> None:
     """A row that the record lacks still votes, and one that has merged into a unit does not."""
-    schema, n_lost, labels = state.taught_vectorizer().schema, 0, state.head.labels
-    for rows, places in catalog.groups(corrections):
-        question = question_of(state, as_learned(rows.vectors, state.head.n_features, schema))
-        own = [labels.index(label) for label in catalog.label_list(places)]
-        shares = question.answer(slice(None)).probabilities[np.arange(len(own)), own]
+    schema, n_lost = state.taught_vectorizer().schema, 0
+    for group in catalog.groups(corrections) if state.labels else ():
+        question = question_of(state, as_learned(group.rows.vectors, state.head.n_features, schema))
+        shares = guess(question, state.labelling).shares_of(catalog.labels_of(group))
         n_lost += int(np.count_nonzero(shares < 0.9))
     if n_lost:
         _log.warning(

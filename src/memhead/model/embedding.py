@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.data.labels import SEPARATOR
 from memhead.data.readers.npz import write_npz
 from memhead.model.inputs import Data, Inputs, opened, refuse
 from memhead.model.state import State
@@ -33,6 +34,7 @@ def embed_to(state: State, data: Data, out: Path) -> tuple[int, int]:
 def _embedded(inputs: Inputs) -> Iterator[dict[str, Any]]:
     for batch, encoded in inputs.every_row():
         refuse(batch, encoded.problems)
-        labels = None if batch.labels is None else batch.single_labels()
+        separator = inputs.labelling.separator or SEPARATOR
+        labels = None if batch.labels is None else list(map(separator.join, batch.labels))
         ids = batch.ids if batch.has_id_column else None
         yield {"X": encoded.vectors, "inner": encoded.inner, "y": labels, "id": ids}

@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 from memhead.data.schema import Schema
 from memhead.data.tables import number_features
 from memhead.errors import MemheadError
-from memhead.heads.growing import GrowingHead
-from memhead.heads.growing.aligned import as_compared
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
 from memhead.model.questions import Question
 from memhead.model.record.catalog import split_by
 from memhead.model.recorded import catalog_of, warn_of_unrecorded
 from memhead.model.relearning import as_learned
-from memhead.model.state import State
+from memhead.model.state import Mendable, State
 
 MOST_EXAMPLES = 100
 _RIVALS = 3
@@ -49,10 +47,9 @@ class Explainer:
         self, question: Question, pairs: NDArray[np.intp], unread: NDArray[np.bool_]
     ) -> list[dict[str, Any]]:
         """`pairs` has each row's best column of the answer, and any runner-up."""
-        head, vectors = question.head, question.vectors.copy()
-        assert isinstance(head, GrowingHead)
-        vectors[:, number_features(self._schema, vectors.shape[1])][question.gaps] = np.nan
-        points = as_compared(head.readout(np.float64), vectors)
+        assert isinstance(question.head, Mendable)
+        head, exact = question.head, question.vectors.astype(np.float64)
+        points = question._replace(vectors=exact).compared(self._schema)
         nearest: list[list[list[_Example]]] = [[[], []] for _ in pairs]
         for own in split_by(pairs.ravel()):
             rows, ranks = np.divmod(own, pairs.shape[1])
@@ -69,12 +66,12 @@ class Explainer:
             for row, (examples, rivals) in enumerate(nearest)
         ]
 
-    def _nearest(self, head: GrowingHead, label: str, points: NDArray[Any]) -> list[list[_Example]]:
+    def _nearest(self, head: Mendable, label: str, points: NDArray[Any]) -> list[list[_Example]]:
         catalog, most, queries = self._catalog, max(self._count, _RIVALS), as_queries(points)
         found: list[list[_Example]] = [[] for _ in points]
-        for rows, _ in catalog.groups(catalog.live & catalog.of_labels({label})):
+        for rows, _ in catalog.groups(catalog.live & catalog.having(label)):
             vectors, ids = as_learned(rows.vectors, head.n_features, self._schema), rows.ids
-            targets = as_targets(as_compared(head.readout(np.float64), vectors))
+            targets = as_targets(head.compared(vectors.astype(np.float64)))
             for query, own in zip(queries, found, strict=True):
                 distances = squared_distances(query[None], targets)[0]
                 for at in np.argsort(distances, kind="stable")[:most].tolist():
@@ -104,8 +101,7 @@ class Explainer:
                 swap[:, part] = True
             tried = np.where(swaps, others, vector).reshape(-1, len(vector))
             missing = np.where(swaps, other_gaps, own_gaps).reshape(tried.shape)[:, numbers]
-            assert isinstance(question.head, GrowingHead)
-            energies = question.head.energies(tried, missing)
+            energies = Question(question.head, tried, missing).energies()
             leads = (energies[:, pair[1]] - energies[:, pair[0]]).reshape(len(swaps), -1).mean(1)
             losses |= dict(zip(names, leads[0] - leads[1:], strict=True))
         ranked = sorted(losses, key=lambda name: -losses[name])[:_MOST_COLUMNS]

@@ -9,6 +9,7 @@ from typing import Any
 
 from memhead.data.binding import column_of
 from memhead.data.cells import as_label
+from memhead.data.labels import Labels, as_labels, split
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, column_key
 from memhead.data.readers.text import TextFile
@@ -19,19 +20,29 @@ from memhead.model.state import State
 _ONLY_TABLES = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 
 
-def read_fixes(state: State, fixes: Any, label: str | None, encoding: str | None) -> dict[str, str]:
+def read_fixes(
+    state: State, fixes: Any, label: str | None, encoding: str | None
+) -> dict[str, Labels]:
     """`fixes` maps ids to labels, or is a table of the two."""
     if isinstance(fixes, Mapping):
         fixes = [{"id": key, label or "label": value} for key, value in fixes.items()]
-    schema, found = state.taught_vectorizer().schema, dict[str, str]()
+    schema, found = state.taught_vectorizer().schema, dict[str, Labels]()
     wanted = [("id", schema.id), (label,) if label else ("label", schema.label)]
-    for where, (row_id, new) in _cells(fixes, wanted, encoding):
-        if not (row_id and new):
+    separator, text = state.labelling.separator, state.labelling.text
+    for where, (id_cell, cell) in _cells(fixes, wanted, encoding):
+        row_id, (new,) = as_label(id_cell), as_labels([cell])
+        if not (row_id and (new or separator)):
             raise MemheadError(f"{where}: its {'label' if row_id else 'id'} is blank. Fill it in.")
-        if found.setdefault(plain_id(row_id), new) != new:
+        if separator:
+            new = split(new, separator)
+        elif len(new) > 1:
             raise MemheadError(
-                f"{where}: the id {row_id!r} has the labels {found[plain_id(row_id)]!r} and "
-                f"{new!r}. Keep one."
+                f"{where}: it has several labels, and the model takes one. Keep one."
+            )
+        if (old := found.setdefault(plain_id(row_id), new)) != new:
+            raise MemheadError(
+                f"{where}: the id {row_id!r} has the labels {text(old)!r} and {text(new)!r}. "
+                "Keep one."
             )
     return found
 
@@ -40,7 +51,7 @@ def read_ids(state: State, path: os.PathLike[str], encoding: str | None) -> list
     """A table with a column of ids, or else a text file with one id on each line."""
     names = ("id", state.taught_vectorizer().schema.id)
     try:
-        return [it for _, (it,) in _cells(path, [names], encoding) if it]
+        return [it for _, (cell,) in _cells(path, [names], encoding) if (it := as_label(cell))]
     except MemheadError:
         if not Path(path).is_file() or Path(path).suffix.lower() in _ONLY_TABLES:
             raise
@@ -50,7 +61,7 @@ def read_ids(state: State, path: os.PathLike[str], encoding: str | None) -> list
 
 def _cells(
     data: Any, wanted: Sequence[tuple[str | None, ...]], encoding: str | None
-) -> Iterator[tuple[str, list[str]]]:
+) -> Iterator[tuple[str, list[Any]]]:
     """Give each row's place and cells, from the first of each tuple's names that is a column."""
     names = [[name for name in group if name] for group in wanted]
     with open_sources(data, Hints([it for group in names for it in group], encoding)) as sources:
@@ -66,4 +77,4 @@ def _cells(
                         raise MemheadError(
                             f"{source.where(place)}: {chunk.problems[row]}. Mend it."
                         )
-                    yield source.where(place), [as_label(chunk.columns[it][row]) for it in columns]
+                    yield source.where(place), [chunk.columns[it][row] for it in columns]

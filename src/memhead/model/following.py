@@ -7,6 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from memhead.heads.growing import GrowingHead
+from memhead.heads.multi_label import MultiLabelHead
+from memhead.model.labelling import ALL_ROWS
 from memhead.model.record import rows as codec
 from memhead.model.record.catalog import Catalog, Mask
 from memhead.model.record.manifest import Event
@@ -20,7 +23,7 @@ from memhead.storage.migrations import FORMAT
 
 def with_bases(record: Record, state: State, labels: Iterable[str]) -> Record:
     """Enter these labels. One that has rows already starts from a copy of its class: its base."""
-    known = state.head.label_rows
+    known = state.classes
     new = [label for label in dict.fromkeys(labels) if label not in record.manifest.owners]
     record = replace(record, manifest=record.manifest.with_labels(*new))
     if old := [label for label in new if label in known]:
@@ -31,14 +34,27 @@ def with_bases(record: Record, state: State, labels: Iterable[str]) -> Record:
 
 
 def base_of(state: State, label: str, owner: int) -> Packed:
-    head = state.growing_copy("keep a record").only({label})
-    head.rename(label, "")  # A later rename or forget must leave no trace of the name.
-    head.priors = "auto"
-    totals = {"": state.totals[label]} if label in state.totals else {}
-    categories = {"": state.categories[label]} if label in state.categories else {}
-    arrays, meta = State(head, totals=totals, categories=categories).pack()
+    head, name = state.mendable_copy("keep a record"), label
+    if isinstance(head, GrowingHead):
+        head, name = head.only({label}), ""
+        head.rename(label, name)  # A later rename or forget must leave no trace of the name.
+        head.priors, head.none_label = "auto", None
+    totals = {name: state.totals[label]} if label in state.totals else {}
+    categories = {name: state.categories[label]} if label in state.categories else {}
     block = Block(new_id(), "base", owner, 0, UNSAVED, "", "", b"")
-    return Packed(block, codec.pack(arrays, [FORMAT, meta]), b"")
+    return _as_base(block, State(head, totals=totals, categories=categories))
+
+
+def read_base(record: Record, block: Block) -> State:
+    arrays, (version, meta) = codec.unpack(record.read([block])[0].content)
+    return State.unpack(version, arrays, meta, None)
+
+
+def _as_base(block: Block, base: State) -> Packed:
+    arrays, meta = base.pack()
+    meta["head_state"] |= {"aligned": None} if isinstance(base.head, MultiLabelHead) else {}
+    own = {name: it for name, it in arrays.items() if not name.startswith("head.aligned.")}
+    return Packed(block, codec.pack(own, [FORMAT, meta]), b"")
 
 
 def without_labels(record: Record, labels: Collection[str]) -> tuple[Record, set[int]]:
@@ -58,6 +74,8 @@ def without_labels(record: Record, labels: Collection[str]) -> tuple[Record, set
 def after_relabelling(state: State, labels: Sequence[str], new: str | None) -> Record | None:
     """Follow a forget, a rename or a join, given the state from before it."""
     record = record_of(state)
+    if record and ALL_ROWS in record.manifest.owners:
+        return _with_rows_relabelled(record, labels, new)
     if record is None or record.manifest.owners.keys().isdisjoint([*labels, new]):
         return state.record if record is None or record.saved else record
     if new is None:
@@ -71,13 +89,31 @@ def after_relabelling(state: State, labels: Sequence[str], new: str | None) -> R
     return replace(record, manifest=manifest.without(*others))
 
 
+def _with_rows_relabelled(record: Record, labels: Sequence[str], new: str | None) -> Record:
+    """With several labels a row, the rows stay, and each one's labels are written anew."""
+    catalog, names = Catalog(record), dict.fromkeys(labels, new)
+    everything = np.ones_like(catalog.live)
+    record = catalog.relabelled(everything, lambda _, own: filter(None, map(names.get, own, own)))
+    for block in catalog.bases:
+        base = read_base(catalog.record, block)
+        assert isinstance(base.head, MultiLabelHead)
+        if known := [label for label in labels if label in base.labels]:
+            base.head.join(known, new) if new else base.head.forget(known)
+            record.put([_as_base(block._replace(id=new_id()), base)])
+            record = replace(record, dropped=record.dropped | {block.id})
+    learned = [
+        (key, names.get(it, it) if isinstance(it, str) else it) for key, it in record.learned
+    ]
+    return replace(record, learned=tuple((key, it) for key, it in learned if it is not None))
+
+
 def after_merging(state: State, other: State) -> Record | None:
     """The other's history follows this one's, between two events, as a single change."""
     mine, theirs = record_of(state), record_of(other) or Record()
     if mine is None and not theirs.manifest.mode:
         return None
     mine = mine or Record()
-    shared = [label for label in other.head.label_rows if label in mine.manifest.owners]
+    shared = [label for label in other.classes if label in mine.manifest.owners]
     theirs = with_bases(theirs, other, shared)
     mine = with_bases(mine, state, theirs.manifest.owners).with_layer()
     catalog, first, second = Catalog(theirs), mine.manifest, theirs.manifest
@@ -111,14 +147,18 @@ def after_merging(state: State, other: State) -> Record | None:
         n_rows=first.n_rows + second.n_rows,
         columns=tuple(dict.fromkeys(first.columns + second.columns)),
     )
-    learned = [(key, own and int(numbers[own])) for key, own in all_known_keys(other, catalog)]
+    learned = [
+        (key, own if isinstance(own, str) else own and int(numbers[own]))
+        for key, own in all_known_keys(other, catalog)
+    ]
     return replace(mine, manifest=manifest.with_event("merge"), learned=(*mine.learned, *learned))
 
 
-def all_known_keys(state: State, catalog: Catalog) -> list[tuple[str, int]]:
+def all_known_keys(state: State, catalog: Catalog) -> list[tuple[str, int | str]]:
     """All that another log must skip, erased photos too. A whole file has the class 0."""
     record = catalog.record
-    owners = {**record.manifest.owners, "": 0}
+    owners: dict[str, int | str] = {it: it for it in state.labels if state.labelling.separator}
+    owners |= {**record.manifest.owners, "": 0}
     noted = read_learned(record.saved.folder, state.provenance.relabels) if record.saved else ()
     found = [(key, owners[it]) for key, it in noted if it in owners and key not in record.freed]
     keys = {key for key, _ in found}
@@ -126,11 +166,14 @@ def all_known_keys(state: State, catalog: Catalog) -> list[tuple[str, int]]:
     return [*found, *unnoted, *record.learned]
 
 
-def known_keys(catalog: Catalog, wanted: Mask) -> Iterator[tuple[str, int]]:
-    """Give the keys by which the log knows these rows, each with the row's class."""
+def known_keys(catalog: Catalog, wanted: Mask) -> Iterator[tuple[str, int | str]]:
+    """Give the keys by which the log knows these rows, each with its class and any labels."""
     for rows, places in catalog.groups(wanted):
         blank = [None] * len(places)
         ids, marks = (rows.columns.get(name, blank) for name in (codec.ID, codec.MARK))
-        for row_id, mark, owner in zip(ids, marks, catalog.owners[places].tolist(), strict=True):
+        several = rows.columns.get(codec.LABELS, [()] * len(places))
+        owners = catalog.owners[places].tolist()
+        for row_id, mark, owner, labels in zip(ids, marks, owners, several, strict=True):
             if mark or row_id:
-                yield mark or f"id:{codec.plain_id(row_id)}", owner
+                key = mark or f"id:{codec.plain_id(row_id)}"
+                yield from ((key, it) for it in (owner, *labels))

@@ -10,11 +10,11 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from memhead.data.batches import Batch, BatchReader, Labels, as_labels
+from memhead.data.batches import Batch, BatchReader
 from memhead.data.detection import TEXT_NAMES
+from memhead.data.labels import Labels, given_labels
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, Source
-from memhead.data.readers.objects import as_list
 from memhead.data.schema import Reading
 from memhead.data.settling import settle
 from memhead.encoders.base import Encoded
@@ -51,7 +51,7 @@ class Data:
         progress: Progress | None = None,
         **options: bool,
     ) -> Self:
-        given = None if labels is None else as_labels(as_list(labels, "the labels"))
+        given = None if labels is None else given_labels(labels)
         return cls(rows, given, Reading(**reading), progress, **options)
 
 
@@ -66,7 +66,9 @@ class Inputs:
             options.encoder_settings,
             sources[0].encoder,
         )
-        self.reader = BatchReader(self.vectorizer.schema, data.reading, data.labels, data.echo)
+        self.labelling, schema = state.labelling, self.vectorizer.schema
+        separator = self.labelling.separator
+        self.reader = BatchReader(schema, data.reading, data.labels, data.echo, separator)
         self._n_skipped = 0
         self._old_names, self._redirected = state.old_names, set[str]()
 
@@ -74,7 +76,11 @@ class Inputs:
         """Check at once that a source fits. Labels that are needed get today's names."""
         size = self.vectorizer.batch_rows(source)
         batches = self.reader.open(source, size, needs_labels=labelled)
-        return map(self._renamed, batches) if labelled and self._old_names else batches
+        renames = self._old_names or (self.labelling.separator and self.labelling.none_label)
+        return map(self._renamed, batches) if labelled and renames else batches
+
+    def unlabelled(self, batch: Batch) -> dict[int, str]:
+        return batch.unlabelled(takes_several=bool(self.labelling.separator))
 
     def encode(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Encoded]]:
         for batch, encoded in WORKERS.get().encode(self.vectorizer, batches):
@@ -85,7 +91,7 @@ class Inputs:
         """Encode all rows, sound or not. Vectors come from programs, so a bad one is an error."""
         streams = [self.batches(source, labelled=labelled) for source in self.sources]
         for batch, encoded in self.encode(batch for stream in streams for batch in stream):
-            bad = batch.unlabelled() if labelled else {}
+            bad = self.unlabelled(batch) if labelled else {}
             if self.data.skip_bad:
                 yield self._without(batch, encoded, encoded.problems | bad)
             else:
@@ -114,7 +120,7 @@ class Inputs:
         for old in sorted({it for own in labels for it in own if it in names} - self._redirected):
             self._redirected.add(old)
             _log.warning("Rows labelled %r go to its new name, %r.", old, names[old])
-        return replace(batch, labels=[tuple(names.get(it, it) for it in own) for own in labels])
+        return replace(batch, labels=[self.labelling.today(own, names) for own in labels])
 
 
 @contextlib.contextmanager

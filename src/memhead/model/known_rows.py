@@ -12,6 +12,7 @@ from memhead.data.batches import Batch
 from memhead.data.readers.base import Source
 from memhead.data.schema import Schema
 from memhead.model.inputs import Data
+from memhead.model.labelling import ALL_ROWS, Labelling
 from memhead.model.record.rows import plain_id
 from memhead.storage.log import Log
 
@@ -25,10 +26,12 @@ _log = logging.getLogger("memhead")
 class KnownRows:
     """With `again`, rows are noted but none counts as known."""
 
-    def __init__(self, log: Log, schema: Schema, data: Data, again: bool) -> None:
+    def __init__(
+        self, log: Log, schema: Schema, data: Data, again: bool, labelling: Labelling
+    ) -> None:
         self._log, self._schema, self._data, self._again = log, schema, data, again
         self._labels_of_file: set[str | None] = set()
-        self._n_relabelled = 0
+        self._n_relabelled, self._takes_several = 0, bool(labelling.separator)
 
     def of_new_file(self, source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Give a source's batches, unless it is a file that was learned whole."""
@@ -48,7 +51,8 @@ class KnownRows:
 
     def record_new(self, batch: Batch) -> Batch:
         """Return the rows that are new. They are noted at once, so that a repeat is known."""
-        if had := self._labels_of_file:
+        # With several labels a row, one that was forgotten also needs the rows that lack it.
+        if (had := self._labels_of_file) and not self._takes_several:
             rows = enumerate(batch.labels or ())
             batch = batch.without({row for row, own in rows if had.issuperset(own)})
         pairs, known = [], set()
@@ -58,11 +62,12 @@ class KnownRows:
                 if key not in learned:
                     learned[key] = [label for label in self._log.labels_of(key) if label]
                 # A ticket's label may change back. A photo may lie in two folders for good.
-                earlier = learned[key][-len(labels) :] if key.startswith("id:") else learned[key]
+                is_last = key.startswith("id:") and not self._takes_several
+                earlier = learned[key][-len(labels) :] if is_last else learned[key]
                 if set(labels) <= set(earlier) or (earlier and self._were_mended(key, labels)):
                     known.add(row)
                     continue
-                if earlier:
+                if earlier and not self._takes_several:
                     self._warn_of_new_label(batch.where(row), earlier[-1], labels[0])
                 learned[key] += labels
             pairs += [(key, label) for label in labels]
@@ -98,7 +103,8 @@ class KnownRows:
             keys = list(map(image_key, batch.columns[self._schema.columns[0].name]))
         else:
             return []
-        return [(row, keys[row], own) for row, own in enumerate(batch.labels or ()) if keys[row]]
+        rows, mark = enumerate(batch.labels or ()), (ALL_ROWS,) * self._takes_several
+        return [(row, keys[row], mark + own) for row, own in rows if keys[row]]
 
     def _file_key(self, source: Source) -> str:
         # A table of image paths may stay the same while its images come and go.

@@ -31,10 +31,11 @@ class Lesson:
     """Texts that are mostly signs which the encoder does not know."""
     n_replaced: int = 0
     """Rows that `correct` took out of the model."""
+    rows: int = 0
+    """The rows learned."""
 
-    @property
-    def rows(self) -> int:
-        return sum(self.labels.values())
+    def __post_init__(self) -> None:
+        self.rows = self.rows or sum(self.labels.values())
 
     def judge(self, margin: float) -> None:
         """Compare the two evaluations."""

@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.data.batches import Batch, Labels
+from memhead.data.batches import Batch
+from memhead.data.labels import SEPARATOR, Labels, split
+from memhead.errors import choices_hint
+from memhead.model.labelling import Labelling
 from memhead.model.lesson import Lesson
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -55,12 +57,28 @@ class Conflicts:
             _log.warning("In all, %d rows repeat an input under another label.", self._n_found)
 
 
-def warn_of_lesson(lesson: Lesson, labels: Iterable[str], column: str | None) -> None:
+def warn_of_lesson(
+    lesson: Lesson, labels: list[str], column: str | None, labelling: Labelling
+) -> None:
     """`labels` are all that the model now has."""
     if lesson.n_unreadable:
         note = "The encoder cannot read %d of the texts, and such texts are answered as unknown."
         cure = "For most scripts, make a model with `encoder=%r`, or for any emoji with %s."
         _log.warning(f"{note} {cure}", lesson.n_unreadable, _MULTILINGUAL, _BYTE_LEVEL)
+    if lesson.new_labels and _warn_of_joined(labels, lesson.new_labels):
+        return
+    numbers = [it for it in lesson.new_labels if it.isdecimal()]
+    if (
+        numbers
+        and len(labels) > len(lesson.new_labels)
+        and sum(map(str.isdecimal, labels)) == len(numbers)
+    ):
+        note = "New labels such as %r are bare numbers, unlike the others. If they are groups that "
+        _log.warning(f"{note}were left unnamed, rename or forget them.", numbers[0])
+    none = labelling.none_label
+    if none and lesson.new_labels and none not in labels and not labelling.separator:
+        hint = choices_hint(none, labels)
+        _log.warning("No row has yet been labelled %r, which `none_label` names. %s", none, hint)
     if len(lesson.new_labels) > max(0.8 * lesson.rows, 100):
         note = "Nearly every row has a label of its own, so %s looks like an id or a text."
         what = f"the column {column!r}" if column else "what was given"
@@ -75,6 +93,28 @@ def warn_of_lesson(lesson: Lesson, labels: Iterable[str], column: str | None) ->
             _log.warning(
                 f"{note} If they are one, use `Model.join`.", " and ".join(map(repr, group))
             )
+
+
+def _warn_of_joined(labels: list[str], new: list[str]) -> bool:
+    """A comma or a bar may be part of a name, so all the parts must then occur elsewhere too."""
+    for sign in (SEPARATOR, "|", ","):
+        parts = {label: split((label,), sign) for label in labels}
+        uses = Counter(part for own in parts.values() for part in own)
+        joined = [
+            it for it in new if len(parts[it]) > 1 and min(map(uses.__getitem__, parts[it])) > 1
+        ]
+        if joined or (sign == SEPARATOR and any(len(parts[it]) > 1 for it in new)):
+            example = (joined or [it for it in new if len(parts[it]) > 1])[0]
+            options = ["`multi_label=True`", f"`label_separator='{sign}'`"]
+            _log.warning(
+                "Labels such as %r look like several joined by %r, and each combination has become "
+                "a label. If a row may have several, learn a new model with %s.",
+                example,
+                sign,
+                " and ".join(options[: 1 if sign == SEPARATOR else 2]),
+            )
+            return True
+    return False
 
 
 def _plain_spelling(label: str) -> str:

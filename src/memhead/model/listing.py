@@ -22,7 +22,7 @@ def examples(
     catalog = catalog_of(state, "list its examples")
     wanted = catalog.live.copy()
     if label is not None:
-        wanted &= catalog.of_labels(existing(state, [label]))
+        wanted &= catalog.having(*existing(state, [label]))
     if change is not None:
         wanted &= catalog.of_change(change)
     warn_of_unrecorded(state, catalog.record, "are not listed")
@@ -31,19 +31,20 @@ def examples(
     words = (search or "").casefold()
     return (
         row
-        for row in listed(catalog, wanted)
+        for row in listed(state, catalog, wanted)
         if any(words in str(it).casefold() for it in (row["id"], *row["input"].values()))
     )
 
 
-def listed(catalog: Catalog, wanted: Mask) -> Iterator[dict[str, Any]]:
-    for rows, places in catalog.groups(wanted):
-        cells, labels = rows.named(codec.CELL), catalog.label_list(places)
+def listed(state: State, catalog: Catalog, wanted: Mask) -> Iterator[dict[str, Any]]:
+    for group in catalog.groups(wanted):
+        (rows, places), labels = group, catalog.labels_of(group)
+        cells = rows.named(codec.CELL)
         for row, (row_id, at) in enumerate(zip(rows.ids, catalog.block_of[places], strict=True)):
             block = catalog.blocks[at]
             yield {
                 "id": row_id,
-                "label": labels[row],
+                "label": state.labelling.text(labels[row]),
                 "change": block.change or None,
                 "source": block.source,
                 "time": block.time,

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from memhead.data.cells import as_label, is_one_value
+from memhead.data.labels import Labels
 from memhead.errors import MemheadError
 from memhead.model.following import known_keys, with_bases
 from memhead.model.known_rows import MOVED_FROM
+from memhead.model.labelling import ALL_ROWS
 from memhead.model.record import rows as codec
 from memhead.model.record.catalog import Catalog, Mask
 from memhead.model.recorded import UNRECORDED, catalog_of, n_unrecorded, warn_of_unrecorded
@@ -53,16 +55,22 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
     return _noted(mended(state, catalog, catalog.live, record), "erase", count, align), count
 
 
-def relabel(state: State, fixes: Mapping[str, str], align: bool) -> tuple[State, int]:
+def relabel(state: State, fixes: Mapping[str, Labels], align: bool) -> tuple[State, int]:
     """Also return how many rows moved."""
     catalog = catalog_of(state, "relabel rows")
     named = _of_ids(state, catalog, list(fixes), catalog.live, "Nothing was relabelled.")
     wanted = dict(zip(codec.tags_of(fixes).tolist(), fixes.values(), strict=True))
     places = np.flatnonzero(named)
-    for old in sorted(state.old_names.keys() & set(fixes.values())):
+    for old in sorted(state.old_names.keys() & {it for own in fixes.values() for it in own}):
         note = "Rows labelled %r go to its new name, %r. To split them off, choose another name."
         _log.warning(note, old, state.old_names[old])
-    labels = [state.old_names.get(wanted[it], wanted[it]) for it in catalog.tags[places].tolist()]
+    tags = catalog.tags[places].tolist()
+    news = [state.labelling.today(wanted[it], state.old_names) for it in tags]
+    if state.labelling.separator:
+        return _with_label_sets(
+            state, catalog, dict(zip(places.tolist(), news, strict=True)), align
+        )
+    labels = state.labelling.classes(news)
     pairs = zip(places.tolist(), catalog.label_list(places), labels, strict=True)
     moves = {int(catalog.orders[place]): new for place, old, new in pairs if old != new}
     if not moves:
@@ -81,6 +89,24 @@ def relabel(state: State, fixes: Mapping[str, str], align: bool) -> tuple[State,
     record = replace(record, learned=(*record.learned, *learned))
     state = mended(state, catalog, catalog.live, record)
     return _noted(state, "relabel", len(moves), align), len(moves)
+
+
+def _with_label_sets(
+    state: State, catalog: Catalog, wanted: Mapping[int, Labels], align: bool
+) -> tuple[State, int]:
+    """`wanted` has the labels of some rows, by their places."""
+    is_moved = np.isin(np.arange(len(catalog.live)), list(wanted))
+    for group in catalog.groups(is_moved.copy()):
+        pairs = zip(group.places.tolist(), catalog.labels_of(group), strict=True)
+        is_moved[group.places] = [wanted[place] != own for place, own in pairs]
+    if not (count := int(is_moved.sum())):
+        return state, 0
+    record = catalog.relabelled(is_moved, lambda place, _: wanted[place])
+    after = Catalog(record)
+    learned = known_keys(after, np.isin(after.orders, catalog.orders[is_moved]))
+    record = replace(record, learned=(*record.learned, *learned))
+    state = mended(state, catalog, catalog.live, record, ALL_ROWS)
+    return _noted(state, "relabel", count, align), count
 
 
 def take_back(state: State, entry: Mapping[str, Any]) -> State:

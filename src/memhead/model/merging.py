@@ -8,9 +8,12 @@ from dataclasses import replace
 
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
+from memhead.heads.multi_label import MultiLabelHead
 from memhead.model.categories import united
 from memhead.model.following import after_merging
-from memhead.model.state import State
+from memhead.model.label_options import with_labelling
+from memhead.model.labelling import Labelling
+from memhead.model.state import Mendable, State
 from memhead.model.vectorizer import Vectorizer
 
 _log = logging.getLogger("memhead")
@@ -26,37 +29,76 @@ def merge(state: State, others: list[State], align: bool) -> State:
 
 
 def merged(state: State, other: State) -> State:
-    head, other_head = state.growing_copy("be merged"), other.growing_copy("be merged")
-    if state.vectorizer is None:
-        priors, head = head.priors, GrowingHead(other_head.settings)
-        head.priors = other_head.priors if priors == "auto" else priors
-    elif other.vectorizer:
-        if other_head.priors not in ("auto", head.priors):
-            _log.warning("The models' priors differ, and the first's are kept: %s.", head.priors)
+    labelling = _labelling(state, other)
+    if state.vectorizer and other.vectorizer:
         _check_same_inputs(state.vectorizer, other.vectorizer)
+    has_older_codes = _has_older_codes(state) or _has_older_codes(other)
+    head = _merged_head(state, other, has_older_codes)
     vectorizer = state.vectorizer or other.vectorizer
     categories = {
         label: united(it.categories.get(label, {}) for it in (state, other))
         for label in state.categories.keys() | other.categories.keys()
     }
-    if _has_older_codes(state) or _has_older_codes(other):
-        head, other_head = head.without_fractions(), other_head.without_fractions()
+    if has_older_codes:
         vectorizer, categories = vectorizer and _with_older_codes(vectorizer), {}
-    head.merge(other_head)
     added = {label: state.totals.get(label, 0) + sums for label, sums in other.totals.items()}
     known, old_names = head.label_rows, other.old_names | state.old_names
     for old in sorted(old_names.keys() & known):
         note = "One model renamed %r to %r, and another still has it, so both are kept."
         _log.warning(f"{note} If they are one, use `Model.join`.", old, old_names[old])
-    return replace(
+    state = replace(
         state,
         head=head,
+        target=state.target or other.target,
         record=after_merging(state, other),
         vectorizer=vectorizer,
         categories=categories,
         totals=state.totals | added,
         old_names={old: new for old, new in old_names.items() if old not in known},
     )
+    return with_labelling(state, labelling)
+
+
+def _merged_head(state: State, other: State, has_older_codes: bool) -> Mendable:
+    head, other_head = state.mendable_copy("be merged"), other.mendable_copy("be merged")
+    if isinstance(other_head, MultiLabelHead):
+        head = head if state.n_rows else MultiLabelHead(other_head.settings)
+    if isinstance(head, MultiLabelHead):
+        if isinstance(other_head, MultiLabelHead):
+            head.merge(other_head)
+        return head
+    assert isinstance(other_head, GrowingHead)
+    if state.vectorizer is None:
+        priors, head = head.priors, GrowingHead(other_head.settings)
+        head.priors = other_head.priors if priors == "auto" else priors
+    elif other.vectorizer and other_head.priors not in ("auto", head.priors):
+        _log.warning("The models' priors differ, and the first's are kept: %s.", head.priors)
+    if has_older_codes:
+        head, other_head = head.without_fractions(), other_head.without_fractions()
+    head.merge(other_head)
+    return head
+
+
+def _labelling(state: State, other: State) -> Labelling:
+    mine, theirs = state.labelling, other.labelling
+    if not other.n_rows:
+        return mine
+    if state.n_rows and mine.separator != theirs.separator:
+        raise MemheadError(
+            "The models differ in `multi_label` or `label_separator`. Learn both with the same."
+        )
+    if mine.none_label and theirs.none_label not in (None, mine.none_label):
+        raise MemheadError(
+            f"One model calls its rows with no label {mine.none_label!r}, and another "
+            f"{theirs.none_label!r}. Rename one."
+        )
+    none = mine.none_label or theirs.none_label
+    if none in state.labels | other.labels:
+        raise MemheadError(
+            f"In one model {none!r} is a label, and in another it stands for none. Rename one, or "
+            "learn both with `none_label`."
+        )
+    return Labelling(theirs.separator, none)
 
 
 def _has_older_codes(state: State) -> bool:

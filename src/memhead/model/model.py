@@ -21,6 +21,7 @@ from memhead.model import (
     auditing,
     calibrating,
     compacting,
+    discovering,
     embedding,
     evaluating,
     learning,
@@ -89,9 +90,8 @@ class Model:
             self.priors = priors
 
     def __repr__(self) -> str:
-        head = self._state.head
-        rows = head.label_rows
-        return f"<Model: {head.name} head, {len(rows)} labels, {sum(rows.values())} rows>"
+        state = self._state
+        return f"<Model: {state.head.name} head, {len(state.labels)} labels, {state.n_rows} rows>"
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -189,7 +189,7 @@ class Model:
     @property
     def labels(self) -> list[str]:
         """The labels learned so far, sorted."""
-        return sorted(self._state.head.label_rows)
+        return sorted(self._state.labels)
 
     @property
     def priors(self) -> str | dict[str, float] | None:
@@ -222,6 +222,9 @@ class Model:
         dry_run: bool = False,
         record: str | None = None,
         correct: bool = False,
+        multi_label: bool = False,
+        label_separator: str | None = None,
+        none_label: Any = None,
         progress: Progress | None = None,
         **reading: Any,
     ) -> Lesson:
@@ -233,9 +236,14 @@ class Model:
 
         `record` is what the log keeps of each row from now on: "none", "vectors" or "inputs".
         With `correct`, each row replaces the earlier ones that have its id or its input.
+
+        With `multi_label`, a new model's rows have any number of labels: in a list, joined by
+        `label_separator` (";"), or as an indicator matrix. Rows labelled `none_label` belong to no
+        label, and rows like them become unknown. All three hold for later lessons too.
         """
         rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
-        policy = learning.Policy(align, again, check, margin, dry_run, record, correct)
+        labelling = (multi_label, label_separator, none_label)
+        policy = learning.Policy(align, again, check, margin, dry_run, record, correct, *labelling)
         with self._changing:
             change = self._transaction
             if change and self._state.provenance.actions == ("priors",):
@@ -277,14 +285,34 @@ class Model:
         labels: Iterable[Any] | None = None,
         *,
         skip_bad: bool = False,
+        errors: bool = False,
         progress: Progress | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Score the model on labelled rows, in JSON values. With none, leave recorded rows out."""
+        """Score the model on labelled rows, in JSON values. With none, leave recorded rows out.
+
+        With `errors`, it also lists the wrong rows with their inputs, the surest first.
+        """
         if data is None:
-            return evaluating.estimate(state_of(self), progress)
+            return evaluating.estimate(state_of(self), progress, errors)
         rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
-        return evaluating.evaluate(state_of(self), rows)
+        return evaluating.evaluate(state_of(self), rows, errors)
+
+    def discover(
+        self,
+        data: Any,
+        *,
+        sort_into: PathName | None = None,
+        progress: Progress | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Find `groups` of rows that are alike and that no label claims, the best first.
+
+        Each has its `size`, `nearest` label, telling `words` and `rows`, the most typical first.
+        With `sort_into`, each group's images are copied into a folder there.
+        """
+        rows = Data.of(data, None, reading, progress)
+        return discovering.discover(state_of(self), rows, Path(sort_into) if sort_into else None)
 
     def embed(self, data: Any, **reading: Any) -> NDArray[Any]:
         """Return the vectors that the head is given for `data`. A missing number is NaN."""
@@ -302,16 +330,24 @@ class Model:
 
     def calibrate(
         self,
-        data: Any,
+        data: Any = None,
         labels: Iterable[Any] | None = None,
         *,
         keep: float = 0.95,
+        precision: float | None = None,
         progress: Progress | None = None,
         **reading: Any,
-    ) -> None:
-        """Fit confidence to held-out rows, and set unknown so that it keeps the share `keep`."""
-        rows = Data.of(data, labels, reading, progress)
-        self._change(lambda state: calibrating.calibrate(state.aligned_if_due(), rows, keep))
+    ) -> dict[str, Any] | None:
+        """Fit confidence to held-out rows, and set unknown so that it keeps the share `keep`.
+
+        With no data, it leaves recorded rows out. `precision` sets a target: answers that are not
+        marked for `review` are that often right, with 95% confidence. 0 removes it. Returns the
+        target, as `info` has it.
+        """
+        rows = None if data is None else Data.of(data, labels, reading, progress)
+        wanted = (rows, keep, precision, progress)
+        state = self._change(lambda it: calibrating.calibrate(it.aligned_if_due(), *wanted))
+        return state.target.to_json(state.head) if state.target else None
 
     def forget(self, *labels: str, align: bool = True) -> None:
         """Become the model that never saw these labels."""

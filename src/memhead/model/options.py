@@ -43,6 +43,8 @@ def parse_options(
             owner = next((other for other in HEADS if key in vars(_SETTINGS[other])), None)
             hint = choices_hint(key, [*own, "priors", *encoders.OPTIONS], most=20)
             hint = f"It belongs to the {owner} head: add `head={owner!r}`." if owner else hint
+            if key in ("multi_label", "label_separator", "none_label"):
+                hint = "It is an option of learn."
             raise MemheadError(f"The {head} head has no setting {key!r}. {hint}")
         kind, least = encoders.OPTIONS.get(key), encoders.LEAST.get(key, 0)
         if kind and (type(value) is not kind or (isinstance(value, int) and value < least)):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
 from memhead.errors import MemheadError
-from memhead.heads.base import Answer, Floats
 from memhead.model.explaining import Explainer
+from memhead.model.guesses import Guesses, guess
 from memhead.model.inputs import Data, opened
 from memhead.model.predictions import Predictions
 from memhead.model.questions import Asker
@@ -24,18 +24,13 @@ _MOST_GUESSES = 1 << 16
 _log = logging.getLogger("memhead")
 
 
-class Scores(NamedTuple):
-    labels: list[str]
-    probabilities: Floats
-    """Shape (rows, labels)."""
-
-
 def answers(
     state: State, data: Data, top: int, *, labelled: bool = False, explain: int = 0
-) -> Iterator[tuple[Batch, slice, Scores, Predictions]]:
+) -> Iterator[tuple[Batch, slice, Guesses, Predictions]]:
     """Answer a few rows of a batch at a time, since each has a probability for every label."""
-    schema, n_labels, n_unread = state.taught_vectorizer().schema, len(state.head.labels), 0
-    top, pictures = min(top, n_labels), schema.of("image")
+    state.check_can_answer()
+    schema, n_labels, n_unread = state.taught_vectorizer().schema, len(state.labels), 0
+    top, pictures, target = min(top, n_labels), schema.of("image"), state.target
     size = max(1, min(_MOST_PROBABILITIES // n_labels, _MOST_GUESSES // top))
     asker, explainer = Asker(state), Explainer(state, explain) if explain else None
     with opened(state, data, keep_empty=not labelled) as inputs:
@@ -52,43 +47,54 @@ def answers(
             unknown[list(encoded.unreadable)] = True
             images = batch.columns.get(pictures[0].name) if pictures else None
             files = [it if isinstance(it, Path) else None for it in images or [None] * len(batch)]
-            question = asker.question(batch, encoded)
-            names = question.head.labels
+            whole = asker.question(batch, encoded)
             for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
-                answer = question.answer(rows)
-                answer.unknown[unknown[rows]] = True
-                best, shares = _ranked(answer, top)
-                shares[unread[rows]] = 0
-                labels = [names[column] for column in best[:, 0].tolist()]
-                pairs = zip(best[:, 1:].tolist(), shares[:, 1:].tolist(), strict=True)
-                others = [[(names[c], p) for c, p in zip(*pair, strict=True)] for pair in pairs]
-                found = (
-                    labels,
-                    shares[:, 0],
-                    answer.unknown,
+                found = guess(question := whole.of_rows(rows), state.labelling)
+                found.unknown[unknown[rows]] = True
+                found.confidence[unread[rows]] = 0
+                for row in (
+                    np.flatnonzero(unknown[rows]).tolist() if state.labelling.separator else ()
+                ):
+                    found.labels[row] = ()
+                runners_up, label_sets = _listed(found, top, unread[rows])
+                pairs = _with_rivals(found, n_labels) if explainer else np.empty(0, np.intp)
+                predictions = Predictions(
+                    list(map(state.labelling.text, found.labels)),
+                    found.confidence,
+                    found.unknown,
                     list(map(str, batch.ids[rows])),
-                    others,
+                    runners_up,
+                    files[rows],
+                    inputs=[(name, list(cells[rows])) for name, cells in batch.echo],
+                    explanations=explainer.explain(question, pairs, unread[rows])
+                    if explainer
+                    else [],
+                    review=target.review(found.confidence, found.unknown) if target else None,
+                    label_sets=label_sets,
                 )
-                echo = [(name, list(cells[rows])) for name, cells in batch.echo]
-                reasons = []
-                if explainer:
-                    reasons = explainer.explain(
-                        question.of_rows(rows), _ranked(answer, 2)[0], unread[rows]
-                    )
-                yield (
-                    batch,
-                    rows,
-                    Scores(names, answer.probabilities),
-                    Predictions(*found, files[rows], inputs=echo, explanations=reasons),
-                )
+                yield batch, rows, found, predictions
     if n_unread > _MOST_WARNINGS:
         _log.warning("In all, %d rows could not be read, and are unknown.", n_unread)
 
 
-def _ranked(answer: Answer, top: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's best columns and their probabilities. Ties go by the head's own order."""
-    if top == 1:
-        best = answer.probabilities.argmax(axis=1)[:, None]
-    else:
-        best = np.argsort(-answer.probabilities, axis=1, kind="stable")[:, :top]
-    return best, np.take_along_axis(answer.probabilities, best, axis=1).astype(np.float64)
+def _with_rivals(found: Guesses, n_labels: int) -> NDArray[np.intp]:
+    """Return each row's best column and, if there is one, the best that it was not given."""
+    places = np.array([(0, np.clip(len(own), 1, n_labels - 1)) for own in found.labels])
+    return np.take_along_axis(found.ranked(places.max() + 1)[0], places[:, :n_labels], axis=1)
+
+
+def _listed(
+    found: Guesses, top: int, unread: NDArray[np.bool_]
+) -> tuple[list[list[tuple[str, float]]], list[dict[str, float]] | None]:
+    """Return the runners-up, and where a row may have several labels, those with their shares."""
+    takes_several = bool(found.labelling.separator)
+    if top == 1 and not takes_several:
+        return [[] for _ in unread], None
+    best, shares = found.ranked(top - 1 + max(map(len, found.labels)))
+    shares[unread] = 0
+    others, sets = [], []
+    for labels, columns, own in zip(found.labels, best.tolist(), shares.tolist(), strict=True):
+        ranked = {found.names[column]: share for column, share in zip(columns, own, strict=True)}
+        sets.append({label: ranked.pop(label) for label in labels})
+        others.append(list(ranked.items())[: top - 1])
+    return others, sets if takes_several else None

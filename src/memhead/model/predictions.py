@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ class Predictions:
     """One answer for each row, in order."""
 
     labels: list[str]
-    """The best guess, also where the row is unknown."""
+    """The best guess, also where the row is unknown. Or all its labels, joined in sorted order."""
     confidence: NDArray[np.float64]
     """The probability that the guess is right. It is 0 for a row that could not be read."""
     unknown: NDArray[np.bool_]
@@ -33,23 +33,34 @@ class Predictions:
     """With `echo`, each column of the data: its name, and its cells as text."""
     explanations: list[dict[str, Any]] = field(default_factory=list, repr=False, kw_only=True)
     """With `explain`, each row's `examples`, its runner-up's nearest as `rival`, and `columns`."""
+    review: NDArray[np.bool_] | None = field(default=None, kw_only=True)
+    """With a precision target: true where the row is unknown, or its confidence under the limit."""
+    label_sets: list[dict[str, float]] | None = field(default=None, repr=False, kw_only=True)
+    """Where a row may have several labels: each that it is given, with its own probability."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def sort_into(self, folder: str | os.PathLike[str]) -> int:
-        """Copy each image file into a subfolder for its label, or into `_unknown`.
+        """Copy each image file into a subfolder for each of its labels, or into `_unknown`.
 
         Nothing is overwritten, and nothing is put outside `folder`. Returns the number of copies.
         """
-        rows = zip(self._images, self.labels, self.unknown, strict=True)
-        files = [(file, None if unknown else label) for file, label, unknown in rows if file]
-        return sort_into(Path(folder), [pair for pair in files if pair[0].is_file()])
+        sets: Sequence[Iterable[str]] = self.label_sets or [(label,) for label in self.labels]
+        rows = zip(self._images, sets, self.unknown, strict=True)
+        files: list[tuple[Path, str | None]] = [
+            (file, label)
+            for file, labels, unknown in rows
+            if file and file.is_file()
+            for label in ([None] if unknown else labels)
+        ]
+        return sort_into(Path(folder), files)
 
 
 def joined(parts: Iterable[Predictions]) -> Predictions:
     """Put chunks of answers end to end."""
     chunks = list(parts)
+    reviews = [chunk.review for chunk in chunks if chunk.review is not None]
     return Predictions(
         [label for chunk in chunks for label in chunk.labels],
         np.concatenate([np.empty(0), *(chunk.confidence for chunk in chunks)]),
@@ -58,6 +69,8 @@ def joined(parts: Iterable[Predictions]) -> Predictions:
         [row for chunk in chunks for row in chunk.runners_up],
         [image for chunk in chunks for image in chunk._images],
         explanations=[it for chunk in chunks for it in chunk.explanations],
+        review=np.concatenate(reviews) if reviews else None,
+        label_sets=[it for chunk in chunks for it in chunk.label_sets or ()] or None,
         inputs=[
             (name, [cell for chunk in chunks for cell in chunk.inputs[place][1]])
             for place, (name, _) in enumerate(chunks[0].inputs if chunks else ())

@@ -29,16 +29,15 @@ class Provenance:
         noted = self.after(action, ", ".join(labels) + (f" → {new}" if new else ""))
         return replace(noted, relabels=(*self.relabels, *((label, new) for label in labels)))
 
-    def after_storing(self, file: str, checksum: str, rows: Mapping[str, int]) -> Provenance:
-        versions = {**self.versions, file: (checksum, sum(rows.values()), len(rows))}
+    def after_storing(self, file: str, checksum: str, rows: int, labels: int) -> Provenance:
+        versions = {**self.versions, file: (checksum, rows, labels)}
         if self.home in (None, file):
             return Provenance(file, versions)
         return replace(self, versions=versions)  # The changes are still news to its own file.
 
-    def entry(self, file: str, rows: Mapping[str, int]) -> dict[str, Any]:
-        """The history's entry for saving the model, with these rows of each label, to `file`."""
+    def entry(self, file: str, rows: int, labels: int) -> dict[str, Any]:
+        """The history's entry for saving the model, with so many rows and labels, to `file`."""
         _, old_rows, old_labels = self.versions.get(file, ("", 0, 0))
         entry: dict[str, Any] = {"action": ", ".join(self.actions)}
-        entry |= {"source": ", ".join(self.sources), "rows": sum(rows.values())}
-        entry |= {"rows_added": entry["rows"] - old_rows, "labels": len(rows)}
-        return entry | {"labels_added": len(rows) - old_labels}
+        entry |= {"source": ", ".join(self.sources), "rows": rows, "rows_added": rows - old_rows}
+        return entry | {"labels": labels, "labels_added": labels - old_labels}

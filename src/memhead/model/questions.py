@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
+from memhead.data.schema import Schema
 from memhead.data.tables import number_features
 from memhead.encoders.base import Encoded
-from memhead.heads.base import Answer, Head
+from memhead.heads.base import Answer, Claims, Floats, Head
 from memhead.heads.growing import GrowingHead
+from memhead.heads.multi_label import MultiLabelHead
 from memhead.model.categories import mark_new, whole_lists
 from memhead.model.missing import fill_queries
-from memhead.model.state import State
+from memhead.model.state import Mendable, State
 
 _log = logging.getLogger("memhead")
 
@@ -27,13 +29,33 @@ class Question(NamedTuple):
     gaps: NDArray[np.bool_]
     """Where a number was missing, and has been guessed."""
 
-    def of_rows(self, rows: slice) -> Question:
+    def of_rows(self, rows: slice | NDArray[Any]) -> Question:
         return Question(self.head, self.vectors[rows], self.gaps[rows])
 
-    def answer(self, rows: slice) -> Answer:
+    def answer(self) -> Answer:
         if isinstance(self.head, GrowingHead):
-            return self.head.predict(self.vectors[rows], self.gaps[rows])
-        return self.head.predict(self.vectors[rows])
+            return self.head.predict(self.vectors, self.gaps)
+        return self.head.predict(self.vectors)
+
+    def energies(self) -> Floats:
+        """Return each label's energy, with no votes. The lowest is the best."""
+        if isinstance(self.head, MultiLabelHead):
+            return self.head.energies(self.vectors)
+        assert isinstance(self.head, GrowingHead)
+        return self.head.energies(self.vectors, self.gaps)
+
+    def compared(self, schema: Schema) -> Floats:
+        """Return the rows as points in the metric in which the head compares them."""
+        assert isinstance(self.head, Mendable)
+        vectors = self.vectors.copy()
+        vectors[:, number_features(schema, vectors.shape[1])][self.gaps] = np.nan
+        return self.head.compared(vectors)
+
+    def claims(self) -> Claims:
+        if isinstance(self.head, MultiLabelHead):
+            return self.head.claims(self.vectors)
+        assert isinstance(self.head, GrowingHead)
+        return self.head.claims(self.vectors, self.gaps)
 
 
 def question_of(state: State, vectors: NDArray[Any]) -> Question:
@@ -41,6 +63,8 @@ def question_of(state: State, vectors: NDArray[Any]) -> Question:
     assert state.vectorizer
     head, schema = state.head, state.vectorizer.schema
     gaps = np.isnan(vectors[:, number_features(schema, vectors.shape[1])])
+    if isinstance(head, MultiLabelHead):  # It takes a gap as it is.
+        return Question(head, vectors, gaps)
     return Question(head, fill_queries(head, state.totals, vectors, schema), gaps)
 
 
@@ -55,14 +79,14 @@ class Asker:
         state, head, vectors = self._state, self._state.head, encoded.vectors
         if self._known:
             mark_new(vectors, batch, self._schema, self._known)
-        if isinstance(head, GrowingHead) and head.layout.inner:
+        if isinstance(head, Mendable) and head.layout.inner:
             if encoded.inner is None:
                 head = self._without_inner(head)
             else:
                 vectors = np.hstack([encoded.inner, vectors])
         return question_of(replace(state, head=head), vectors)
 
-    def _without_inner(self, head: GrowingHead) -> GrowingHead:
+    def _without_inner(self, head: Mendable) -> Mendable:
         if not self._has_warned:
             self._has_warned = True
             _log.warning(

@@ -17,9 +17,9 @@ from memhead.data.readers.base import Record as SourceRow
 from memhead.data.schema import Reading, Schema
 from memhead.data.settling import settle
 from memhead.errors import MemheadError
-from memhead.heads.growing import GrowingHead
 from memhead.model.following import all_known_keys
 from memhead.model.inputs import Progress
+from memhead.model.label_options import with_labelling
 from memhead.model.options import Options, parse_options
 from memhead.model.provenance import Provenance
 from memhead.model.record import rows as codec
@@ -31,6 +31,7 @@ from memhead.model.recording import categories_of, digests_of
 from memhead.model.relearning import as_learned, relearned
 from memhead.model.state import State
 from memhead.model.vectorizer import Vectorizer
+from memhead.model.weighting import set_priors
 from memhead.storage.blocks import UNSAVED
 
 
@@ -41,17 +42,17 @@ def rebuild(
     settings: Mapping[str, Any],
     progress: Progress | None,
 ) -> State:
-    catalog, old = catalog_of(state, "be rebuilt"), state.growing_copy("be rebuilt")
+    catalog, old = catalog_of(state, "be rebuilt"), state.mendable_copy("be rebuilt")
     if count := n_unrecorded(state, catalog.record):
         raise MemheadError(
             f"{count:,} of the model's rows are not in the record, and would be lost: they are "
             f"{UNRECORDED}. Forget their labels first, or learn a new model from the data."
         )
     chosen = vars(old.settings) | dict(settings)
-    priors = chosen.pop("priors", old.priors)
+    priors = chosen.pop("priors", getattr(old, "priors", None))
     head, options = parse_options("growing", encoder, reading.columns, chosen)
-    assert isinstance(head, GrowingHead)
-    head.priors, head.layout, vectorizer = priors, old.layout, state.taught_vectorizer()
+    head = type(old)(head.settings)
+    head.layout, vectorizer = old.layout, state.taught_vectorizer()
     fresh: Iterator[Rows] | None = None
     if encoder or options.encoder_settings or reading.columns or reading.text or reading.only:
         source = _kept_inputs(catalog)
@@ -79,8 +80,9 @@ def rebuild(
     record = replace(record, learned=tuple(all_known_keys(state, catalog)))
     provenance = Provenance().after("rebuild", *filter(None, [state.provenance.home]))
     blank = State(head, vectorizer, dict(state.old_names), provenance=provenance, record=record)
-    copied = Catalog(record)
-    return replace(relearned(blank, copied, set(old.labels), copied.live), alignment_due=True)
+    blank = with_labelling(replace(blank, target=state.target), state.labelling)
+    blank, copied = blank if priors is None else set_priors(blank, priors), Catalog(record)
+    return replace(relearned(blank, copied, state.classes, copied.live), alignment_due=True)
 
 
 def _kept_inputs(catalog: Catalog) -> Source:

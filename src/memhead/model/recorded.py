@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from memhead.errors import MemheadError
-from memhead.heads.growing import GrowingHead
 from memhead.model.record.catalog import Catalog
 from memhead.model.record.manifest import Manifest
 from memhead.model.record.record import Record
-from memhead.model.state import State
+from memhead.model.state import Mendable, State
 from memhead.storage.blocks import StaleError, saved_record, stale_error
 from memhead.storage.container import stated_checksum
 from memhead.storage.log import has_log, log_folder
@@ -36,7 +35,7 @@ def record_of(state: State) -> Record | None:
 def catalog_of(state: State, action: str) -> Catalog:
     """For a verb that needs recorded rows."""
     state.taught_vectorizer()
-    state.growing_copy(action)
+    state.mendable_copy(action)
     record = _current(state)
     if not (record and record.manifest.n_rows):
         raise MemheadError(
@@ -50,7 +49,7 @@ def catalog_of(state: State, action: str) -> Catalog:
 
 
 def n_unrecorded(state: State, record: Record) -> int:
-    return sum(state.head.label_rows.values()) - record.manifest.n_rows
+    return state.n_rows - record.manifest.n_rows
 
 
 def warn_of_unrecorded(state: State, record: Record, fate: str) -> None:
@@ -70,7 +69,7 @@ def _current(state: State) -> Record | None:
     home = state.provenance.home
     if state.record or not (home and has_log(Path(home))):
         return state.record
-    if not isinstance(state.head, GrowingHead):
+    if not isinstance(state.head, Mendable):
         return None
     folder, checksum = log_folder(Path(home)), state.provenance.versions[home][0]
     manifest = saved.manifest() if (saved := saved_record(folder, checksum)) else None

@@ -18,7 +18,6 @@ from memhead.data.readers.base import column_key
 from memhead.data.schema import Schema
 from memhead.data.tables import number_features
 from memhead.errors import MemheadError, choices_hint
-from memhead.heads.growing import GrowingHead
 from memhead.model.following import base_of, without_labels
 from memhead.model.known_rows import image_key
 from memhead.model.record import rows as codec
@@ -27,7 +26,7 @@ from memhead.model.record.manifest import MODES
 from memhead.model.record.record import Record
 from memhead.model.record.rows import Hashes, Rows
 from memhead.model.recorded import record_of
-from memhead.model.state import State
+from memhead.model.state import Mendable, State
 from memhead.model.workers import WORKERS
 from memhead.storage.blocks import UNSAVED, Block
 
@@ -48,9 +47,9 @@ class Recorder:
         if asked not in (None, *MODES):
             raise MemheadError(f"`record` cannot be {asked!r}. {choices_hint(str(asked), MODES)}")
         if corrects or asked not in (None, "none"):
-            state.growing_copy("keep a record of its rows")
+            state.mendable_copy("keep a record of its rows")
         found, self._state, self.corrects = record_of(state), state, corrects
-        self._has_place = bool(found or is_logged) and isinstance(state.head, GrowingHead)
+        self._has_place = bool(found or is_logged) and isinstance(state.head, Mendable)
         self._record = self._before = found or Record()
         self._lasting = asked or self._record.manifest.mode
         usual = self._has_place and WORKERS.get().records_unasked
@@ -63,18 +62,21 @@ class Recorder:
                 "Add `record='vectors'`."
             )
         self._time = datetime.now(UTC).isoformat(timespec="microseconds")
-        self._old_rows = state.head.label_rows
+        self._old_rows = state.classes
 
     def add(self, batch: Batch, vectors: NDArray[Any], own: NDArray[Any], schema: Schema) -> None:
         """`vectors` are what the head learns, and `own` are those without an inner layer."""
         if self.mode == "none" or not len(batch):
             return
-        labels, before = batch.single_labels(), self._record.manifest
+        labelling, before = self._state.labelling, self._record.manifest
+        labels = labelling.classes(batch.labels or ())
         manifest = before.with_labels(*dict.fromkeys(labels))
         for label in (set(labels) - before.owners.keys()) & self._old_rows.keys():
             self._record.put([base_of(self._state, label, manifest.owners[label])])
         orders = manifest.next_order + np.arange(len(batch), dtype=np.uint64)
         columns = _names(batch, schema) | categories_of(batch, schema)
+        if labelling.separator:
+            columns[codec.LABELS] = list(batch.labels or ())
         if self.mode == "inputs" and batch.vectors is None:
             columns |= _cells(batch, schema)
         digests = digests_of(batch, own, schema)

@@ -11,31 +11,32 @@ from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Head
 from memhead.model.categories import united
 from memhead.model.following import after_relabelling
+from memhead.model.label_options import with_labelling
 from memhead.model.state import State
 
 
 def forget(state: State, names: Iterable[Any], align: bool) -> State:
     labels = existing(state, names)
-    head = state.growing_copy("forget a label exactly")
+    head = state.mendable_copy("forget a label exactly")
     head.forget(labels)
     return _relabelled(replace(state, alignment_due=align), head, "forget", labels, None)
 
 
 def rename(state: State, old: Any, new: Any) -> State:
-    (label,), name = existing(state, [old]), _name(new)
+    (label,), name = existing(state, [old]), _name(state, new)
     if name in state.head.label_rows:
         raise MemheadError(f"The model has {name!r} already. To make them one, use join.")
     head = state.head.copy()
     head.rename(label, name)
-    return _relabelled(state, head, "rename", [label], name)
+    return _relabelled(state, head, "rename", [label], name).answering_as(state)
 
 
 def join(state: State, names: Iterable[Any], into: Any, align: bool) -> State:
-    name = _name(into)
+    name = _name(state, into)
     labels = existing(state, [*names, *[name] * (name in state.head.label_rows)])
     if len(labels) < 2:
         raise MemheadError("Joining takes two labels or more. To rename one, use rename.")
-    head = state.growing_copy("join labels exactly")
+    head = state.mendable_copy("join labels exactly")
     head.join(labels, name)
     return _relabelled(replace(state, alignment_due=align), head, "join", labels, name)
 
@@ -49,7 +50,7 @@ def _relabelled(
         first, *others = sorted((state.totals[label] for label in labels), key=bytes)
         totals[new] = sum(others, first)
     categories = {label: own for label, own in state.categories.items() if label not in labels}
-    if new and state.categories:
+    if new and state.categories and not state.labelling.separator:
         categories[new] = united(state.categories[label] for label in labels)
     moved = {old: new if now in labels else now for old, now in state.old_names.items()}
     moved |= dict.fromkeys(labels, new)
@@ -57,12 +58,18 @@ def _relabelled(
     provenance = state.provenance.after_relabelling(action, labels, new)
     record = after_relabelling(state, labels, new)
     state = replace(state, head=head, totals=totals, categories=categories, record=record)
-    return replace(state, old_names=old_names, provenance=provenance)
+    labelling = state.labelling
+    if labelling.none_label in labels and labelling.none_label != new:
+        labelling = replace(labelling, none_label=new if action == "rename" else None)
+    return with_labelling(replace(state, old_names=old_names, provenance=provenance), labelling)
 
 
-def _name(new: Any) -> str:
+def _name(state: State, new: Any) -> str:
     if not (name := as_text(new)):
         raise MemheadError("A label cannot be blank. Give a name.")
+    state.labelling.check_name(name)
+    if name == state.labelling.none_label and name not in state.head.label_rows:
+        raise MemheadError(f"{name!r} is the name of rows with no label. Choose another.")
     return name
 
 

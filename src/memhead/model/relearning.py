@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -13,8 +14,11 @@ from numpy.typing import NDArray
 from memhead.data.schema import Schema
 from memhead.heads.codes import without_fractions
 from memhead.heads.growing import GrowingHead
+from memhead.heads.multi_label import MultiLabelHead
 from memhead.model import merging, relabelling
 from memhead.model.categories import note_categories
+from memhead.model.following import read_base
+from memhead.model.labelling import ALL_ROWS, Labelling
 from memhead.model.record import rows as codec
 from memhead.model.record.catalog import Catalog, Group, Mask
 from memhead.model.record.manifest import Event
@@ -24,14 +28,14 @@ from memhead.model.workers import Part, learn_part
 from memhead.storage.blocks import Block
 
 
-def mended(state: State, before: Catalog, was_live: Mask, record: Record) -> State:
-    """Give the state this record, and relearn the labels whose rows differ from before."""
+def mended(state: State, before: Catalog, was_live: Mask, record: Record, *also: str) -> State:
+    """Give the state this record, and relearn the classes whose rows differ, and `also`."""
     after, span = Catalog(record), record.manifest.next_owner
     pairs = ((before, was_live), (after, after.live))
     moves = np.setxor1d(
         *(it.orders[on].astype(np.int64) * span + it.owners[on] for it, on in pairs)
     )
-    labels = {after.labels[owner] for owner in np.unique(moves % span).tolist()}
+    labels = {after.labels[owner] for owner in np.unique(moves % span).tolist()} | set(also)
     state = relearned(state, after, labels, after.live)
     held = {after.labels[block.owner] for block in (*after.blocks, *after.bases)}
     manifest = record.manifest.without(*(record.manifest.owners.keys() - held))
@@ -45,8 +49,10 @@ def relearned(state: State, catalog: Catalog, labels: Collection[str], rows: Mas
     """Return the state with these labels made from their bases and those of `rows` they have."""
     if not labels:
         return state
-    head = state.growing_copy("be mended")
     made = _replayed(state, catalog, labels, rows & catalog.of_labels(labels))
+    if isinstance(made.head, MultiLabelHead):
+        return replace(state, head=_like(made.head, state), categories=made.categories)
+    head = state.growing_copy("be mended")
     assert isinstance(made.head, GrowingHead)
     names = {name: catalog.labels[int(name)] for name in made.head.label_rows}
     head.adopt([made.head.with_names(names)])
@@ -62,6 +68,12 @@ def relearned(state: State, catalog: Catalog, labels: Collection[str], rows: Mas
     )
 
 
+def _like(head: MultiLabelHead, state: State) -> MultiLabelHead:
+    """A base may have an inner layer that the model has lost since."""
+    assert isinstance(state.head, MultiLabelHead)
+    return head.without_inner() if head.layout.inner > state.head.layout.inner else head
+
+
 def as_learned(vectors: NDArray[Any], width: int | None, schema: Schema) -> NDArray[Any]:
     """A model that has met older vectors or an older model has less than was recorded."""
     vectors = vectors[:, -(width or 0) :].copy()
@@ -71,8 +83,11 @@ def as_learned(vectors: NDArray[Any], width: int | None, schema: Schema) -> NDAr
 
 
 def _replayed(state: State, catalog: Catalog, labels: Collection[str], rows: Mask) -> State:
-    """In the result, each class has its number for a name."""
-    blank = State(state.growing_copy("be mended").only(()), state.vectorizer)
+    """In the result, each class has its number for a name, if a row has one label."""
+    head = state.mendable_copy("be mended")
+    head = head.only(()) if isinstance(head, GrowingHead) else head.emptied()
+    blank = State(head, state.vectorizer, labelling=Labelling(state.labelling.separator))
+    lesson = ""
     bases = [it for it in catalog.bases if catalog.labels[it.owner] in labels]
     steps: Iterable[tuple[int, Any]] = heapq.merge(
         ((event.order, event) for event in catalog.record.manifest.events),
@@ -82,8 +97,15 @@ def _replayed(state: State, catalog: Catalog, labels: Collection[str], rows: Mas
     )
     models = [blank]  # The last is the one that was learning at that time.
     for _, step in steps:
-        if isinstance(step, Group):
+        if isinstance(step, Group) and state.labelling.separator:
+            models[-1], lesson = _taught_sets(models[-1], catalog, step, state, lesson)
+        elif isinstance(step, Group):
             models[-1] = _taught(models[-1], catalog, step, state.head.n_features)
+        elif isinstance(step, Block) and state.labelling.separator:
+            base = read_base(catalog.record, step)
+            assert isinstance(base.head, MultiLabelHead)
+            base = replace(blank, head=_like(base.head, state), categories=base.categories)
+            models[-1] = merging.merged(models[-1], base)
         elif isinstance(step, Block):
             models[-1] = _with_base(models[-1], catalog.record, step)
         elif step.kind == "open":
@@ -107,9 +129,26 @@ def _taught(model: State, catalog: Catalog, group: Group, width: int | None) -> 
     return replace(model, head=head, totals=totals, categories=categories)
 
 
+def _taught_sets(
+    model: State, catalog: Catalog, group: Group, whole: State, lesson: str
+) -> tuple[State, str]:
+    """A lesson is known by its time. Also return that of the last row's."""
+    assert isinstance(model.head, MultiLabelHead)
+    assert model.vectorizer
+    head, schema, categories = model.head.copy(), model.vectorizer.schema, dict(model.categories)
+    vectors = as_learned(group.rows.vectors, whole.head.n_features, schema)
+    labels, start = catalog.labels_of(group), 0
+    note_categories(categories, [ALL_ROWS] * len(labels), group.rows.named(codec.CATEGORY), schema)
+    for time, own in itertools.groupby(catalog.times(group.places)):
+        if time != lesson:
+            head.begin_lesson()
+        rows, lesson = slice(start, start := start + len(list(own))), time
+        head.learn(vectors[rows], labels[rows])
+    return replace(model, head=head, categories=categories), lesson
+
+
 def _with_base(model: State, record: Record, block: Block) -> State:
-    arrays, (version, meta) = codec.unpack(record.read([block])[0].content)
-    base, name = State.unpack(version, arrays, meta, None), str(block.owner)
+    base, name = read_base(record, block), str(block.owner)
     head = model.growing_copy("be mended")
     head.adopt([base.growing_copy("be mended").with_names({"": name})])
     assert model.vectorizer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -12,14 +12,19 @@ from memhead import encoders
 from memhead.errors import MemheadError
 from memhead.heads.base import Arrays, Head
 from memhead.heads.growing import GrowingHead
+from memhead.heads.multi_label import MultiLabelHead
 from memhead.model.categories import Categories
+from memhead.model.labelling import ALL_ROWS, Labelling
 from memhead.model.missing import Totals
 from memhead.model.options import Options
+from memhead.model.precision import Target
 from memhead.model.provenance import Provenance
 from memhead.model.record.record import Record
 from memhead.model.vectorizer import Vectorizer
 from memhead.storage.heads import pack_head, unpack_head
 from memhead.storage.migrations import migrated
+
+Mendable: TypeAlias = GrowingHead | MultiLabelHead
 
 _log = logging.getLogger("memhead")
 
@@ -40,45 +45,89 @@ class State:
     categories: Categories = field(default_factory=dict)
     record: Record | None = None
     """None while it is as the log has it, if there is one. `recorded.record_of` gives it."""
+    labelling: Labelling = field(default_factory=Labelling)
+    target: Target | None = None
+
+    @property
+    def labels(self) -> dict[str, int]:
+        """The rows of each label that can be an answer."""
+        rows = self.head.label_rows
+        rows.pop(self.labelling.none_label, None)
+        return rows
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """The rows of each part of the head that can be learned again alone."""
+        if isinstance(self.head, MultiLabelHead):
+            return {ALL_ROWS: self.head.n_rows} if self.head.n_rows else {}
+        return self.head.label_rows
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.classes.values())
+
+    def answering_as(self, before: State) -> State:
+        """For a change that alters no confidence, so that a fresh target stays fresh."""
+        if not before.target or before.target.head is not before.head:
+            return self
+        return replace(self, target=replace(before.target, head=self.head))
 
     def taught_vectorizer(self) -> Vectorizer:
-        """The vectorizer of a model that can answer."""
+        """The vectorizer of a model that has rows."""
         if self.vectorizer is None or not self.head.n_features:
             raise MemheadError("The model has no labels. Teach it some rows first, with learn.")
         return self.vectorizer
 
-    def growing_copy(self, action: str) -> GrowingHead:
-        """A copy of the head, for an action that needs each class's state to be its own."""
-        if not isinstance(self.head, GrowingHead):
+    def check_can_answer(self) -> None:
+        self.taught_vectorizer()
+        if not self.labels:
+            raise MemheadError("None of the model's rows has a label. Teach it some that do.")
+
+    def mendable_copy(self, action: str) -> Mendable:
+        """A copy of the head, for an action that needs each label's state to be its own."""
+        if not isinstance(self.head, Mendable):
             raise MemheadError(
                 f"The memory head cannot {action}: all its labels share the same units. "
                 "Make the model with the growing head, which is the default."
             )
         return self.head.copy()
 
+    def growing_copy(self, action: str) -> GrowingHead:
+        """`mendable_copy`, for an action that also needs one label a row."""
+        if isinstance(head := self.mendable_copy(action), MultiLabelHead):
+            raise MemheadError(f"A model with several labels a row cannot {action}.")
+        return head
+
     def aligned_if_due(self) -> State:
         if not self.alignment_due:
             return self
         head = self.head
-        if isinstance(head, GrowingHead) and head.n_features and not head.aligned:
-            if head.worth_aligning:
+        if isinstance(head, Mendable) and head.n_features and not head.aligned:
+            if getattr(head, "worth_aligning", True):
                 head = head.copy()
                 head.align()
                 warn_if_useless(head)
             else:
                 _log.warning("The model is too large to align by itself. Use `Model.align`.")
-        return replace(self, head=head, alignment_due=False)
+        return self.with_aligned(head)
+
+    def with_aligned(self, head: Head) -> State:
+        """A head of several labels gives the same answers whether or not its fit is stored."""
+        state = replace(self, head=head, alignment_due=False)
+        return state.answering_as(self) if self.labelling.separator else state
 
     def describe(self) -> dict[str, Any]:
-        head, vectorizer, rows = self.head, self.vectorizer, self.head.label_rows
+        head, vectorizer, rows = self.head, self.vectorizer, self.labels
         encoder = vectorizer.main_encoder if vectorizer else None
-        growing = head if isinstance(head, GrowingHead) else None
-        priors = growing.priors if growing else None
+        growing, priors = (
+            head if isinstance(head, Mendable) else None,
+            getattr(head, "priors", None),
+        )
         chosen = encoder.identity.settings if encoder else {}
         return {
             "head": head.name,
             "encoder": encoder.identity.name if encoder else None,
-            "rows": sum(rows.values()),
+            "rows": self.n_rows,
             "units": head.n_units,
             "labels": dict(sorted(rows.items())),
             "features": head.n_features
@@ -92,6 +141,11 @@ class State:
             | {k: chosen[k] for k in encoders.OPTIONS if k in chosen},
             "priors": priors,
             "old_names": dict(self.old_names),
+            "multi_label": bool(self.labelling.separator),
+            "label_separator": self.labelling.separator,
+            "none_label": self.labelling.none_label,
+            "none_rows": head.label_rows.get(self.labelling.none_label, 0),
+            "target": self.target and self.target.to_json(head),
         }
 
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
@@ -101,6 +155,10 @@ class State:
             arrays["number_totals"] = np.stack([self.totals[it] for it in sorted(self.totals)])
         inputs = self.vectorizer and self.vectorizer.to_json()
         meta |= {"inputs": inputs, "old_names": self.old_names}
+        if self.labelling != Labelling():
+            meta["labelling"] = vars(self.labelling)
+        if self.target:
+            meta["target"] = self.target.to_json(self.head)
         return arrays, meta | {"categories": dict(sorted(self.categories.items()))}
 
     @classmethod
@@ -112,11 +170,13 @@ class State:
         vectorizer = meta["inputs"] and Vectorizer.from_json(meta["inputs"], encoder)
         totals = dict(zip(sorted(head.labels), arrays.get("number_totals", ()), strict=False))
         names, categories = dict(meta["old_names"]), meta["categories"]
-        return cls(head, vectorizer, names, totals, Options(encoder), categories=categories)
+        state = cls(head, vectorizer, names, totals, Options(encoder), categories=categories)
+        target = Target.from_json(meta["target"], head) if "target" in meta else None
+        return replace(state, labelling=Labelling(**meta.get("labelling", {})), target=target)
 
 
-def warn_if_useless(head: GrowingHead) -> None:
-    if head.is_useless:
+def warn_if_useless(head: Mendable) -> None:
+    if isinstance(head, GrowingHead) and head.is_useless:
         rows = head.label_rows
         commonest = max(sorted(rows), key=rows.__getitem__)
         _log.warning(

@@ -87,7 +87,7 @@ class Transaction:
                 with files.after_saving(path, "the log of the model that it replaced is left"):
                     shutil.rmtree(log_folder(path))
         elif record or not is_update or stored.checksum != provenance.versions[file][0]:
-            entry = provenance.entry(file, state.head.label_rows)
+            entry = provenance.entry(file, state.n_rows, len(state.labels))
             # A model that has another home leaves its record there, and this log's is void.
             kept = record or (None if provenance.home == file else Record())
             change = self._record_change(self.log, kept, provenance.relabels) if kept else None
@@ -98,7 +98,8 @@ class Transaction:
     def _record_change(self, log: Log, record: Record, relabels: Sequence[Relabel]) -> RecordChange:
         if record.saved and Manifest.from_json(log.manifest()).stamp != record.manifest.stamp:
             raise stale_error(record.saved.folder)
-        labels = record.manifest.labels() | {0: ""}
+        labels: dict[int | str, str] = {0: "", **record.manifest.labels()}  # type: ignore[dict-item]
+        labels |= {owner: owner for _, owner in record.learned if isinstance(owner, str)}
         with log.lesson(relabels, ()):
             log.record((key, labels[owner]) for key, owner in record.learned if owner in labels)
         return record.change(log.next_change)
@@ -110,5 +111,6 @@ def save(state: State, path: Path) -> State:
 
 
 def _stored_at(state: State, path: Path, checksum: str) -> State:
-    noted = state.provenance.after_storing(str(path.resolve()), checksum, state.head.label_rows)
+    sizes = state.n_rows, len(state.labels)
+    noted = state.provenance.after_storing(str(path.resolve()), checksum, *sizes)
     return replace(state, provenance=noted)

@@ -17,6 +17,8 @@ _log = logging.getLogger("memhead")
 
 def set_priors(state: State, priors: Any, *, before_lesson: bool = False) -> State:
     """Before a lesson, weights may name labels that are yet to come."""
+    if state.labelling.separator:
+        raise MemheadError("A model with several labels a row has no priors. Leave them out.")
     if not isinstance(state.head, GrowingHead):
         raise MemheadError("The memory head has no priors. They belong to the growing head.")
     if isinstance(priors, Mapping):

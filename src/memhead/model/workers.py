@@ -24,15 +24,18 @@ class Part(NamedTuple):
     """Rows for the head, with what must be restated of earlier rows before they are learned."""
 
     vectors: NDArray[Any]
-    labels: list[str]
+    labels: list[Any]
+    """Each row's label, or its labels."""
     gaps: NDArray[np.bool_]
     """Where a number was missing, and has been filled in."""
     restatements: list[Restatement]
 
     @classmethod
-    def of(cls, vectors: NDArray[Any], labels: list[str], totals: Totals, schema: Schema) -> Self:
-        """Fill in the gaps. `totals` and `vectors` are changed in place."""
+    def of(cls, vectors: NDArray[Any], labels: list[Any], totals: Totals, schema: Schema) -> Self:
+        """Fill in the gaps of rows that have a class. `totals` and `vectors` change in place."""
         gaps = np.isnan(vectors[:, number_features(schema, vectors.shape[1])])
+        if labels and isinstance(labels[0], tuple):
+            return cls(vectors, labels, gaps, [])
         return cls(vectors, labels, gaps, fill_lesson(totals, vectors, labels, schema))
 
 

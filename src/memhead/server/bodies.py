@@ -13,6 +13,7 @@ from memhead.model import Predictions
 MOST_ANSWER_BYTES = 64_000_000
 
 Cell: TypeAlias = str | bool | int | float | None
+Labels: TypeAlias = str | bool | int | list[str | bool | int]
 
 
 class Inputs(BaseModel):
@@ -36,8 +37,29 @@ class Question(Inputs):
     explain: int = Field(0, ge=0, le=10, description="How many examples to name for each answer.")
 
 
-class Teaching(Inputs):
-    labels: list[str | bool | int] | None = Field(None, description="Or a column of the rows.")
+class Labelled(Inputs):
+    labels: list[Labels] | None = Field(None, description="Or a column of the rows.")
+
+    def data_if_any(self) -> list[Any] | None:
+        given = (self.texts, self.rows, self.vectors, self.labels)
+        return None if given == (None,) * len(given) else self.data()
+
+
+class Scoring(Labelled):
+    errors: bool = Field(False, description="Whether to list the wrong rows, the surest first.")
+
+
+class Calibrating(Labelled):
+    """With no rows, those of the record are left out in turn."""
+
+    keep: float = Field(0.95, description="The share of such rows that is not called unknown.")
+    precision: float | None = Field(None, description="The target, or 0 to remove it.")
+
+
+class Teaching(Labelled):
+    multi_label: bool = Field(False, description="Whether a new model's rows have several labels.")
+    label_separator: str | None = Field(None, description="What joins them, if not a semicolon.")
+    none_label: str | None = Field(None, description="The name of rows that belong to no label.")
     columns: dict[str, str] = Field({}, description="Their kinds, for a model's first lesson.")
     record: str | None = Field(None, description="What to keep: none, vectors or inputs.")
     correct: bool = Field(False, description="Whether to replace rows with the same id or input.")
@@ -55,7 +77,7 @@ class Erasing(BaseModel):
 
 
 class Relabelling(BaseModel):
-    fixes: dict[str, str | bool | int] = Field(description="The right label of each id.")
+    fixes: dict[str, Labels] = Field(description="The right label of each id.")
 
 
 class Rebuilding(BaseModel):
@@ -73,6 +95,8 @@ class Guess(BaseModel):
 class Prediction(Guess):
     unknown: bool
     runners_up: list[Guess]
+    review: bool | None = Field(None, description="Only with a precision target.")
+    labels: list[Guess] | None = Field(None, description="Only where a row may have several.")
     explanation: dict[str, Any] | None = None
 
 
@@ -109,6 +133,12 @@ def listed(answers: Predictions) -> list[dict[str, Any]]:
         }
         for label, confidence, unknown, others in zip(*rows, strict=True)
     ]
+    for answer, review in zip(
+        found, () if answers.review is None else answers.review, strict=False
+    ):
+        answer["review"] = bool(review)
+    for answer, own in zip(found, answers.label_sets or (), strict=False):
+        answer["labels"] = [{"label": label, "confidence": share} for label, share in own.items()]
     for answer, explanation in zip(found, answers.explanations, strict=False):
         answer["explanation"] = explanation
     return found

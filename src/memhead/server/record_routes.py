@@ -66,9 +66,9 @@ def record_routes(served: ServedModel) -> APIRouter:
         return bodies.within_limit(report, shows_inputs)
 
     @router.get("/eval")
-    def evaluate() -> dict[str, Any]:
+    def evaluate(errors: bool = False) -> Any:
         """Estimate accuracy by leaving recorded rows out."""
-        return served.model().evaluate()
+        return bodies.within_limit(served.model().evaluate(errors=errors), shows_inputs)
 
     @router.post("/rebuild", response_class=_ModelFile)
     def rebuild(rebuilding: bodies.Rebuilding) -> Response:

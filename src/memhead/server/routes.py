@@ -23,6 +23,7 @@ from memhead.errors import MemheadError, MissingExtraError
 from memhead.model import Model
 from memhead.server import bodies
 from memhead.server.batching import Batcher
+from memhead.server.decision_routes import decision_routes
 from memhead.server.guard import Guard
 from memhead.server.record_routes import record_routes
 from memhead.server.served import ReadOnlyError, ServedModel
@@ -30,6 +31,7 @@ from memhead.server.served import ReadOnlyError, ServedModel
 MOST_REVIEW_ROWS = 5000
 MOST_REVIEW_CHARACTERS = 16_000_000
 
+_LABELLING = ("multi_label", "label_separator", "none_label")
 _MOST_BATCHED_TEXTS = 8
 _MOST_BATCHED_TOP = 10
 _PAGE_FILES = {
@@ -63,7 +65,8 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
                 f"limit. Send at most {most:,} rows at a time, or lower top."
             )
         found = bodies.listed(model.predict(data, top=top, explain=explain, opens_files=False))
-        return bodies.within_limit(found, not served.read_only) if explain else found
+        is_open_ended = explain or (found and "labels" in found[0])
+        return bodies.within_limit(found, not served.read_only) if is_open_ended else found
 
     def answer_together(questions: list[bodies.Question]) -> list[Any]:
         texts = [text for question in questions for text in question.data()]
@@ -114,7 +117,7 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
         return await teach(
             teaching.data(),
             teaching.labels,
-            **teaching.model_dump(include={"columns", "record", "correct"}),
+            **teaching.model_dump(include={"columns", "record", "correct", *_LABELLING}),
         )
 
     @app.post("/learn/images")
@@ -123,11 +126,14 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
         labels: Annotated[list[str], Form()],
         record: str | None = None,
         correct: bool = False,
+        multi_label: bool = False,
+        label_separator: str | None = None,
+        none_label: str | None = None,
     ) -> bodies.Learned:
         """Learn uploaded images, with a label for each."""
-        return await teach(
-            [await image.read() for image in images], labels, record=record, correct=correct
-        )
+        options = dict(zip(_LABELLING, (multi_label, label_separator, none_label), strict=True))
+        pictures = [await image.read() for image in images]
+        return await teach(pictures, labels, record=record, correct=correct, **options)
 
     @app.post("/review")
     def review(table: UploadFile, top: Annotated[int, Query(ge=1)] = 3) -> dict[str, Any]:
@@ -159,6 +165,7 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
         return served.undo(change)
 
     app.include_router(record_routes(served))
+    app.include_router(decision_routes(served))
 
     @app.get("/info")
     def info() -> dict[str, Any]:

@@ -14,8 +14,15 @@ from memhead.heads.base import Floats
 from memhead.heads.growing.columns import GAP, Columns, features, settled
 from memhead.heads.growing.confidence import Curve
 from memhead.heads.growing.examples import gather
-from memhead.heads.growing.readout import Evidence, Measuring, Readout, Rows, plain_evidence
-from memhead.heads.growing.regression import Regression, Scorer, scorer_of
+from memhead.heads.growing.readout import (
+    Evidence,
+    Measuring,
+    Readout,
+    Rows,
+    novelty_of,
+    plain_evidence,
+)
+from memhead.heads.growing.regression import Regression, Scorer, applied, scorer_of
 from memhead.heads.growing.trees import Trees, laid_out, tree_scores
 
 
@@ -35,8 +42,7 @@ class TableExpert(NamedTuple):
     regression: Regression
 
     def points(self, columns: Columns, cells: Floats) -> Floats:
-        moved, metric = features(columns, cells) - self.centre, self.metric.astype(np.float64)
-        return moved * metric if metric.ndim == 1 else moved @ metric
+        return applied(self.metric.astype(np.float64), features(columns, cells) - self.centre)
 
 
 class Blend(NamedTuple):
@@ -98,7 +104,7 @@ class Aligned(NamedTuple):
         scores = attention(readout, dense, table)
         energies, votes, levels, novelty = plain_evidence(readout, rows, measuring, scores)
         if dense is not None:
-            novelty = (energies - self.claim * dense).min(axis=1, keepdims=True)
+            novelty = novelty_of(readout, energies, self.claim * dense)
         if table is not None and rows.gaps is not None:  # A guessed number is no evidence.
             by_energy = (1 - rows.gaps.max(axis=1, keepdims=True)).astype(dtype) * by_energy
         return Evidence(energies * by_energy - log_odds, votes, levels, novelty)

@@ -17,8 +17,9 @@ from memhead.heads.growing.columns import GAP, features
 from memhead.heads.growing.examples import Examples, gather, sample
 from memhead.heads.growing.left_out_members import left_out_energies
 from memhead.heads.growing.readout import Readout
+from memhead.heads.growing.regression import applied
 from memhead.heads.growing.ridge import fit_regression
-from memhead.heads.growing.searching import applied, choose_for_dense, choose_for_table
+from memhead.heads.growing.searching import choose_for_dense, choose_for_table
 
 MOST_CLASSES = 6144
 _MOST_DENSE_CENTRES, _MOST_TABLE_CENTRES = 10240, 8192

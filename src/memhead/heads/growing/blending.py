@@ -12,7 +12,7 @@ from memhead.heads.base import Floats
 from memhead.heads.growing.aligned import Blend, boosts
 from memhead.heads.growing.confidence import posterior_mean
 from memhead.heads.growing.examples import Examples
-from memhead.heads.growing.readout import Readout
+from memhead.heads.growing.readout import Readout, novelties
 from memhead.heads.growing.ridge import LEAST_LIKELIHOOD
 
 _CONTENDERS = 32
@@ -44,17 +44,20 @@ def fit_blend(
 ) -> tuple[Blend, bool]:
     """Also return whether the blend does no better than always giving the commonest label."""
     truth, stands_for = examples.truth[held], examples.weights[held]
-    novelties = opinions.energies - (0 if opinions.dense is None else _CLAIM * opinions.dense)
+    claims = None if opinions.dense is None else _CLAIM * opinions.dense
+    by_class = novelties(readout, opinions.energies, claims)
+    # Rows of none are to be unknown, so they do not set the limit, unless there are no others.
+    known = (truth != readout.none) | (truth == readout.none).all()
     is_whole = ~np.isnan(examples.cells[held]).any(axis=1, keepdims=True)
     opinions = opinions._replace(energies=opinions.energies * is_whole)
     in_class = stands_for / np.bincount(truth, stands_for)[truth]
     weights = _tempered(in_class * readout.usual_priors[truth])
     blend = _fit_weights(readout, opinions, truth, weights)
     log_odds = blend[0] - blend[1] * opinions.energies
-    for by_class, scores in zip(blend[2:], opinions[1:], strict=True):
-        log_odds += 0 if scores is None else by_class * scores
+    for own, scores in zip(blend[2:], opinions[1:], strict=True):
+        log_odds += 0 if scores is None else own * scores
     # A rare class is sparser. Counted by its rows, most of it would be given up as unknown.
-    limit = _limit(novelties, truth, _tempered(in_class))
+    limit = _limit(by_class[known], truth[known], _tempered(in_class[known]))
     is_useless = _is_useless(log_odds, truth, in_class, readout)
     return Blend(blend, _log_sharpness(log_odds, truth, weights), _CLAIM, limit), is_useless
 
@@ -122,14 +125,14 @@ def _log_sharpness(log_odds: Floats, truth: NDArray[np.intp], weights: Floats) -
     return posterior_mean(np.broadcast_to(steps[:, None], losses.shape), losses)
 
 
-def _limit(novelties: Floats, truth: NDArray[np.intp], weights: Floats) -> float:
+def _limit(by_class: Floats, truth: NDArray[np.intp], weights: Floats) -> float:
     """Return the novelty that few known rows exceed, or more where other classes lie far off."""
-    known = novelties.min(axis=1)
+    known = by_class.min(axis=1)
     order = np.argsort(known)
     ranks = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
     # From few examples, a quantile is an uncertain guess.
     limit = np.interp(_KEPT, ranks, known[order]) + 4 * max(known.std(), 1) / weights.sum()
-    rivals = np.where(truth[:, None] == np.arange(novelties.shape[1]), np.inf, novelties)
+    rivals = np.where(truth[:, None] == np.arange(by_class.shape[1]), np.inf, by_class)
     room = np.quantile(rivals.min(axis=1), _RIVALS_LET_IN) - limit
     return float(limit + np.clip(room, 0, _MOST_ROOM))
 

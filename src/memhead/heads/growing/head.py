@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from memhead.errors import MemheadError, choices_hint
-from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
-from memhead.heads.growing.aligned import Alignment
-from memhead.heads.growing.calibration import Corrections, fit_correction
+from memhead.heads.base import Answer, Arrays, Claims, Floats, Label, check_lesson, check_vectors
+from memhead.heads.growing.aligned import Alignment, as_compared
+from memhead.heads.growing.calibration import Corrections, Trial, fit_correction
 from memhead.heads.growing.confidence import Correction
 from memhead.heads.growing.deriving import Deriver
 from memhead.heads.growing.grouping import counted, grouped, summarised
@@ -23,7 +23,7 @@ from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.legacy import OldAlignment, RetiredTerms
 from memhead.heads.growing.members import without_fractions
 from memhead.heads.growing.priors import Priors, checked_priors, relabelled
-from memhead.heads.growing.readout import Readout, answer, measure_nearest, weigh
+from memhead.heads.growing.readout import Readout, answer, claims_of, measure_nearest, weigh
 from memhead.heads.growing.settings import GrowingSettings, LearningConstants, ReadoutConstants
 from memhead.heads.growing.state import pack, unpack
 from memhead.heads.growing.units import ClassUnits
@@ -68,6 +68,7 @@ class GrowingHead:
         self._corrections: Corrections | None = None
         self._layout: Layout | None = None
         self._priors: Priors = "auto"
+        self._none_label: Label | None = None
         self._change({})
 
     @property
@@ -94,6 +95,17 @@ class GrowingHead:
         if (checked := checked_priors(priors)) != self._priors:
             self._priors, self._readouts = checked, {}
             self._corrections = self._corrections and self._corrections._replace(stale=True)
+
+    @property
+    def none_label(self) -> Label | None:
+        """The class of rows that belong to no label. Rows like them are unknown."""
+        return self._none_label
+
+    @none_label.setter
+    def none_label(self, label: Label | None) -> None:
+        if label != self._none_label and self._classes.keys() & {label, self._none_label}:
+            self._change(self._classes)
+        self._none_label = label
 
     @property
     def labels(self) -> list[Label]:
@@ -223,6 +235,7 @@ class GrowingHead:
         self._order = [new if label == old else label for label in self.labels]
         self._classes = {new if k == old else k: units for k, units in self._classes.items()}
         self._priors, self._reduced = relabelled(self._priors, [old], new), None
+        self._none_label = new if self._none_label == old else self._none_label
 
     def join(self, labels: Sequence[Label], new: Label) -> None:
         """Make one class of several. Its units merge down to the budget."""
@@ -300,19 +313,27 @@ class GrowingHead:
 
         About the share `keep` of such rows is then not flagged. No best guess changes.
         """
-        matrix = check_lesson(vectors, labels, self.n_features)
+        self.calibrate_by([(self, vectors, labels, gaps)], keep)
+
+    def calibrate_by(
+        self, twins: Sequence[tuple[GrowingHead, Floats, Sequence[Label], Gaps]], keep: float
+    ) -> None:
+        """Calibrate this head and its twins alike, each twin from rows that it has not learned."""
         if not 0 < keep <= 1:
             raise MemheadError(f"keep must be a share above 0 and at most 1, not {keep!r}.")
-        if not len(matrix):
+        plain, aligned = [], []
+        for head, vectors, labels, gaps in twins:
+            if len(matrix := check_lesson(vectors, labels, head.n_features)):
+                places = {label: place for place, label in enumerate(head.labels)}
+                truth = np.array([places[label] for label in head._known(labels)], np.intp)
+                rows, unfitted = (matrix, head._by_column(gaps), truth), head.plain_readout
+                plain.append(Trial(head._fitted(unfitted(matrix.dtype), None), *rows))
+                aligned += [Trial(head.readout(matrix.dtype), *rows)] if self.aligned else []
+        if not plain:
             raise MemheadError("There are no rows to calibrate on. Give some that were held out.")
-        plain = self._fitted(self.plain_readout(matrix.dtype), None)
-        places = {label: place for place, label in enumerate(self.labels)}
-        truth = np.array([places[label] for label in self._known(labels)], np.intp)
-        fit = functools.partial(
-            fit_correction, vectors=matrix, gaps=self._by_column(gaps), truth=truth, keep=keep
-        )
-        aligned = fit(self.readout(matrix.dtype)) if self.aligned else None
-        self._corrections, self._readouts = Corrections(fit(plain), aligned), {}
+        fitted = fit_correction(plain, keep), fit_correction(aligned, keep) if aligned else None
+        for head in (self, *(twin for twin, *_ in twins)):
+            head._corrections, head._readouts = Corrections(*fitted), {}
 
     def predict(self, vectors: Floats, gaps: Gaps = None) -> Answer:
         """Answer for each row. Several threads may call this at once."""
@@ -321,9 +342,16 @@ class GrowingHead:
 
     def energies(self, vectors: Floats, gaps: Gaps = None) -> Floats:
         """Return each class's energy for a few rows, with no votes. The lowest is the best."""
-        return weigh(self.readout(vectors.dtype), vectors, measure_nearest, self._by_column(gaps))[
-            0
-        ]
+        readout = self.readout(vectors.dtype)
+        return weigh(readout, vectors, measure_nearest, self._by_column(gaps)).energies
+
+    def claims(self, vectors: Floats, gaps: Gaps = None) -> Claims:
+        matrix = check_vectors(vectors, self.n_features)
+        return claims_of(self.readout(matrix.dtype), matrix, self._by_column(gaps))
+
+    def compared(self, vectors: Floats) -> Floats:
+        """Return rows, with NaN in a gap, as points in the metric in which it compares them."""
+        return as_compared(self.readout(vectors.dtype), vectors)
 
     def readout(self, dtype: DTypeLike) -> Readout:
         """Return the arrays that answer for vectors of this type."""
@@ -337,7 +365,8 @@ class GrowingHead:
         """Return the part of `readout` that needs no fit."""
         if not self._classes:
             raise MemheadError("The model has learned nothing yet. Teach it some rows first.")
-        return self._deriver.plain(self._in_order(), self.layout, dtype)
+        plain, none = self._deriver.plain(self._in_order(), self.layout, dtype), self._none_label
+        return replace(plain, none=self.labels.index(none)) if none in self._classes else plain
 
     def copy(self) -> Self:
         """Return a head that can learn without changing this one. The two share their units."""
@@ -363,6 +392,8 @@ class GrowingHead:
             "labels": self.labels,
             "calibration": None,
         }
+        if self._none_label is not None:
+            meta["none_label"] = self._none_label
         if self._corrections:
             plain, aligned, stale = self._corrections
             meta["calibration"] = {"plain": [*plain], "aligned": aligned and [*aligned]}
@@ -376,10 +407,13 @@ class GrowingHead:
         head._learning = LearningConstants(**_with_tuples(meta["learning"]))
         # Each is looked up, so that one which the file lacks never takes today's value unnoticed.
         stored = _with_tuples(meta["readout"])
+        if "none_label" not in meta:  # It has no use then, and older files lack it.
+            stored.setdefault("none_claim", head._deriver.constants.none_claim)
         constants = ReadoutConstants(*(stored[name] for name in vars(head._deriver.constants)))
         head._deriver = Deriver(constants, meta["retired"] and RetiredTerms(**meta["retired"]))
         head._layout = meta["layout"] and Layout(**meta["layout"])
         head._priors = meta["priors"] if isinstance(meta["priors"], str) else dict(meta["priors"])
+        head._none_label = meta.get("none_label")
         if fitted := meta["calibration"]:
             aligned = fitted["aligned"] and Correction(*fitted["aligned"])
             head._corrections = Corrections(Correction(*fitted["plain"]), aligned, fitted["stale"])

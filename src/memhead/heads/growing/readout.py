@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.heads.base import Answer, Floats
+from memhead.heads.base import Answer, Claims, Floats
 from memhead.heads.growing.confidence import Correction, Curve, levels_of
 from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.kriging import System, measure
@@ -80,6 +80,8 @@ class Readout:
     prior_energies: Floats | None = None
     """What the priors add to each class's energy."""
     correction: Correction = Correction()  # noqa: RUF009
+    none: int | None = None
+    """The class of rows that belong to no label. It is never an answer, and makes rows unknown."""
 
     def __post_init__(self) -> None:
         for array in (*vars(self).values(), *vars(self.scaling).values()):
@@ -95,6 +97,10 @@ class Readout:
 
     def units(self, index: int) -> slice:
         return slice(self.starts[index], self.starts[index + 1])
+
+    def is_none(self) -> Floats:
+        """1 for the class of none, and 0 for each other."""
+        return np.array([at == self.none for at in range(len(self.classes))], self.dtype)
 
 
 class Evidence(NamedTuple):
@@ -120,6 +126,18 @@ def answer(readout: Readout, vectors: Floats, gaps: Floats | None = None) -> Ans
         evidence = weigh(readout, vectors[chunk], measure_nearest, part_of(gaps, chunk))
         probabilities[chunk], unknown[chunk] = decide(readout, evidence)
     return Answer(probabilities, unknown[:, 0])
+
+
+def claims_of(readout: Readout, vectors: Floats, gaps: Floats | None) -> Claims:
+    """A row for which none wins is no novelty."""
+    found = Claims._make(np.empty(len(vectors), dtype) for dtype in (float, bool, np.intp))
+    for chunk in chunks(readout, vectors):
+        evidence = weigh(readout, vectors[chunk], measure_nearest, part_of(gaps, chunk))
+        is_none = evidence.energies.argmin(axis=1) == readout.none
+        found.novelty[chunk] = np.where(is_none, -np.inf, evidence.novelty[:, 0])
+        found.is_taught[chunk] = evidence.votes.any(axis=1)
+        found.nearest[chunk] = np.where(readout.is_none(), np.inf, evidence.energies).argmin(axis=1)
+    return found
 
 
 def chunks(readout: Readout, vectors: Floats) -> Iterator[slice]:
@@ -152,7 +170,26 @@ def plain_evidence(
     energies, votes = measuring(readout, rows.points, scores)
     lowest = energies.min(axis=1, keepdims=True)
     levels = levels_of(lowest, readout.usual_offset, readout.constants)
-    return Evidence(energies, votes, levels, lowest)
+    novelty = lowest if readout.none is None else novelty_of(readout, energies)
+    return Evidence(energies, votes, levels, novelty)
+
+
+def novelties(readout: Readout, energies: Floats, claims: Floats | None = None) -> Floats:
+    """Return how little each class claims each row. What speaks for none speaks against all."""
+    found = energies if claims is None else energies - claims
+    if readout.none is None:
+        return found
+    found = np.where(readout.is_none() > 0, np.inf, found)
+    if claims is not None:
+        return found + readout.constants.none_claim * np.take(claims, [readout.none], axis=1)
+    lead = found.min(axis=1, keepdims=True) - np.take(energies, [readout.none], axis=1)
+    raised: Floats = found + np.maximum(lead, 0.0)
+    return raised
+
+
+def novelty_of(readout: Readout, energies: Floats, claims: Floats | None = None) -> Floats:
+    least: Floats = novelties(readout, energies, claims).min(axis=1, keepdims=True)
+    return least
 
 
 def decide(readout: Readout, evidence: Evidence) -> tuple[Floats, NDArray[np.bool_]]:
@@ -165,7 +202,13 @@ def decide(readout: Readout, evidence: Evidence) -> tuple[Floats, NDArray[np.boo
     odds = readout.correction.applied_to(readout.curve, steps).odds(gaps, levels, readout.constants)
     odds *= readout.constants.energy_votes / odds.sum(axis=1, keepdims=True)
     odds += votes
-    return odds / odds.sum(axis=1, keepdims=True), is_new & (novelty > readout.correction.limit)
+    shares = odds / odds.sum(axis=1, keepdims=True)
+    unknown = is_new & (novelty > readout.correction.limit)
+    if readout.none is None:
+        return shares, unknown
+    # The labels' probabilities then add up to that of the row having a label at all.
+    of_none, shares = np.take(shares, [readout.none], axis=1), shares * (1 - readout.is_none())
+    return shares, unknown | (of_none >= shares.max(axis=1, keepdims=True))
 
 
 def measure_nearest(

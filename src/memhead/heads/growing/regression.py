@@ -36,6 +36,11 @@ class Kernel(NamedTuple):
         return np.exp(values, out=values)
 
 
+def applied(metric: Floats, points: Floats) -> Floats:
+    """A metric is a factor for each feature, or a matrix."""
+    return points * metric if metric.ndim == 1 else points @ metric
+
+
 class Regression(NamedTuple):
     """Scores are (kernel − usual)·weights + bias: near 1 − 1/classes for the right class.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,11 @@ LEAST_LIKELIHOOD = 0.05
 """Added to each likelihood in a fit, so that it serves the best guess and not the wrong labels."""
 _MOST_ROUNDING = 0.005
 """Weights are stored in float16 if that moves a score by no more."""
+_MIDPOINT = 0.4
+"""With several labels a row, about this score makes a label as likely as not."""
+
+Truth: TypeAlias = NDArray[Any]
+"""Each row's class, or with several labels a row a matrix of 0 to 1 with a column for each."""
 
 
 class Solution(NamedTuple):
@@ -62,12 +67,14 @@ def kernel_matrix(centres: Centres, kernel: Kernel) -> Floats:
     return matrix
 
 
-def solve(matrix: Floats, noise: Floats | float, truth: NDArray[np.intp], n_held: int) -> Solution:
-    """Solve G·weights = labels less their mean, where G = matrix + diag(noise), in its place."""
-    size, n_classes = len(truth), int(truth.max()) + 1
+def solve(matrix: Floats, noise: Floats | float, truth: Truth, n_held: int) -> Solution:
+    """Solve G·weights = labels, where G = matrix + diag(noise), in its place."""
+    size, labels = len(truth), truth
+    if truth.ndim == 1:
+        n_classes = int(truth.max()) + 1
+        labels = (truth[:, None] == np.arange(n_classes)) - np.float32(1 / n_classes)
     matrix[np.diag_indices(size)] += noise
     lower, _ = linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    labels = (truth[:, None] == np.arange(n_classes)) - np.float32(1 / n_classes)
     weights = linalg.cho_solve((lower, True), labels, check_finite=False)
     if not n_held:
         return Solution(weights, labels[:0])
@@ -79,10 +86,14 @@ def solve(matrix: Floats, noise: Floats | float, truth: NDArray[np.intp], n_held
     return Solution(weights, labels[last] - weights[last] / diagonal[:, None])
 
 
-def log_loss(scores: Floats, truth: NDArray[np.intp]) -> float:
+def log_loss(scores: Floats, truth: Truth) -> float:
     """Return the summed log loss at the best sharpness. Squared error favours shrunk scores."""
-    rows = np.arange(len(truth))
-    shares = [special.softmax(it * scores, axis=1)[rows, truth] for it in _SHARPNESSES]
+    if truth.ndim == 1:
+        rows = np.arange(len(truth))
+        shares = [special.softmax(it * scores, axis=1)[rows, truth] for it in _SHARPNESSES]
+    else:
+        leads = ((scores - _MIDPOINT) * np.where(truth >= 0.5, 1, -1)).ravel()
+        shares = [special.expit(it * leads) for it in _SHARPNESSES]
     losses = -np.log(np.array(shares, np.float64) + LEAST_LIKELIHOOD).sum(axis=1)
     best = int(losses.argmin())
     if best in (0, len(losses) - 1):

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.centres import Centres
 from memhead.heads.growing.distances import as_queries, as_targets, squared_distances
-from memhead.heads.growing.regression import Kernel
-from memhead.heads.growing.ridge import Solution, kernel_matrix, log_loss, solve
+from memhead.heads.growing.regression import Kernel, applied
+from memhead.heads.growing.ridge import Solution, Truth, kernel_matrix, log_loss, solve
 
 _LEAST_GAIN = 1.0
 """A step must make the left-out labels e times as likely, so a few rows keep the first guess."""
@@ -41,13 +40,13 @@ class _Trial(NamedTuple):
     weights: Floats
 
 
-def choose_for_dense(points: Floats, truth: NDArray[np.intp], n_inner: int) -> Choice:
+def choose_for_dense(points: Floats, truth: Truth, n_inner: int) -> Choice:
     """Widths are in mean squared distances between two points."""
 
     def choice(inner: int, ridge: int, width: int) -> Choice:
         metric = np.ones(points.shape[1], np.float32)
         metric[:n_inner] = _INNER_WEIGHTS[inner]
-        kernel = Kernel(_WIDTHS[width] * _usual_distance(points * metric))
+        kernel = Kernel(_WIDTHS[width] * usual_distance(points * metric))
         return Choice(metric, kernel, _RIDGES[ridge] / max(_WIDTHS[width], 1))
 
     def loss(*steps: int) -> float:
@@ -58,14 +57,14 @@ def choose_for_dense(points: Floats, truth: NDArray[np.intp], n_inner: int) -> C
     return choice(*_descend(loss, [1, 1, _WIDTHS.index(1)], sizes))
 
 
-def choose_for_table(points: Floats, truth: NDArray[np.intp]) -> Choice:
+def choose_for_table(points: Floats, truth: Truth) -> Choice:
     """A recursive feature machine (Radhakrishnan, Beaglehole, Pandit and Belkin, 2024).
 
     Each round's metric is the mean outer product of the gradients of the round before.
     """
 
     def fitted(metric: Floats, shape: Kernel) -> _Trial:
-        usual = _usual_distance(moved := applied(metric, points))
+        usual = usual_distance(moved := applied(metric, points))
         matrix = _matrix(moved, kernel := Kernel(shape.width * usual, shape.blur * usual))
         fits = [(*_tried(matrix.copy(), ridge, truth), ridge) for ridge in _TABLE_RIDGES]
         loss, solution, ridge = min(fits, key=lambda fit: fit[0])
@@ -80,10 +79,6 @@ def choose_for_table(points: Floats, truth: NDArray[np.intp]) -> Choice:
         best = trial
     smooth = fitted(best.choice.metric, _SMOOTH)
     return (best if smooth.loss > best.loss - _LEAST_GAIN else smooth).choice
-
-
-def applied(metric: Floats, points: Floats) -> Floats:
-    return points * metric if metric.ndim == 1 else points @ metric
 
 
 def _gradient_metric(points: Floats, metric: Floats, kernel: Kernel, weights: Floats) -> Floats:
@@ -115,7 +110,7 @@ def _descend(loss: Callable[..., float], steps: list[int], sizes: tuple[int, ...
     return steps
 
 
-def _usual_distance(points: Floats) -> float:
+def usual_distance(points: Floats) -> float:
     return float(2 * points.var(axis=0).sum()) or 1.0
 
 
@@ -124,6 +119,6 @@ def _matrix(points: Floats, kernel: Kernel) -> Floats:
     return kernel_matrix(Centres(points, np.ones(size), np.zeros(size, points.dtype)), kernel)
 
 
-def _tried(matrix: Floats, ridge: float, truth: NDArray[np.intp]) -> tuple[float, Solution]:
+def _tried(matrix: Floats, ridge: float, truth: Truth) -> tuple[float, Solution]:
     solution = solve(matrix, ridge, truth, len(truth))
     return log_loss(solution.left_out_scores, truth), solution

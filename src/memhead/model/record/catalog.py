@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.model.labelling import ALL_ROWS
 from memhead.model.record import rows as codec
 from memhead.model.record.record import Record, new_id
 from memhead.model.record.rows import Rows
@@ -58,6 +60,44 @@ class Catalog:
 
     def label_list(self, places: Places) -> list[str]:
         return [self.labels[owner] for owner in self.owners[places].tolist()]
+
+    def times(self, places: Places) -> list[str]:
+        """When each row's lesson began."""
+        return [self.blocks[at].time for at in self.block_of[places].tolist()]
+
+    def labels_of(self, group: Group) -> list[tuple[str, ...]]:
+        """Each row's labels, whether it has one or may have several."""
+        several = group.rows.columns.get(codec.LABELS)
+        return (
+            [*map(tuple, several)] if several else [(it,) for it in self.label_list(group.places)]
+        )
+
+    def having(self, label: str) -> Mask:
+        """The rows with this label, whether it is their class or one of several."""
+        if ALL_ROWS not in self.record.manifest.owners:
+            return self.of_labels({label})
+        found = np.zeros(len(self.live), bool)
+        found[self._places_by_label.get(label, [])] = True
+        return found
+
+    @functools.cached_property
+    def _places_by_label(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for group in self.groups(self.live):
+            for place, labels in zip(group.places.tolist(), self.labels_of(group), strict=True):
+                for label in labels:
+                    places.setdefault(label, []).append(place)
+        return places
+
+    def relabelled(self, rows: Mask, change: Callable[[int, list[str]], Iterable[str]]) -> Record:
+        """Return the record with each of these rows' labels changed, given its place and them."""
+        touched, record = np.unique(self.block_of[rows]), self.record.with_layer()
+        for found, places in self.groups(np.isin(self.block_of, touched), True):
+            pairs = zip(places.tolist(), found.columns[codec.LABELS], strict=True)
+            labels = [sorted(set(change(at, own))) if rows[at] else own for at, own in pairs]
+            found.columns[codec.LABELS] = labels
+            record.put(self.as_blocks(found, places, self.owners[places]))
+        return replace(record, dropped=record.dropped | {self.blocks[at].id for at in touched})
 
     def live_among(self, kept: Mask) -> Mask:
         """Which rows would be live if there were only these."""

@@ -22,8 +22,8 @@ class Record:
     dropped: frozenset[int] = frozenset()
     # The rest is what the log must know of the unsaved changes.
     is_final: bool = False
-    learned: tuple[tuple[str, int], ...] = ()
-    """Keys that now count as learned, each with its class, or 0 for a whole file."""
+    learned: tuple[tuple[str, int | str], ...] = ()
+    """Keys that now count as learned, each with its class or a label, or 0 for a whole file."""
     freed: frozenset[str] = frozenset()
     takes_back: int | None = None
 

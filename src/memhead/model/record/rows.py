@@ -17,6 +17,8 @@ from memhead.heads.base import Arrays
 
 ID, MARK, CATEGORY, CELL, PICTURE = "id", "mark", "category:", "cell:", "picture:"
 """The columns of `Rows`: an id that was given, an image's key in the log, and three prefixes."""
+LABELS = "labels"
+"""One more, where a row may have several. Any other row's label is its class."""
 
 Hashes = NDArray[np.uint64]
 

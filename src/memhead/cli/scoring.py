@@ -1,0 +1,113 @@
+"""The command `eval`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from memhead.cli import options as o
+from memhead.errors import MemheadError
+
+
+def evaluate(
+    model: o.ModelFile,
+    data: o.OptionalData = None,
+    as_json: o.Json = False,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
+    ] = None,
+    errors: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the wrong rows as CSV, the surest first.")
+    ] = None,
+    spreadsheet: o.Spreadsheet = False,
+    skip_bad: o.SkipBad = False,
+    label: o.Label = None,
+    text: o.Text = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    encoder: o.Encoder = None,
+) -> None:
+    """Score MODEL on labelled data. With none, estimate that by leaving its own rows out."""
+    from memhead import plots
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    if plot:
+        plots.check_target(plot)
+    if errors:
+        _check_target(errors, [model, *(data or ())])
+    with terminal.progress() as progress:
+        report = (loaded := Model.load(model, encoder)).evaluate(
+            data or None,
+            skip_bad=skip_bad,
+            errors=bool(errors),
+            progress=progress,
+            label=label,
+            text=text,
+            decimal=decimal,
+            encoding=encoding,
+        )
+    if not data:
+        terminal.say(
+            "There is no DATA, so this is an estimate: each fifth of the recorded rows was left "
+            "out in turn. New rows that differ from those will score lower."
+        )
+    is_multi_label = loaded.info()["multi_label"]
+    terminal.note_if_stale({"target": report.get("target")})
+    if errors:
+        _write_errors(rows := report.pop("errors"), errors, spreadsheet)
+        terminal.say(f"Wrote {terminal.count(len(rows), 'wrong row')} to {errors}.")
+    if plot:
+        plots.draw_evaluation(report, plot, is_multi_label)
+    if as_json:
+        terminal.print_json(report)
+    else:
+        _print(report, is_multi_label)
+
+
+def _check_target(errors: Path, inputs: list[Path]) -> None:
+    if errors.resolve() in map(Path.resolve, inputs):
+        raise MemheadError(f"{errors} is an input, and would be lost. Give --errors another file.")
+    if errors.is_dir() or not errors.resolve().parent.is_dir():
+        raise MemheadError(f"The errors cannot go to {errors}. Name a file in an existing folder.")
+    if errors.exists() and errors.suffix.lower() != ".csv":
+        raise MemheadError(f"{errors} exists, and would be lost. Give --errors a .csv file.")
+
+
+def _write_errors(rows: list[dict[str, Any]], path: Path, spreadsheet: bool) -> None:
+    from memhead.cli.answers import Table
+
+    inputs = list(dict.fromkeys(name for row in rows for name in row["input"]))
+    own = ("id", "label", "predicted", "confidence", "unknown")
+    shown = (
+        it | {"confidence": float(f"{it['confidence']:.6g}"), "unknown": str(it["unknown"]).lower()}
+        for it in rows
+    )
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        Table(spreadsheet, file).write_with_inputs(own, inputs, shown)
+
+
+def _print(report: dict[str, Any], is_multi_label: bool) -> None:
+    from memhead.cli import terminal
+
+    scores = [
+        (name, f"{it['rows']:,}", *(f"{it[key]:.1%}" for key in ("precision", "recall", "f1")))
+        for name, it in report["labels"].items()
+    ]
+    terminal.print_table(("label", "rows", "precision", "recall", "F1"), scores)
+    if pairs := [[it or "(none)" for it in pair.values()] for pair in report["confusions"]]:
+        print()
+        terminal.print_table(("most confused", "taken for", "rows"), pairs, left=2)
+    names = {"accuracy": "accuracy", "commonest_share": "commonest label"}
+    if is_multi_label:
+        names = {"accuracy": "all labels right", "micro_f1": "micro F1"}
+    names |= {"macro_f1": "macro F1", "ece": "calibration error", "log_loss": "log loss"}
+    names |= {"unknown_rate": "unknown", "none_recall": "unknown, of rows with no label"}
+    names |= {"coverage": "answered alone", "precision": "right, of those"}
+    totals = [
+        (name, format(report[key], ".3f" if key == "log_loss" else ".1%"))
+        for key, name in names.items()
+        if report.get(key) is not None
+    ]
+    print()
+    terminal.print_table(("rows", f"{report['rows']:,}"), totals)

@@ -1,0 +1,112 @@
+"""What older rows may say about a label that came after them, and that nobody looked for there.
+
+Each such label is first fitted to the rows that do speak of it. Its scores then stand in for the
+marks of the others, so that one regression for all labels agrees with that fit.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from memhead.heads.base import Floats
+from memhead.heads.growing.readout import KEYS_AT_ONCE
+from memhead.heads.multi_label.sample import EARLIER_ROW, HAS, LACKS, Marks
+
+_MOST_MISSED = 5.0
+"""A label would by chance skip a run of rows in which this many were due, once in 150 times."""
+_LEAST_NEGATIVES, _LEAST_LIKENESS = 32, 0.8
+"""The rows from a label's first on can stand alone if so many lack it, and resemble the older."""
+_CONTRASTS = 12
+"""If they cannot, so many older rows for each of its own show what the label is not."""
+_SUSPECT = 0.33
+"""An older row that scores more when left out may well have the label, and is not one of those."""
+_MOST_ROWS = 2048
+
+
+class Targets(NamedTuple):
+    values: Floats
+    """Shape (rows, labels): what the regression is to give."""
+    shares: Floats
+    """How common each label is in the rows that it was fitted to."""
+    is_whole: NDArray[np.bool_]
+    """For each label, whether all its values are marks."""
+
+
+def targets_of(kernel: Floats, noise: Floats, values: Floats, marks: Marks) -> Targets:
+    """`kernel` is between all rows, which are in no telling order. `values` is 0 where unmarked."""
+    targets = Targets(values.copy(), values.mean(axis=0), np.ones(marks.shape[1], bool))
+    neighbours = None
+    for label, own in enumerate(np.ascontiguousarray(marks.T)):
+        has, is_used = own == HAS, own >= LACKS
+        if not has.any():
+            continue
+        if np.count_nonzero(own == EARLIER_ROW) * has[is_used].mean() <= _MOST_MISSED:
+            is_used = own >= EARLIER_ROW
+        if is_used.all():
+            continue
+        neighbours = _nearest(kernel) if neighbours is None else neighbours
+        contrasts = np.empty(0, np.intp)
+        if not _can_stand_alone(is_used & ~has, ~is_used, neighbours):
+            is_used = own >= EARLIER_ROW  # As in a file that is sorted by label.
+            contrasts = np.flatnonzero(~is_used)[: min(_CONTRASTS * has.sum(), _MOST_ROWS // 2)]
+            if is_used.all():
+                continue
+        rows = _most_telling(kernel, has, is_used, _MOST_ROWS - len(contrasts))
+        scores = _scores(kernel, noise, values[:, label], rows, contrasts)
+        targets.values[~is_used, label] = scores[~is_used]
+        targets.shares[label] = values[:, label].sum() / (is_used.sum() + len(contrasts))
+        targets.is_whole[label] = False
+    return targets
+
+
+def _nearest(kernel: Floats) -> NDArray[np.intp]:
+    """Each row's nearest other row."""
+    found = []
+    for start in range(0, len(kernel), KEYS_AT_ONCE):
+        block = kernel[start : start + KEYS_AT_ONCE].copy()
+        np.fill_diagonal(block[:, start:], 0)
+        found.append(block.argmax(axis=1))
+    return np.concatenate(found)
+
+
+def _can_stand_alone(
+    negatives: NDArray[np.bool_], older: NDArray[np.bool_], neighbours: NDArray[np.intp]
+) -> bool:
+    """If the two are alike, an older row's neighbour is a negative as often as any row is one."""
+    likeness = negatives[neighbours[older]].mean() / max(negatives.mean(), 1e-9)
+    return bool(negatives.sum() >= _LEAST_NEGATIVES and likeness >= _LEAST_LIKENESS)
+
+
+def _most_telling(
+    kernel: Floats, has: NDArray[np.bool_], is_used: NDArray[np.bool_], most: int
+) -> NDArray[np.intp]:
+    """Where the rows are too many: a quarter each of the label's own and their nearest, and any."""
+    if len(rows := np.flatnonzero(is_used)) <= most:
+        return rows
+    own, others = np.flatnonzero(has)[: most // 4], np.flatnonzero(is_used & ~has)
+    near = others[np.argsort(-kernel[own].max(axis=0)[others], kind="stable")[: most // 4]]
+    chosen = np.concatenate([own, near])
+    return np.concatenate([chosen, np.setdiff1d(rows, chosen)[: most - len(chosen)]])
+
+
+def _scores(
+    kernel: Floats, noise: Floats, values: Floats, rows: NDArray[np.intp], older: NDArray[np.intp]
+) -> Floats:
+    """Fit one label to `rows` and to those of `older` that seem to lack it, and score all rows."""
+
+    def fitted(used: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        matrix = kernel[np.ix_(used, used)] + np.diag(noise[used])
+        lower = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        return lower, linalg.cho_solve((lower, True), values[used], check_finite=False)
+
+    lower, weights = fitted(used := np.concatenate([rows, older]))
+    if len(older):
+        block, _ = linalg.lapack.strtri(lower[len(rows) :, len(rows) :], lower=True)
+        left_out = -weights[len(rows) :] / np.einsum("ij,ij->j", block, block)
+        _, weights = fitted(used := np.concatenate([rows, older[left_out < _SUSPECT]]))
+    scores: Floats = weights @ kernel[used]
+    return scores
