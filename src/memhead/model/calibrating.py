@@ -110,7 +110,7 @@ def _target(state: State, trials: list[_Trial], precision: float) -> Target:
     for trial in trials:
         for start in range(0, len(trial.unreadable), _ROWS_AT_ONCE):
             rows, unreadable = trial.take(slice(start, start + _ROWS_AT_ONCE))
-            found, is_new = rows.guesses(state.labelling), ~rows.question.claims().is_taught
+            found, is_new = rows.guesses(state.labelling), ~rows.question.is_taught()
             right = np.array([a == b for a, b in zip(rows.truths, found.labels, strict=True)])
             outcomes.append(
                 [it[is_new] for it in (found.confidence, found.unknown | unreadable, right)]

@@ -20,7 +20,7 @@ from memhead.errors import MemheadError
 from memhead.model.inputs import Data, opened
 from memhead.model.questions import Asker
 from memhead.model.sorting import sort_into
-from memhead.model.state import State
+from memhead.model.state import Mendable, State
 
 MOST_ROWS = 500_000
 _FARTHEST = 1000.0
@@ -51,7 +51,10 @@ class _Inbox:
         if not len(batch):
             return
         (novelty, is_taught, nearest), names = question.claims(), question.head.labels
-        self.points.append(question.compared(self.schema).clip(-_FARTHEST, _FARTHEST).astype("f2"))
+        assert isinstance(question.head, Mendable)
+        self.points.append(
+            question.head.placed(question.vectors).clip(-_FARTHEST, _FARTHEST).astype("f2")
+        )
         self.novelty += np.where(is_taught, -np.inf, novelty).tolist()
         self.nearest += [names[column] for column in nearest.tolist()]
         self.ids += map(str, batch.ids)

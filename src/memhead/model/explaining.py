@@ -48,8 +48,9 @@ class Explainer:
     ) -> list[dict[str, Any]]:
         """`pairs` has each row's best column of the answer, and any runner-up."""
         assert isinstance(question.head, Mendable)
-        head, exact = question.head, question.vectors.astype(np.float64)
-        points = question._replace(vectors=exact).compared(self._schema)
+        head, vectors = question.head, question.vectors.astype(np.float64)
+        vectors[:, number_features(self._schema, vectors.shape[1])][question.gaps] = np.nan
+        points = head.compared(vectors)
         nearest: list[list[list[_Example]]] = [[[], []] for _ in pairs]
         for own in split_by(pairs.ravel()):
             rows, ranks = np.divmod(own, pairs.shape[1])

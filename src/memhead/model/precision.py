@@ -71,11 +71,13 @@ def set_target(
         if run := int(np.append(passes[first:], False).argmin()):
             covered = max(covered, int(ends[first + run - 1]) + 1)
     if not covered:
-        raise _refusal(precision, len(confidence), n_wrong)
+        raise _refusal(precision, len(confidence), n_wrong, starts)
     return Target(precision, float(ranked[covered - 1]), covered / len(confidence), len(confidence))
 
 
-def _refusal(precision: float, n_rows: int, n_wrong: NDArray[np.intp]) -> MemheadError:
+def _refusal(
+    precision: float, n_rows: int, n_wrong: NDArray[np.intp], starts: list[int]
+) -> MemheadError:
     from scipy.special import bdtr
 
     promise = f"to promise a precision of {precision:g} with {1 - RISK:.0%} confidence"
@@ -84,7 +86,7 @@ def _refusal(precision: float, n_rows: int, n_wrong: NDArray[np.intp]) -> Memhea
             f"{n_rows:,} held-out rows are too few {promise}. That needs at least {least:,} that "
             "are all answered rightly, and more if some are not. Give more, or lower `precision`."
         )
-    n_surest = max(len(n_wrong) // 2, least)
+    n_surest = min(starts, key=lambda size: n_wrong[size - 1] / size)
     wrong = n_wrong[n_surest - 1] / n_surest
     found = f"Of the {n_surest:,} surest answers, {1 - wrong:.1%} are right"
     for growth in 1.25 ** np.arange(1, 32) if wrong < 1 - precision else ():

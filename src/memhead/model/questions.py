@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
-from memhead.data.schema import Schema
 from memhead.data.tables import number_features
 from memhead.encoders.base import Encoded
 from memhead.heads.base import Answer, Claims, Floats, Head
@@ -44,12 +43,10 @@ class Question(NamedTuple):
         assert isinstance(self.head, GrowingHead)
         return self.head.energies(self.vectors, self.gaps)
 
-    def compared(self, schema: Schema) -> Floats:
-        """Return the rows as points in the metric in which the head compares them."""
-        assert isinstance(self.head, Mendable)
-        vectors = self.vectors.copy()
-        vectors[:, number_features(schema, vectors.shape[1])][self.gaps] = np.nan
-        return self.head.compared(vectors)
+    def is_taught(self) -> NDArray[np.bool_]:
+        if isinstance(self.head, MultiLabelHead):
+            return self.head.is_taught(self.vectors)
+        return self.claims().is_taught
 
     def claims(self) -> Claims:
         if isinstance(self.head, MultiLabelHead):

@@ -19,7 +19,7 @@ from memhead.heads.growing.readout import (
     Measuring,
     Readout,
     Rows,
-    novelty_of,
+    novelties,
     plain_evidence,
 )
 from memhead.heads.growing.regression import Regression, Scorer, applied, scorer_of
@@ -104,7 +104,7 @@ class Aligned(NamedTuple):
         scores = attention(readout, dense, table)
         energies, votes, levels, novelty = plain_evidence(readout, rows, measuring, scores)
         if dense is not None:
-            novelty = novelty_of(readout, energies, self.claim * dense)
+            novelty = novelties(readout, energies, dense, self.claim).min(axis=1, keepdims=True)
         if table is not None and rows.gaps is not None:  # A guessed number is no evidence.
             by_energy = (1 - rows.gaps.max(axis=1, keepdims=True)).astype(dtype) * by_energy
         return Evidence(energies * by_energy - log_odds, votes, levels, novelty)

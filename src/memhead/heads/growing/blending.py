@@ -44,8 +44,7 @@ def fit_blend(
 ) -> tuple[Blend, bool]:
     """Also return whether the blend does no better than always giving the commonest label."""
     truth, stands_for = examples.truth[held], examples.weights[held]
-    claims = None if opinions.dense is None else _CLAIM * opinions.dense
-    by_class = novelties(readout, opinions.energies, claims)
+    by_class = novelties(readout, opinions.energies, opinions.dense, _CLAIM)
     # Rows of none are to be unknown, so they do not set the limit, unless there are no others.
     known = (truth != readout.none) | (truth == readout.none).all()
     is_whole = ~np.isnan(examples.cells[held]).any(axis=1, keepdims=True)

@@ -353,6 +353,11 @@ class GrowingHead:
         """Return rows, with NaN in a gap, as points in the metric in which it compares them."""
         return as_compared(self.readout(vectors.dtype), vectors)
 
+    def placed(self, vectors: Floats) -> Floats:
+        """Like `compared`. But a new topic may differ in a column that tells no labels apart."""
+        plain = self.plain_readout(vectors.dtype)
+        return as_compared(plain if self.layout.columns else self.readout(vectors.dtype), vectors)
+
     def readout(self, dtype: DTypeLike) -> Readout:
         """Return the arrays that answer for vectors of this type."""
         plain = self.plain_readout(dtype)

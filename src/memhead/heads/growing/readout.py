@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -129,14 +129,14 @@ def answer(readout: Readout, vectors: Floats, gaps: Floats | None = None) -> Ans
 
 
 def claims_of(readout: Readout, vectors: Floats, gaps: Floats | None) -> Claims:
-    """A row for which none wins is no novelty."""
+    """A row that is like those of none is nothing new, so here none claims rows as labels do."""
+    is_none, readout = readout.is_none(), replace(readout, none=None)
     found = Claims._make(np.empty(len(vectors), dtype) for dtype in (float, bool, np.intp))
     for chunk in chunks(readout, vectors):
         evidence = weigh(readout, vectors[chunk], measure_nearest, part_of(gaps, chunk))
-        is_none = evidence.energies.argmin(axis=1) == readout.none
-        found.novelty[chunk] = np.where(is_none, -np.inf, evidence.novelty[:, 0])
+        found.novelty[chunk] = evidence.novelty[:, 0]
         found.is_taught[chunk] = evidence.votes.any(axis=1)
-        found.nearest[chunk] = np.where(readout.is_none(), np.inf, evidence.energies).argmin(axis=1)
+        found.nearest[chunk] = np.where(is_none, np.inf, evidence.energies).argmin(axis=1)
     return found
 
 
@@ -170,26 +170,24 @@ def plain_evidence(
     energies, votes = measuring(readout, rows.points, scores)
     lowest = energies.min(axis=1, keepdims=True)
     levels = levels_of(lowest, readout.usual_offset, readout.constants)
-    novelty = lowest if readout.none is None else novelty_of(readout, energies)
+    novelty = novelties(readout, energies).min(axis=1, keepdims=True)
     return Evidence(energies, votes, levels, novelty)
 
 
-def novelties(readout: Readout, energies: Floats, claims: Floats | None = None) -> Floats:
+def novelties(
+    readout: Readout, energies: Floats, scores: Floats | None = None, claim: float = 0
+) -> Floats:
     """Return how little each class claims each row. What speaks for none speaks against all."""
-    found = energies if claims is None else energies - claims
+    found = energies if scores is None else energies - claim * scores
     if readout.none is None:
         return found
     found = np.where(readout.is_none() > 0, np.inf, found)
-    if claims is not None:
-        return found + readout.constants.none_claim * np.take(claims, [readout.none], axis=1)
+    if scores is not None:  # A regression's scores are centred.
+        for_none = np.take(scores, [readout.none], axis=1) + 1 / len(readout.classes)
+        return found + readout.constants.none_claim * claim * for_none
     lead = found.min(axis=1, keepdims=True) - np.take(energies, [readout.none], axis=1)
     raised: Floats = found + np.maximum(lead, 0.0)
     return raised
-
-
-def novelty_of(readout: Readout, energies: Floats, claims: Floats | None = None) -> Floats:
-    least: Floats = novelties(readout, energies, claims).min(axis=1, keepdims=True)
-    return least
 
 
 def decide(readout: Readout, evidence: Evidence) -> tuple[Floats, NDArray[np.bool_]]:

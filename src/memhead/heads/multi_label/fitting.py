@@ -18,6 +18,7 @@ from memhead.heads.growing.readout import KEYS_AT_ONCE
 from memhead.heads.growing.regression import Kernel
 from memhead.heads.growing.ridge import solve
 from memhead.heads.growing.searching import choose_for_dense, choose_for_table, usual_distance
+from memhead.heads.multi_label.distance import standardising
 from memhead.heads.multi_label.late import Targets, targets_of
 from memhead.heads.multi_label.readout import Expert, Fit, Space
 from memhead.heads.multi_label.sample import HAS, LACKS, Marks, Sample
@@ -49,8 +50,8 @@ def fit(sample: Sample, layout: Layout) -> Fit:
     if layout.dense(vectors.shape[1]):  # One text or picture, taught in turn with several labels.
         values = (values > 0.3).astype(np.float32)
         ayes[:] = values * votes
-    n_held, searched = min(rows.n_fair, _MOST_HELD), slice(-_MOST_SEARCHED, None)
-    known = values[searched][:, _searched_labels(rows.marks[searched])]
+    n_held, (searched, labels) = min(rows.n_fair, _MOST_HELD), _searched(rows.marks)
+    known = values[np.ix_(searched, labels)]
     experts, opinions, targets = [], [], None
     for space, kernel, ridge in _choices(layout, vectors, searched, known):
         points = _in_parts(space, layout, vectors)
@@ -63,6 +64,7 @@ def fit(sample: Sample, layout: Layout) -> Fit:
         experts.append(Expert(space, kernel, usual, np.ascontiguousarray(weights), bias, radius))
         opinions.append(scores)
     assert targets
+    votes[(votes == 0) & targets.is_whole] = 1
     truth = values[-n_held:, targets.is_whole]
     blend = _blend([scores[:, targets.is_whole] for scores in opinions], truth)
     experts = [
@@ -91,16 +93,17 @@ def _distinct(sample: Sample) -> _Rows:
     return _Rows(places[firsts][order], copies[order], votes[:, order], best[order], max(n_fair, 1))
 
 
-def _searched_labels(marks: Marks) -> NDArray[np.intp]:
-    """The commonest of those that are marked in nearly the most rows."""
-    marked = np.count_nonzero(marks >= LACKS, axis=0)
-    labels = np.flatnonzero(marked >= 0.7 * marked.max())
-    sizes = np.count_nonzero(marks[:, labels] == HAS, axis=0)
-    return np.sort(labels[np.argsort(-sizes, kind="stable")[:_MOST_SEARCHED_LABELS]])
+def _searched(marks: Marks) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return some rows, and the commonest of the labels that are marked in most of those."""
+    is_marked = marks >= LACKS
+    rows = np.flatnonzero(is_marked[:, is_marked.sum(axis=0).argmax()])[-_MOST_SEARCHED:]
+    labels = np.flatnonzero(is_marked[rows].mean(axis=0) >= 0.7)
+    sizes = np.count_nonzero(marks[np.ix_(rows, labels)] == HAS, axis=0)
+    return rows, np.sort(labels[np.argsort(-sizes, kind="stable")[:_MOST_SEARCHED_LABELS]])
 
 
 def _choices(
-    layout: Layout, vectors: Floats, searched: slice, truth: Floats
+    layout: Layout, vectors: Floats, searched: NDArray[np.intp], truth: Floats
 ) -> Iterator[tuple[Space, Kernel, float]]:
     """Give a space with its kernel and ridge: for the dense features, and for the cells."""
     width, columns = vectors.shape[1], None
@@ -108,12 +111,8 @@ def _choices(
         columns = fit_columns(np.nan_to_num(layout.cells(vectors), nan=GAP), layout.numbers)
         columns = columns if len(columns.ramp_columns) + len(columns.flag_columns) else None
     if size := layout.dense(width) or (0 if columns else width):
-        dense = np.ma.masked_invalid(vectors[:, :size], copy=False)
-        centre = dense.mean(axis=0, dtype=float).filled(0).astype(vectors.dtype)
-        variances = dense.var(axis=0, dtype=float).filled(0)
-        # The floor keeps a feature that is nearly always the same from drowning out the others.
-        parts = (it + np.mean(it) for it in np.split(variances, [layout.inner]) if len(it))
-        factors = np.concatenate([np.where(it > 0, it, 1) ** -0.5 for it in parts]).astype("f4")
+        plain = standardising(vectors, layout)
+        centre, factors = plain.centre[:size], plain.metric[:size].astype(np.float32)
         points = Space(centre, factors, None).points(layout, vectors[searched], width)
         metric, kernel, ridge = choose_for_dense(points, truth, layout.inner)
         yield Space(centre, factors * metric, None), kernel, ridge

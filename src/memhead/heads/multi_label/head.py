@@ -13,6 +13,7 @@ from memhead.errors import MemheadError
 from memhead.heads.base import Answer, Arrays, Claims, Floats, Label, check_lesson, check_vectors
 from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.settings import GrowingSettings
+from memhead.heads.multi_label.distance import Distance
 from memhead.heads.multi_label.readout import Fit, Readout, decide, weigh
 from memhead.heads.multi_label.sample import (
     EARLIER_LESSON,
@@ -25,6 +26,7 @@ from memhead.heads.multi_label.sample import (
 )
 
 MOST_LABELS = 1000
+_CLAIM = 2.0
 _ROWS_AT_ONCE = 1024
 
 
@@ -45,6 +47,7 @@ class MultiLabelHead:
     _fit: Fit | None
     # What is derived when it is first needed.
     _readout: Readout | None
+    _distance: Distance | None
     _reduced: MultiLabelHead | None
 
     def __init__(self, settings: GrowingSettings | None = None) -> None:
@@ -214,9 +217,20 @@ class MultiLabelHead:
         """Return minus each label's log odds, with no votes."""
         return -self._in_parts(weigh, vectors)[0]
 
+    def is_taught(self, vectors: Floats) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = self._in_parts(weigh, vectors)[2].sum(axis=1) > 0
+        return found
+
     def claims(self, vectors: Floats) -> Claims:
-        log_odds, _, votes = self._in_parts(weigh, vectors)
-        return Claims(-log_odds.max(axis=1), votes.sum(axis=1) > 0, log_odds.argmax(axis=1))
+        """A row is novel if it is far from all kept rows, and the more so if it gets no label."""
+        shares, distance = self.choose(vectors)[0], self._distance_from_sample()
+        (far,) = self._in_parts(lambda _, rows: [distance.novelty(rows)], vectors)
+        novelty = far + _CLAIM * (1 - shares.max(axis=1))
+        return Claims(novelty, self.is_taught(vectors), shares.argmax(axis=1))
+
+    def placed(self, vectors: Floats) -> Floats:
+        """Return rows as points in which topics may differ in any feature."""
+        return self._distance_from_sample().points(vectors)
 
     def compared(self, vectors: Floats) -> Floats:
         """Return rows as points in the metric in which the head compares them."""
@@ -253,7 +267,13 @@ class MultiLabelHead:
     def _change(self, sample: Sample | None, counts: dict[Label, int]) -> None:
         """`counts` has the labels in sorted order, which is that of the marks."""
         self._sample = sample and sample.thinned(ROWS_A_UNIT * self.settings.max_units)
-        self._counts, self._fit, self._readout, self._reduced = counts, None, None, None
+        self._counts = counts
+        self._fit = self._readout = self._distance = self._reduced = None
+
+    def _distance_from_sample(self) -> Distance:
+        assert self._sample
+        self._distance = self._distance or Distance.of(self._sample.vectors, self.layout)
+        return self._distance
 
     def _marks(self, labels: Sequence[Label], unmarked: Any = EARLIER_LESSON) -> Marks:
         """Return these labels' columns. One that the head lacks is filled with `unmarked`."""

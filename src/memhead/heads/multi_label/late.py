@@ -22,8 +22,8 @@ _LEAST_NEGATIVES, _LEAST_LIKENESS = 32, 0.8
 """The rows from a label's first on can stand alone if so many lack it, and resemble the older."""
 _CONTRASTS = 12
 """If they cannot, so many older rows for each of its own show what the label is not."""
-_SUSPECT = 0.33
-"""An older row that scores more when left out may well have the label, and is not one of those."""
+_SUSPECT, _LEAST_LEAD, _ROUNDS = 0.6, 0.1, 3
+"""One that scores that share of the way up to the label's own rows may have it, and goes."""
 _MOST_ROWS = 2048
 
 
@@ -101,12 +101,22 @@ def _scores(
     def fitted(used: NDArray[np.intp]) -> tuple[Floats, Floats]:
         matrix = kernel[np.ix_(used, used)] + np.diag(noise[used])
         lower = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
-        return lower, linalg.cho_solve((lower, True), values[used], check_finite=False)
+        weights = linalg.cho_solve((lower, True), values[used], check_finite=False)
+        return weights, lower
 
-    lower, weights = fitted(used := np.concatenate([rows, older]))
-    if len(older):
-        block, _ = linalg.lapack.strtri(lower[len(rows) :, len(rows) :], lower=True)
-        left_out = -weights[len(rows) :] / np.einsum("ij,ij->j", block, block)
-        _, weights = fitted(used := np.concatenate([rows, older[left_out < _SUSPECT]]))
-    scores: Floats = weights @ kernel[used]
-    return scores
+    # The label's own rows and the older ones come last, where leaving one out is cheap.
+    rows, kept = rows[np.argsort(values[rows], kind="stable")], older
+    own = rows[values[rows] > 0]
+    weights, lower = fitted(used := np.concatenate([rows, kept]))
+    for _ in range(_ROUNDS if len(older) and len(own) else 0):
+        last = slice(len(rows) - len(own), None)
+        block, _ = linalg.lapack.strtri(lower[last, last], lower=True)
+        scores = weights @ kernel[used]
+        scores[used[last]] = values[used[last]] - weights[last] / np.square(block).sum(axis=0)
+        low, high = np.median(scores[older]), np.median(scores[own])
+        unsuspected = older[scores[older] <= low + max(_SUSPECT * (high - low), _LEAST_LEAD)]
+        if np.array_equal(unsuspected, kept):
+            break
+        weights, lower = fitted(used := np.concatenate([rows, kept := unsuspected]))
+    found: Floats = weights @ kernel[used]
+    return found
