@@ -15,7 +15,7 @@ from memhead.encoders import hub
 from memhead.encoders.base import Backend, Encoded
 from memhead.encoders.custom import CustomBackend
 from memhead.encoders.identity import Identity, Kind
-from memhead.encoders.image import OnnxImage, TorchImage, image_recipe
+from memhead.encoders.image import OnnxImage, image_recipe, weights_backend
 from memhead.encoders.text import OnnxText, TextBackend
 from memhead.encoders.text_recipe import text_recipe
 from memhead.encoders.text_torch import StaticText, TorchText
@@ -23,7 +23,14 @@ from memhead.errors import MemheadError, MissingExtraError
 
 Choice: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 
-OPTIONS = {"pooling": str, "prefix": str, "max_tokens": int, "max_windows": int, "image_size": int}
+OPTIONS = {
+    "pooling": str,
+    "prefix": str,
+    "max_tokens": int,
+    "max_windows": int,
+    "image_size": int,
+    "quantization": str,
+}
 """What a user may set, in place of what the encoder's own files say."""
 LEAST = {"max_tokens": 4, "max_windows": 1, "image_size": 4}
 """The smallest value of each of those that is a number."""
@@ -33,7 +40,7 @@ _BACKENDS: dict[str, Callable[..., Backend]] = {
     "text-torch": TorchText,
     "text-static": StaticText,
     "image-onnx": OnnxImage,
-    "image-torch": TorchImage,
+    "image-torch": weights_backend,
 }
 _PROBE_TEXT = "My new card has not arrived. Où est-elle? Order no. 4,711!"
 _RUIN = "The model cannot learn its old rows again, so it works only with the same encoder."
@@ -64,7 +71,8 @@ class Encoder:
             backend, files, options = (text_recipe if kind == "text" else image_recipe)(place)
             hashes = place.hashes(files)
             identity = Identity(kind, backend, place.name, place.revision, hashes, options)
-        if unused := sorted(settings.keys() - identity.settings.keys()):
+        optional = {"quantization"} if identity.backend == "image-torch" else set()
+        if unused := sorted(settings.keys() - identity.settings.keys() - optional):
             raise MemheadError(f"The encoder {identity.name} has no {unused[0]}. Leave it out.")
         probe = None
         if callable(choice):

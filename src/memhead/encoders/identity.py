@@ -12,8 +12,12 @@ import numpy as np
 
 Kind: TypeAlias = Literal["text", "image", "any"]
 
+QUANTIZATIONS = ("none", "int8")
+
 # Between vectors of unit length, this distance is a cosine of 0.999.
 _PROBE_TOLERANCE = (2 * 0.001) ** 0.5
+# In int8, another processor's last bits tip values to other levels. This is a cosine of 0.99.
+_INT8_PROBE_TOLERANCE = (2 * 0.01) ** 0.5
 # Vectors lie in the same space with or without these, so models and files of both sorts can mix.
 _UNMARKED = ("max_windows", "html", "first_position", "inner_output")
 
@@ -45,13 +49,19 @@ class ImageOptions:
     """True for a network that takes its channels in that order. `mean` and `std` are RGB."""
     mean_of_patches: bool | None = None
     """True for a transformer that has neither a class token nor a pooler."""
+    quantization: str | None = None
+    """One of `QUANTIZATIONS`, or None if the user did not choose."""
 
 
 @dataclass(frozen=True)
 class Identity:
     kind: Kind
     backend: str
-    """Such as "text-onnx" or "image-torch", or "callable" for the user's function."""
+    """Such as "text-onnx", or "callable" for the user's function.
+
+    It is in the fingerprint, so "image-torch" stands for the weights of a transformers model,
+    whichever library runs them.
+    """
     name: str
     revision: str | None
     """None for the user's own folder, file or function."""
@@ -71,6 +81,8 @@ class Identity:
     def fingerprint(self) -> str:
         """Equal for encoders with the same files and options, wherever those lie."""
         settings = {name: it for name, it in self.settings.items() if name not in _UNMARKED}
+        if settings.get("quantization") == "none":
+            del settings["quantization"]
         parts = [self.kind, self.backend, settings, sorted(self.files.values())]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
@@ -84,7 +96,9 @@ class Identity:
         if self.probe is None or probe is None or len(self.probe) != len(probe):
             return self.probe is None
         distance = np.linalg.norm(np.subtract(self.probe, probe))
-        return bool(distance <= _PROBE_TOLERANCE * np.linalg.norm(self.probe))
+        in_int8 = self.settings.get("quantization") == "int8"
+        tolerance = _INT8_PROBE_TOLERANCE if in_int8 else _PROBE_TOLERANCE
+        return bool(distance <= tolerance * np.linalg.norm(self.probe))
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"options": self.settings}

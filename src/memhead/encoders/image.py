@@ -4,24 +4,35 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.encoders import dinov2, int8
 from memhead.encoders.base import Encoded, to_unit_length
 from memhead.encoders.hub import DEFAULT_IMAGE, Place
-from memhead.encoders.identity import ImageOptions
+from memhead.encoders.identity import QUANTIZATIONS, ImageOptions
 from memhead.encoders.image_preparation import preparation, quiet_transformers
-from memhead.encoders.onnx_session import move_to_gpu, open_session, usable_cores
-from memhead.errors import MemheadError, import_extra
+from memhead.encoders.onnx_session import (
+    has_cuda,
+    move_to_gpu,
+    open_session,
+    session_in_memory,
+    usable_cores,
+)
+from memhead.errors import MemheadError, choices_hint, import_extra
 
 _BATCH_IMAGES = 16
+_Outcome: TypeAlias = tuple[NDArray[Any], str | None]
+"""A picture's pixels or features, and why they mean nothing, if it could not be read."""
 
 
 def image_recipe(place: Place) -> tuple[str, list[str], ImageOptions]:
@@ -33,12 +44,29 @@ def image_recipe(place: Place) -> tuple[str, list[str], ImageOptions]:
         side = open_session(place.folder / graph[0], 1).get_inputs()[0].shape[-1]
         options = replace(options, image_size=side) if type(side) is int else options
     if place.name != DEFAULT_IMAGE:
-        options = _tried(place, OnnxImage if graph else TorchImage, files, options)
+        options = _tried(place, OnnxImage if graph else weights_backend, files, options)
     return "image-onnx" if graph else "image-torch", files, options
 
 
+def weights_backend(
+    place: Place, files: list[str], options: ImageOptions
+) -> Dinov2Image | TorchImage:
+    """Load the safetensors of a transformers model, without PyTorch if that can be done."""
+    if options.quantization is not None and options.quantization not in QUANTIZATIONS:
+        hint = choices_hint(options.quantization, QUANTIZATIONS)
+        raise MemheadError(f"There is no quantization {options.quantization!r}. {hint}")
+    if dinov2.can_build(place, files):
+        return Dinov2Image(place, files, options)
+    if options.quantization == "int8":
+        raise MemheadError(
+            f"The encoder {place.name} cannot run in int8: only a small or base DINOv2 can. "
+            "Leave quantization out."
+        )
+    return TorchImage(place, files, options)
+
+
 def _tried(
-    place: Place, make: type[OnnxImage | TorchImage], files: list[str], options: ImageOptions
+    place: Place, make: Callable[..., _ImageBackend], files: list[str], options: ImageOptions
 ) -> ImageOptions:
     """Settle the pooling, and refuse a network whose vectors differ from one run to the next."""
     from memhead.encoders.pictures import probe_picture
@@ -72,28 +100,28 @@ class _ImageBackend:
     def __call__(self, images: Sequence[Any]) -> Encoded:
         from memhead.encoders.pictures import warn_of_dark
 
-        size = self._batch_images
-        parts = []
-        problems: dict[int, str] = {}
         dark: list[Any] = []
-        decode = partial(self._pixels, dark=dark)
+        features, reasons = zip(*self._features(images, dark), strict=True)
+        if dark:
+            warn_of_dark(dark)
+        problems = {row: why for row, why in enumerate(reasons) if why}
+        return Encoded(to_unit_length(np.stack(features)), problems)
+
+    def _features(self, images: Sequence[Any], dark: list[Any]) -> Iterable[_Outcome]:
+        size, decode = self._batch_images, partial(self._pixels, dark=dark)
         with ThreadPoolExecutor(usable_cores()) as pool:
             upcoming = pool.map(decode, images[:size])
             for start in range(0, len(images), size):
-                decoded = list(upcoming)
+                pixels, reasons = zip(*upcoming, strict=True)
                 # The next batch is decoded while this one is encoded.
                 upcoming = pool.map(decode, images[start + size : start + 2 * size])
-                problems |= {start + i: why for i, (_, why) in enumerate(decoded) if why}
-                parts.append(_pooled(self.forward(np.stack([pixels for pixels, _ in decoded]))))
-        if dark:
-            warn_of_dark(dark)
-        return Encoded(to_unit_length(np.concatenate(parts)), problems)
+                yield from zip(_pooled(self.forward(np.stack(pixels))), reasons, strict=True)
 
     def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
         """Run the bare network on prepared pixels, of shape (images, 3, side, side)."""
         raise NotImplementedError
 
-    def _pixels(self, image: Any, dark: list[Any]) -> tuple[NDArray[np.float32], str | None]:
+    def _pixels(self, image: Any, dark: list[Any]) -> _Outcome:
         from memhead.encoders.pictures import UnreadablePictureError, read_square
 
         try:
@@ -126,6 +154,61 @@ class OnnxImage(_ImageBackend):
 
     def use_gpu(self) -> None:
         move_to_gpu(self._session)
+
+
+class Dinov2Image(_ImageBackend):
+    """DINOv2 on onnxruntime, through a graph that is built from its weights."""
+
+    def __init__(self, place: Place, files: list[str], options: ImageOptions) -> None:
+        super().__init__(options)
+        self._in_int8 = options.quantization == "int8"
+        self._build = partial(dinov2.graph, place, self._side)
+        is_signed = self._in_int8 and int8.signed_is_exact()
+        self._graph = self._build("int8") if is_signed else self.portable_graph()
+        self._in_torch = partial(TorchImage, place, files, options)
+        self._sessions: dict[int, Any] = {}
+        self._opening = threading.Lock()
+        self._on_gpu: Callable[[NDArray[np.float32]], NDArray[Any]] | None = None
+
+    def forward(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
+        return self._on_gpu(pixels) if self._on_gpu else self._run(usable_cores(), pixels)
+
+    def portable_graph(self) -> bytes:
+        """The graph in the form that is right on every processor."""
+        return self._build("uint8" if self._in_int8 else "float32")
+
+    def use_gpu(self) -> None:
+        if has_cuda() or self._in_int8 or not (find_spec("torch") and find_spec("transformers")):
+            move_to_gpu(self._session(1))
+            self._on_gpu = partial(self._run, 1)
+        else:  # PyTorch's usual build has CUDA, and onnxruntime's has not.
+            backend = self._in_torch()
+            backend.use_gpu()
+            self._on_gpu = backend.forward
+
+    def _features(self, images: Sequence[Any], dark: list[Any]) -> Iterable[_Outcome]:
+        """Each core decodes and encodes whole pictures, so that none waits for another."""
+        if self._on_gpu:
+            return super()._features(images, dark)
+        cores = usable_cores()
+        is_few = 2 * len(images) <= cores  # Most cores would idle, so all share each picture.
+
+        def encode(image: Any) -> _Outcome:
+            pixels, why = self._pixels(image, dark)
+            return self._run(cores if is_few else 1, pixels[None])[0], why
+
+        with ThreadPoolExecutor(1 if is_few else cores) as pool:
+            return list(pool.map(encode, images))
+
+    def _run(self, threads: int, pixels: NDArray[np.float32]) -> NDArray[Any]:
+        return np.asarray(self._session(threads).run(None, {dinov2.INPUT: pixels})[0])
+
+    def _session(self, threads: int) -> Any:
+        """A session's threads are fixed when it is opened."""
+        with self._opening:
+            if threads not in self._sessions:
+                self._sessions[threads] = session_in_memory(self._graph, threads)
+            return self._sessions[threads]
 
 
 class TorchImage(_ImageBackend):

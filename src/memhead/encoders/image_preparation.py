@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from memhead.encoders.hub import Place
+from memhead.encoders.hub import DEFAULT_IMAGE, Place
 from memhead.encoders.identity import ImageOptions
 from memhead.errors import MemheadError, MissingExtraError, import_extra
 
@@ -33,6 +33,8 @@ def preparation(place: Place) -> ImageOptions:
             f"The settings of the encoder {place.name} are not for RGB pictures ({error}). "
             "Choose another."
         ) from error
+    if place.name == DEFAULT_IMAGE:  # Its file says it all, and transformers takes seconds to load.
+        return stated
     is_particular = any(map(config.get, _PARTICULAR))
     names_one = config.keys() & {"image_processor_type", "feature_extractor_type"}
     if not config or not (names_one or is_particular or network.get("model_type")):

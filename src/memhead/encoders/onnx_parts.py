@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -61,12 +61,25 @@ def _locations(message: Any) -> Iterator[str]:
 
 @functools.cache
 def _model_class() -> Any:
-    """A parser of `_MESSAGES`, from the Protocol Buffers package that onnxruntime needs too."""
+    named = {
+        message: {number: f"field{number} {kind}" for number, kind in fields.items()}
+        for message, fields in _MESSAGES.items()
+    }
+    return message_classes(named)["Model"]
+
+
+def message_classes(messages: Mapping[str, Mapping[int, str]]) -> Any:
+    """Make classes of Protocol Buffers, whose package onnxruntime needs too.
+
+    Each field is given by its number, as "name type". All are repeated, since a list of one is
+    written just as a single value is.
+    """
     descriptors = import_module("google.protobuf.descriptor_pb2")
     file = descriptors.FileDescriptorProto(name="parts.proto")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, kind in fields.items():
-            of = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
-            message.field.add(name=f"field{number}", number=number, label="LABEL_REPEATED", **of)
-    return import_module("google.protobuf.message_factory").GetMessages([file])["Model"]
+    for title, fields in messages.items():
+        message = file.message_type.add(name=title)
+        for number, field in fields.items():
+            name, kind = field.split()
+            of = {"type_name": kind} if kind in messages else {"type": f"TYPE_{kind.upper()}"}
+            message.field.add(name=name, number=number, label="LABEL_REPEATED", **of)
+    return import_module("google.protobuf.message_factory").GetMessages([file])

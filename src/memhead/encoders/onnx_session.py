@@ -38,8 +38,16 @@ def open_session(graph: Path, threads: int, inner_output: str | None = None) -> 
         ) from error
 
 
-def _session(graph: Path, threads: int, parts: list[str], inner_output: str | None) -> Any:
-    """`parts` are files of weights to hand over in memory."""
+def session_in_memory(graph: bytes, threads: int) -> Any:
+    """Return an onnxruntime session on the CPU, for a graph that memhead has built."""
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(
+        graph, _options(threads), providers=["CPUExecutionProvider"]
+    )
+
+
+def _options(threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -47,6 +55,14 @@ def _session(graph: Path, threads: int, parts: list[str], inner_output: str | No
     options.log_severity_level = 4  # Errors arrive as exceptions too.
     # Threads that spin after a run would take the cores from the head, which runs next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _session(graph: Path, threads: int, parts: list[str], inner_output: str | None) -> Any:
+    """`parts` are files of weights to hand over in memory."""
+    import onnxruntime
+
+    options = _options(threads)
     weights = [np.memmap(graph.parent / part, mode="c") for part in parts]
     if weights:
         sizes = [len(content) for content in weights]
@@ -57,10 +73,14 @@ def _session(graph: Path, threads: int, parts: list[str], inner_output: str | No
     return session
 
 
-def move_to_gpu(session: Any) -> None:
-    """Run a session on CUDA from now on."""
+def has_cuda() -> bool:
     import onnxruntime
 
-    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+
+
+def move_to_gpu(session: Any) -> None:
+    """Run a session on CUDA from now on."""
+    if not has_cuda():
         raise MemheadError("This onnxruntime has no CUDA. Install onnxruntime-gpu in its place.")
     session.set_providers(["CUDAExecutionProvider", "CPUExecutionProvider"])

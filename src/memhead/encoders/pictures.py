@@ -19,7 +19,7 @@ from memhead.errors import import_extra
 if TYPE_CHECKING:
     from PIL import Image
 else:
-    Image = import_extra("PIL.Image", "images")
+    Image = import_extra("PIL.Image", "photos")
 
 from memhead.encoders import picture_depth, picture_metadata
 

@@ -5,16 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import onnx
 
-from memhead.encoders.image import OnnxImage, TorchImage
+from memhead.encoders import dinov2
+from memhead.encoders.image import Dinov2Image, OnnxImage, TorchImage
 from memhead.errors import import_extra
 from memhead.export.graph import Graph, Tensor
 from memhead.export.networks import converted, fed, loaded
 
 
-def image_graph(backend: OnnxImage | TorchImage) -> tuple[Graph, Any]:
+def image_graph(backend: Dinov2Image | OnnxImage | TorchImage) -> tuple[Graph, Any]:
     options, side = backend.options, backend.options.image_size
-    if isinstance(backend, OnnxImage):
+    if isinstance(backend, Dinov2Image):
+        network, output = onnx.load_from_string(backend.portable_graph()), dinov2.OUTPUT
+    elif isinstance(backend, OnnxImage):
         network, output = loaded(backend.graph), backend.output
     else:
         example = {"pixels": import_extra("torch", "images").zeros(2, 3, side, side)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from memhead.encoders.image import OnnxImage, TorchImage
+from memhead.encoders.image import Dinov2Image, OnnxImage, TorchImage
 from memhead.encoders.text import OnnxText
 from memhead.encoders.text_torch import TorchText
 from memhead.export.image import image_graph
@@ -42,7 +42,7 @@ def start(state: State) -> Start:
     if isinstance(backend, OnnxText | TorchText):
         _, vectors, unreadable, more = text_graph(backend, inner_output)
         return Start(head, vectors, notes | more, unreadable)
-    if isinstance(backend, OnnxImage | TorchImage):
+    if isinstance(backend, Dinov2Image | OnnxImage | TorchImage):
         notes["image_size"] = str(backend.options.image_size)
         return Start(head, unit_length(image_graph(backend)[1]), notes)
     known = whole_lists(state.categories)

@@ -1,0 +1,67 @@
+"""A transformer's linear layers in 8-bit integers, with no calibration on data.
+
+Each token and each column of weights has a scale of its own. onnxruntime's dynamic quantization
+has one for a whole batch, which would make a vector depend on the other pictures.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.encoders.onnx_session import session_in_memory
+from memhead.encoders.onnx_writer import FLOAT, GraphWriter
+
+_TOP, _ZERO = 127, np.uint8(128)
+_BLOCK = 32
+_TINY = 1e-20
+
+
+def products(
+    writer: GraphWriter, tokens: str, weights: Sequence[NDArray[Any]], *, signed: bool
+) -> list[str]:
+    """Add `tokens @ weight` for each weight. `signed` changes how they are stored, and no sum.
+
+    A token's few huge features would leave no levels for the others. So blocks of features are
+    mixed by an orthogonal Hadamard matrix H, as (xH)(HᵀW) = xW.
+    """
+    from scipy.linalg import hadamard
+
+    op, width = writer.op, len(weights[0])
+    size = math.gcd(width, _BLOCK)
+    mixing = hadamard(size) / math.sqrt(size)
+    blocks = op("Reshape", tokens, [0, 0, width // size, size])
+    mixed = op("Reshape", op("MatMul", blocks, mixing), [0, 0, width])
+    tops = op("Max", op("ReduceMax", op("Abs", mixed), axes=[-1]), _TINY)
+    levels = op("QuantizeLinear", op("Div", mixed, tops), 1 / _TOP, _ZERO)
+    results = []
+    for weight in weights:
+        columns = (mixing.T @ weight.reshape(width // size, size, -1)).reshape(weight.shape)
+        steps = np.maximum(np.abs(columns).max(axis=0), _TINY) / _TOP
+        sums = _sums(writer, levels, np.rint(columns / steps), signed)
+        results.append(op("Mul", op("Mul", sums, steps / _TOP), tops))
+    return results
+
+
+@functools.cache
+def signed_is_exact() -> bool:
+    """Signed weights are twice as fast, but their sums saturate on x86 without VNNI."""
+    shape = (16, 64)
+    writer = GraphWriter("tokens", shape)
+    levels = writer.op("QuantizeLinear", "tokens", 1 / _TOP, _ZERO)
+    sums = _sums(writer, levels, np.full((64, 64), _TOP), signed=True)
+    session = session_in_memory(writer.finish(sums, "sums", shape), 1)
+    return bool(
+        np.all(session.run(None, {"tokens": np.ones(shape, np.float32)})[0] == 64 * _TOP**2)
+    )
+
+
+def _sums(writer: GraphWriter, levels: str, weight: NDArray[Any], signed: bool) -> str:
+    zero = np.int8(0) if signed else _ZERO
+    sums = writer.op("MatMulInteger", levels, (weight + zero).astype(zero.dtype), _ZERO, zero)
+    return writer.op("Cast", sums, to=FLOAT)
