@@ -1,11 +1,15 @@
 import csv
 import io
+import os
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
 from tests import tiny
+
+# Some tests load onnxruntime before memhead can turn off its reports.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")

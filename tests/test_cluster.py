@@ -3,8 +3,10 @@
 import contextlib
 import os
 import signal
+import socketserver
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +20,29 @@ from tests.model.test_tables import orders
 
 
 @pytest.fixture(scope="module")
-def ray_home(tmp_path_factory):
-    """Without this file at home, a starting Ray asks the network which cloud it is in."""
-    home = tmp_path_factory.mktemp("home")
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(home))
+def outside_requests(tmp_path_factory):
+    """What Ray asks of other hosts. A proxy on localhost notes it, and passes nothing on."""
+    requests = []
+
+    class Proxy(socketserver.StreamRequestHandler):
+        def handle(self):
+            requests.append(self.rfile.readline())
+
+    with (
+        socketserver.TCPServer(("127.0.0.1", 0), Proxy) as proxy,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{proxy.server_address[1]}"
+        variables = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
+        for name, value in variables.items():
+            patch.setenv(name, value)
+            patch.setenv(name.upper(), value)
+        # A cluster's settings in the real home would keep Ray from asking which cloud it is in.
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 0}')
-        yield
+        yield requests
+        proxy.shutdown()
 
 
 def workers_named(word):
@@ -40,7 +57,7 @@ def workers_named(word):
 
 
 def test_the_model_is_the_same_though_a_worker_is_killed(
-    ray_home, text_encoder, tmp_path, monkeypatch
+    outside_requests, text_encoder, tmp_path, monkeypatch
 ):
     from memhead import cluster
 
@@ -69,12 +86,14 @@ def test_the_model_is_the_same_though_a_worker_is_killed(
     assert len(killed) == 2
     assert file_of(spread, tmp_path) == file_of(alone, tmp_path)
     assert file_of(table_spread, tmp_path) == file_of(table_alone, tmp_path)
+    assert outside_requests == []
 
 
-def test_the_commands(ray_home, memhead, image_encoder):
+def test_the_commands(outside_requests, memhead, image_encoder):
     def on_ray(*arguments):
         command = [sys.executable, "-m", "memhead", *map(str, arguments), "--ray"]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+        env = {name: it for name, it in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+        return subprocess.run(command, capture_output=True, text=True, check=False, env=env)
 
     for colour in ("red", "blue"):
         tiny.write_photos(Path("photos", colour), colour, 70)
@@ -87,6 +106,7 @@ def test_the_commands(ray_home, memhead, image_encoder):
     assert on_ray("predict", "m", "photos").stdout == memhead("predict", "m", "photos").out
     refusal = on_ray("embed", "photos", "--out", "v.npz", "--gpu")
     assert (refusal.returncode, "has no GPU" in refusal.stderr) == (2, True)
+    assert outside_requests == []
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -45,9 +46,9 @@ def on_ray(address: str, *, gpu: bool) -> Iterator[None]:
     context.execution_options.preserve_order = True
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    options = {"include_dashboard": False} if address == "local" else {}
+    start = _start_local if address == "local" else ray.init
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+        start(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise MemheadError(
             f"Ray does not answer at {address} ({error}). Check the address, or give --ray alone."
@@ -64,6 +65,18 @@ def on_ray(address: str, *, gpu: bool) -> Iterator[None]:
     finally:
         WORKERS.set(Workers())
         ray.shutdown()
+
+
+def _start_local(address: str, **options: Any) -> None:
+    """Start a Ray that asks nothing of the cloud metadata address.
+
+    Without a dashboard, Ray's API server holds only the usage reporter. That asks which cloud it
+    is in even when reports are off, and no option leaves it out. Ray also asks about any TPU.
+    """
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        import_extra("ray", "ray").init(
+            address, include_dashboard=False, resources={"TPU": 0}, **options
+        )
 
 
 class RayWorkers(Workers):

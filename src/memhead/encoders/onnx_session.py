@@ -40,17 +40,19 @@ def open_session(graph: Path, threads: int, inner_output: str | None = None) -> 
 
 def session_in_memory(graph: bytes, threads: int) -> Any:
     """Return an onnxruntime session on the CPU, for a graph that memhead has built."""
+    return _runtime().InferenceSession(graph, _options(threads), providers=["CPUExecutionProvider"])
+
+
+def _runtime() -> Any:
+    # Unless told before it starts, onnxruntime sends reports of its use to Microsoft.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    return onnxruntime.InferenceSession(
-        graph, _options(threads), providers=["CPUExecutionProvider"]
-    )
+    return onnxruntime
 
 
 def _options(threads: int) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
+    options = _runtime().SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # Errors arrive as exceptions too.
     # Threads that spin after a run would take the cores from the head, which runs next.
@@ -60,23 +62,19 @@ def _options(threads: int) -> Any:
 
 def _session(graph: Path, threads: int, parts: list[str], inner_output: str | None) -> Any:
     """`parts` are files of weights to hand over in memory."""
-    import onnxruntime
-
     options = _options(threads)
     weights = [np.memmap(graph.parent / part, mode="c") for part in parts]
     if weights:
         sizes = [len(content) for content in weights]
         options.add_external_initializers_from_files_in_memory(parts, weights, sizes)
     source = with_output(graph, inner_output) if inner_output else graph
-    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    session = _runtime().InferenceSession(source, options, providers=["CPUExecutionProvider"])
     session.mapped_weights = weights  # A change of providers reads them again.
     return session
 
 
 def has_cuda() -> bool:
-    import onnxruntime
-
-    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    return "CUDAExecutionProvider" in _runtime().get_available_providers()
 
 
 def move_to_gpu(session: Any) -> None:
