@@ -5,6 +5,7 @@ import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -145,6 +146,14 @@ def test_the_quantization_is_stored_and_marks_the_vectors(folder, tmp_path):
         loaded.predict(tmp_path / "v.npz")
 
 
+@pytest.mark.parametrize(("quantization", "least"), [("none", 0.999), ("int8", 0.99)])
+def test_only_int8_lets_the_probe_move_as_rounding_does(quantization, least, folder):
+    identity = Encoder.create("image", folder, {"quantization": quantization}).identity
+    identity = replace(identity, probe=[1.0, 0.0])
+    for cosine in (0.9995, 0.995, 0.98):
+        assert identity.agrees_with([cosine, (1 - cosine**2) ** 0.5]) == (cosine > least)
+
+
 def test_settings_that_cannot_work_are_refused(folder, image_encoder):
     with pytest.raises(MemheadError, match=r"no quantization 'int4'\. Did you mean 'int8'"):
         vectors(folder, quantization="int4")
@@ -215,14 +224,14 @@ def test_a_cache_that_cannot_be_written_is_done_without(graph_cache):
 
 
 def test_two_writers_leave_one_whole_graph(graph_cache, monkeypatch):
-    both_written, replace, replaced = threading.Barrier(2, timeout=10), Path.replace, []
+    both_written, move, moved = threading.Barrier(2, timeout=10), Path.replace, []
 
     def replace_together(partial, path):
         both_written.wait()
-        replaced.append(replace(partial, path))
+        moved.append(move(partial, path))
 
     monkeypatch.setattr(Path, "replace", replace_together)
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(cached, ["graph"] * 2, [lambda: b"content"] * 2)) == [b"content"] * 2
-    assert replaced == 2 * list(graph_cache.iterdir())
+    assert moved == 2 * list(graph_cache.iterdir())
     assert cached("graph", pytest.fail) == b"content"
