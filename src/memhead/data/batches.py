@@ -82,10 +82,6 @@ class Batch:
             row: several if own else blank for row, own in rows if len(own) != 1
         } | self.bad_rows
 
-    def single_labels(self) -> list[str]:
-        """For the heads that take one label a row."""
-        return [own[0] if len(own) == 1 else "" for own in self.labels or ()]
-
 
 @dataclass
 class BatchReader:

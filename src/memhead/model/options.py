@@ -72,7 +72,7 @@ def check_unchanged(
         saved = dict(asked) | saved
     else:
         encoder = vectorizer.main_encoder
-        saved |= encoder.identity.settings if encoder else {}
+        saved |= {"quantization": "none"} | dict(encoder.identity.settings) if encoder else {}
         if options.encoder and encoder:
             encoder.load()
         elif options.encoder:

@@ -157,7 +157,7 @@ function drawAnswer(item) {
   $(".guesses", item.card).replaceChildren(...guesses.map(({ label, confidence }) => {
     const button = $("#guess").content.firstElementChild.cloneNode(true);
     const share = `${Math.round(100 * confidence)}%`;
-    $(".name", button).textContent = label;
+    $(".name", button).textContent = label || "(no label)";
     $(".share", button).textContent = share;
     button.style.setProperty("--share", share);
     button.disabled = info.read_only;
