@@ -20,12 +20,12 @@ from memhead.heads.growing.distances import as_queries, as_targets, squared_dist
 Places: TypeAlias = NDArray[np.intp]
 
 LEAST_SIZE = 5
-_NEIGHBOURS = 10
-_SOFTNESS = 0.4
+_NEIGHBOURS = 8
+_SOFTNESS = 0.55
 """So much more novelty makes a row e times as likely to be of no label."""
-_LEAST_DOUBT = 0.3
+_LEAST_DOUBT = 0.25
 """Among a label's own rows, that probability is lower on average."""
-_LEAST_INSIDE = 0.4
+_LEAST_INSIDE = 0.5
 """A row stays in a group only if this share of its neighbours is there too."""
 _MOST_SAMPLED, _MOST_IN_TREE = 12_000, 6_000
 """Groups are found in a sample, and the other rows go where their neighbours in it are."""

@@ -130,7 +130,7 @@ class ReadoutConstants:
     """Above this energy a row is unknown."""
     unknown_margins: tuple[float, float] = (0.6, 1.8)
     """What is added to that when a class has few rows, and when the whole head has."""
-    none_claim: float = 2.0
+    none_claim: float = 1.5
     """A regression's score for the class of none counts so many times as much as a label's."""
 
     # Leave-one-out
