@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from memhead.data.schema import Reading
 from memhead.encoders import Choice
 from memhead.errors import MemheadError
+from memhead.heads.growing import GrowingHead
 from memhead.model import (
     auditing,
     calibrating,
@@ -276,7 +277,7 @@ class Model:
         if top < 1:
             raise MemheadError(f"`top` must be at least 1, not {top}.")
         rows = Data.of(data, None, reading, progress, echo=echo)
-        chunks = predicting.answers(state_of(self), rows, top, explain=explain)
+        chunks = predicting.answers(_state_to_answer(self), rows, top, explain=explain)
         yield from (found for *_, found in chunks)
 
     def evaluate(
@@ -433,6 +434,15 @@ class Model:
         with self._changing:
             self._state = verb(self._state, *arguments)
             return self._state
+
+
+def _state_to_answer(model: Model) -> State:
+    """After a small lesson, the last alignment takes in its rows. All else waits for a new one."""
+    state = model._state
+    if state.alignment_due and isinstance(state.head, GrowingHead):
+        head = state.head.nearly_aligned()
+        return replace(state, head=head) if head else state_of(model)
+    return state_of(model)
 
 
 def state_of(model: Model) -> State:

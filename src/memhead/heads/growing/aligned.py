@@ -6,7 +6,7 @@ The export runs `Aligned.evidence` on ONNX tensors.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -69,13 +69,18 @@ class Alignment(NamedTuple):
     """Whether left-out examples were answered no better than by the commonest label."""
 
 
+class Scoring(Protocol):
+    def scores(self, points: Floats) -> Floats:
+        """Return a score for each row and class."""
+
+
 class Aligned(NamedTuple):
     """An alignment, laid out to answer."""
 
     fitted: Alignment
     weights: Floats
     claim: float
-    dense: Scorer | None
+    dense: Scoring | None
     table: Scorer | None
     trees: Trees | None
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Answer, Arrays, Claims, Floats, Label, check_lesson, check_vectors
-from memhead.heads.growing.aligned import Alignment, as_compared
+from memhead.heads.growing.aligned import Aligned, Alignment, as_compared
 from memhead.heads.growing.calibration import Corrections, Trial, fit_correction
 from memhead.heads.growing.confidence import Correction
 from memhead.heads.growing.deriving import Deriver
@@ -24,6 +24,7 @@ from memhead.heads.growing.legacy import OldAlignment, RetiredTerms
 from memhead.heads.growing.members import without_fractions
 from memhead.heads.growing.priors import Priors, checked_priors, relabelled
 from memhead.heads.growing.readout import Readout, answer, claims_of, measure_nearest, weigh
+from memhead.heads.growing.recent import Base, Recent
 from memhead.heads.growing.settings import GrowingSettings, LearningConstants, ReadoutConstants
 from memhead.heads.growing.state import pack, unpack
 from memhead.heads.growing.units import ClassUnits
@@ -61,6 +62,9 @@ class GrowingHead:
     _order: list[Label] | None
     _readouts: dict[np.dtype[Any], Readout]
     _reduced: tuple[object, GrowingHead] | None
+    _recent: Recent | None
+    _stand_in: Readout | None
+    """Set only in what `nearly_aligned` returns."""
 
     def __init__(self, settings: GrowingSettings | None = None, threads: int | None = None) -> None:
         self.settings, self.threads = settings or GrowingSettings(), threads
@@ -155,7 +159,9 @@ class GrowingHead:
         check_new_labels(self._classes, positions)
         lessons = [(self._classes.get(label), np.array(at)) for label, at in positions.items()]
         learned = self._learner(matrix.shape[1]).learn(matrix, lessons, self.threads, gaps)
+        recent = self._recent or self._no_rows_yet()
         self._change(self._classes | dict(zip(positions, learned, strict=True)))
+        self._recent = recent and recent.after(matrix, plain_labels(labels))
 
     def forget(self, labels: Iterable[Label]) -> None:
         """Become the head that never saw these labels."""
@@ -235,7 +241,7 @@ class GrowingHead:
         self._order = [new if label == old else label for label in self.labels]
         self._classes = {new if k == old else k: units for k, units in self._classes.items()}
         self._priors, self._reduced = relabelled(self._priors, [old], new), None
-        self._none_label = new if self._none_label == old else self._none_label
+        self._none_label, self._recent = new if self._none_label == old else self._none_label, None
 
     def join(self, labels: Sequence[Label], new: Label) -> None:
         """Make one class of several. Its units merge down to the budget."""
@@ -303,8 +309,21 @@ class GrowingHead:
         if self.aligned or not self._classes:
             return False
         self._alignment = fit_alignment(self.plain_readout(np.float32))
-        self._readouts = {}
+        self._readouts, self._recent = {}, None
         return True
+
+    def nearly_aligned(self) -> Self | None:
+        """Return a copy to answer from, if the last alignment can take in the rows since."""
+        if self.aligned or not self._recent:
+            return None
+        labels, none, head = self.labels, self._none_label, self.copy()
+        readout = self._recent.readout({label: self._classes[label] for label in labels})
+        readout = replace(readout, none=labels.index(none) if none in labels else None)
+        readout = self._deriver.with_priors(readout, self._priors, labels)
+        assert isinstance(readout.aligned, Aligned)
+        head._alignment, head._recent = readout.aligned.fitted, None
+        head._stand_in = replace(readout, correction=head._correction() or Correction())
+        return head
 
     def calibrate(
         self, vectors: Floats, labels: Sequence[Label], keep: float = 0.95, gaps: Gaps = None
@@ -360,6 +379,8 @@ class GrowingHead:
 
     def readout(self, dtype: DTypeLike) -> Readout:
         """Return the arrays that answer for vectors of this type."""
+        if self._stand_in:
+            return self._stand_in
         plain = self.plain_readout(dtype)
         if (precision := plain.dtype) not in self._readouts:
             fitted, correction = self._fitted(plain, self._alignment), self._correction()
@@ -381,7 +402,12 @@ class GrowingHead:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the read-outs out of what goes to another process."""
-        return vars(self) | {"_order": self.labels, "_readouts": {}, "_reduced": None}
+        return vars(self) | {
+            "_order": self.labels,
+            "_readouts": {},
+            "_reduced": None,
+            "_recent": None,
+        }
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         """Return everything it knows, as arrays and JSON values."""
@@ -432,9 +458,17 @@ class GrowingHead:
     def _change(self, classes: dict[Label, ClassUnits]) -> None:
         """Drop all that was derived from the old units. The next read-out is today's."""
         self._classes, self._deriver, self._readouts = classes, Deriver(ReadoutConstants()), {}
-        self._alignment = self._order = self._reduced = None
+        self._alignment = self._order = self._reduced = self._recent = self._stand_in = None
         if self._corrections:
             self._corrections = self._corrections._replace(stale=True) if classes else None
+
+    def _no_rows_yet(self) -> Recent | None:
+        """Only a regression on an encoder's features takes in rows. Trees cannot."""
+        fitted = self._alignment
+        if not (isinstance(fitted, Alignment) and fitted.dense) or self.layout.columns:
+            return None
+        readout = functools.partial(self.copy().readout, np.float32)
+        return Recent.of(Base(readout, self.labels), self.n_units)
 
     def _fitted(self, plain: Readout, alignment: Alignment | OldAlignment | None) -> Readout:
         fitted = self._deriver.fitted(plain, alignment)
