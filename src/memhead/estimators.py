@@ -154,6 +154,8 @@ def _sorted_union(groups: list[NDArray[Any]]) -> NDArray[Any]:
 
 def _indicator_matrix(y: Any) -> NDArray[np.bool_] | None:
     """Any other matrix is left for scikit-learn's checks to refuse."""
+    if isinstance(y, list) and len({len(it) for it in y if isinstance(it, list | tuple | set)}) > 1:
+        raise MemheadError("Give lists of labels as an indicator matrix, from MultiLabelBinarizer.")
     matrix = y.toarray() if issparse(y) else np.asarray(y)
     is_marks = matrix.ndim == 2 and matrix.shape[1] > 1 and np.isin(matrix, (0, 1)).all()
     return matrix.astype(bool) if is_marks else None
@@ -246,7 +248,8 @@ class GrowingHeadClassifier(_HeadClassifier):
         if self._is_multi_label() and not set(labels) <= set(self.classes_.tolist()):
             raise MemheadError(f"Not all of {labels} are in classes_. Give the columns' numbers.")
         self.head_.forget(labels)
-        self.classes_ = self.classes_[~np.isin(self.classes_, labels)]
+        if not self._is_multi_label():  # A matrix's columns keep their places.
+            self.classes_ = self.classes_[~np.isin(self.classes_, labels)]
         return self
 
     def _answer(self, X: Any) -> Answer:
@@ -282,8 +285,7 @@ class GrowingHeadClassifier(_HeadClassifier):
                 f"y has {marks.shape[1]} columns, and the classifier {len(known)} labels. Give one "
                 "for each of classes_, in that order, and any new ones after them."
             )
-        new = known.max(initial=-1) + 1 + np.arange(marks.shape[1] - len(known))
-        classes = np.concatenate([known, new])
+        classes = np.arange(marks.shape[1])
         X = validate_data(self, X, reset=afresh, dtype=_FLOATS, accept_sparse="csr")
         check_consistent_length(X, marks)
         head.begin_lesson()

@@ -37,7 +37,9 @@ def test_eval_counts_such_a_row_right_if_it_is_unknown():
     y[:10] = ["spam"] * 10
     answers, report = model.predict(X), model.evaluate(X, y, errors=True)
     is_none = np.array(y) == "spam"
-    right = np.where(is_none, answers.unknown, np.array(answers.labels) == y)
+    right = np.where(
+        is_none, answers.unknown, (np.array(answers.labels) == y) & (answers.confidence > 0.5)
+    )
     assert report["accuracy"] == right.mean() < 0.95
     assert (report["none_rows"], report["none_recall"]) == (40, answers.unknown[is_none].mean())
     assert (list(report["labels"]), len(report["errors"])) == (["a", "b"], np.sum(~right))
@@ -58,6 +60,27 @@ def test_the_name_follows_every_change(tmp_path):
     (merged := taught(rows(["c"]))).merge(model)
     assert merged.labels == ["a", "b", "c"]
     assert merged.predict(rows(["spam"])[0]).unknown.all()
+
+
+def test_a_row_that_none_takes_from_its_label_is_wrong():
+    (X, y), (more, _) = rows(["a", "b"]), rows(["b"], 1)
+    model = taught((X[:33], y[:33]), (more, ["spam"] * 30), none_label="spam")
+    assert model.evaluate(*rows(["a", "b"], 2))["labels"]["b"]["recall"] < 0.5
+
+
+@pytest.mark.parametrize("width", [4, 140])
+def test_one_label_beside_none_still_has_a_limit(width):
+    model = taught(rows(["a", "b"], 0, width), none_label="b")
+    assert model.predict(tiny.blobs("xyz", 5, width)[0]).unknown.all()
+    assert model.predict(rows(["a"], 1, width)[0]).unknown.mean() < 0.2
+
+
+def test_a_label_that_was_learned_can_become_none(memhead):
+    tiny.write_npz("t.npz", "abc")
+    memhead("learn", "m", "t.npz")
+    memhead("learn", "m", "t.npz", "--none-label", "c")
+    assert (Model.load("m").labels, Model.load("m").info()["rows"]) == (["a", "b"], 60)
+    assert "no longer stands for none" in memhead("forget", "m", "c", "--yes").err
 
 
 def test_forgetting_them_is_exact():

@@ -7,14 +7,15 @@ import pytest
 from scipy.stats import binomtest
 
 from memhead import MemheadError, Model
-from memhead.model.precision import rows_needed, set_target
+from memhead.model.precision import Outcomes, rows_needed, set_target
 from tests import tiny
 from tests.decisions.making import marked, overlapping, taught
 
 
 def target_of(is_right, confidence=None, precision=0.97):
     confidence = np.linspace(1, 0.5, len(is_right)) if confidence is None else confidence
-    return set_target(precision, confidence, np.zeros(len(is_right), bool), np.array(is_right))
+    every = np.ones(len(is_right), bool)
+    return set_target(precision, Outcomes(confidence, ~every, np.array(is_right), every))
 
 
 def test_the_promise_fails_no_more_often_than_stated():
@@ -92,6 +93,23 @@ def test_rows_that_it_learned_or_cannot_label_flatter_nothing(model):
     with pytest.raises(MemheadError, match="not right often enough"):
         model.calibrate(X, ["new" if at % 5 == 0 else it for at, it in enumerate(y)], precision=0.9)
     assert (model.info()["target"], model.info()["calibration"]) == (None, "none")
+
+
+@pytest.mark.parametrize("is_from_record", [False, True])
+def test_repeats_of_taught_rows_are_tested_too(is_from_record):
+    """A third of the rows come again and again, with labels that are a toss-up."""
+
+    def rows(seed):
+        X, y = tiny.blobs("ab", 300, seed=seed)
+        rng = np.random.default_rng(seed)
+        repeats = tiny.blobs("c", 300)[0][rng.integers(300, size=300)]
+        return np.vstack([X, repeats]), y + rng.choice(["c", "d"], 300).tolist()
+
+    model = taught(rows(0), record="vectors")
+    with contextlib.suppress(MemheadError):
+        model.calibrate(*(() if is_from_record else rows(1)), precision=0.95)
+    assert model.evaluate(*rows(2)).get("precision", 1) >= 0.95
+    assert model.calibrate(*(() if is_from_record else rows(1)), precision=0.7)["coverage"] > 0.8
 
 
 def test_a_change_makes_it_stale_and_the_record_sets_it_again(model, tmp_path):

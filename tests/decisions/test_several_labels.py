@@ -85,6 +85,47 @@ def test_a_late_label_takes_nothing_from_older_rows(is_one_lesson):
     assert f1(several(*lessons), "a", 0.4) > f1(several(second), "a", 0.4) - 0.03 > 0.8
 
 
+def test_marking_a_late_label_on_a_few_old_rows_does_no_harm():
+    X, labels = marked(600, noise=0.4)
+    first = (X[:400], without(labels[:400], "a"))
+    model = several(first, (X[400:], labels[400:]), record="vectors")
+    before, ids = f1(model, "a", 0.4), [it["id"] for it in model.examples()]
+    model.relabel({ids[at]: labels[at] for at in range(0, 400, 10)})
+    assert f1(model, "a", 0.4) > before - 0.02 > 0.85
+
+
+@pytest.mark.parametrize("width", [4, 130])
+def test_a_row_that_is_taught_again_gets_all_its_labels(width):
+    X, labels = marked(100, width=width)
+    row = np.full((1, width), 0.5)
+    model = several((X, labels), *((row, [it]) for it in "abc"))
+    assert model.predict(row).labels == ["a;b;c"]
+
+
+def test_more_rows_of_one_label_do_not_unmark_its_older_rows():
+    (X, labels), (more, theirs) = marked(400, noise=0.55), marked(600, 1, noise=0.55)
+    own = [at for at, it in enumerate(theirs) if "a" in it]
+    lessons = (X, labels), (more[own], [theirs[at] for at in own]), marked(60, 2, noise=0.55)
+    head = MultiLabelHead()
+    for lesson in lessons:
+        head.begin_lesson()
+        head.learn(*lesson)
+    assert head.readout().fit.votes[1, :, 0].all()
+
+
+def test_printed_lists_of_numbers_and_frames_with_gaps():
+    assert several((np.eye(3), ["[1, 22]", "(3,)", "[]"])).labels == ["1", "22", "3"]
+    with pytest.raises(MemheadError, match="only 0 and 1"):
+        several((np.eye(2), pd.DataFrame({"a": [1, None], "b": [0, 1]})))
+
+
+def test_unrecorded_rows_are_not_said_to_go_with_their_label():
+    model = several(marked(20))
+    model.learn(*marked(5, 1), record="vectors")
+    with pytest.raises(MemheadError, match="one of those, learn a new model"):
+        model.erase("absent")
+
+
 def test_a_late_label_is_learned_from_its_own_rows_alone():
     (X, labels), (more, theirs) = marked(400), marked(400, 1)
     own = [at for at, it in enumerate(theirs) if "a" in it][:15]
@@ -229,4 +270,7 @@ def test_the_classifier_takes_and_gives_indicator_matrices():
         with pytest.raises(MemheadError, match=cause):
             classifier.partial_fit(X, y)
     fewer = GrowingHeadClassifier().fit(X, marks[:, 1:]).predict_proba(queries)
-    assert (classifier.fit(X, marks).forget(0).predict_proba(queries) == fewer).all()
+    forgotten = classifier.fit(X, marks).forget(0).predict_proba(queries)
+    assert (forgotten == np.pad(fewer, [(0, 0), (1, 0)])).all()
+    with pytest.raises(MemheadError, match="MultiLabelBinarizer"):
+        classifier.fit(X, labels)

@@ -75,6 +75,16 @@ def test_named_groups_are_taught_as_they_are(memhead, text_encoder):
     assert "No new topic" in memhead("discover", "m", "inbox.csv", "--text", "mail").err
 
 
+def test_the_numbers_of_an_inboxs_rows_are_not_taught_as_ids(memhead, text_encoder):
+    rows = [(at, *row) for at, row in enumerate(tiny.texts("cards", "refunds", n_rows=30))]
+    tiny.write_csv("t.csv", rows, ("id", "text", "label"))
+    memhead("learn", "m", "t.csv", "--encoder", text_encoder, "--id", "id")
+    tiny.write_csv("inbox.csv", [row[:1] for row in tiny.texts("taxes")], ("text",))
+    Path("groups.csv").write_text(memhead("discover", "m", "inbox.csv").out.replace(",1,", ",tax,"))
+    assert "was learned as" not in memhead("learn", "m", "groups.csv").err
+    assert len({it["id"] for it in Model.load("m").examples()}) == 72
+
+
 def test_photos_are_sorted_and_their_table_is_taught_from_anywhere(memhead, image_encoder):
     for colour in tiny.COLOURS:
         tiny.write_photos(Path("known" if colour != "green" else "unused", colour), colour, 15)

@@ -92,10 +92,9 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     ]
     if facts["multi_label"]:
         lines.append(("labels", f"several a row, joined by {facts['label_separator']!r}"))
-    if facts["none_label"]:
-        lines.append(
-            ("none", f"{facts['none_label']!r}, {terminal.count(facts['none_rows'], 'row')}")
-        )
+    if none := facts["none_label"]:
+        rows = terminal.count(facts["none_rows"], "row")
+        lines.append(("none", repr(none) + f", {rows}" * (not facts["multi_label"])))
     if target := facts["target"]:
         lines.append(
             ("precision", terminal.describe_target(target) + f"; {stale}" * target["stale"])

@@ -18,6 +18,7 @@ def forget(
     """Remove labels for good, as if they were never learned."""
     from memhead.cli import terminal
     from memhead.model import Model
+    from memhead.model.model import state_of
 
     if not yes:
         # A trial on a copy, so that the question is asked only if the answer matters.
@@ -26,8 +27,13 @@ def forget(
         if not terminal.agrees(question):
             raise MemheadError("Nothing was forgotten. Answer y, or give --yes.")
     with Model.edit(o.existing(model)) as mended:
+        none = state_of(mended).labelling.none_label
         mended.forget(*labels, align=not no_align)
-    terminal.print_size(model, mended.info())
+    terminal.print_size(model, info := mended.info())
+    if none != info["none_label"]:
+        terminal.say(
+            f"Note: {none!r} no longer stands for none, until --none-label names it again."
+        )
 
 
 def rename(

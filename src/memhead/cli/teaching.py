@@ -106,7 +106,7 @@ def learn(
             decimal=decimal,
             encoding=encoding,
         )
-        if not (is_kept := lesson.passed and not dry_run) or not lesson.rows:
+        if not (is_kept := lesson.passed and not dry_run) or not (lesson.rows or none_label):
             raise _NotKeptError
     with terminal.reporting():
         _print_lesson(lesson, "Learned" if is_kept else "Would learn", time.monotonic() - start)
@@ -118,7 +118,7 @@ def learn(
         raise Exit(1)
     if dry_run:
         terminal.report("Nothing was saved: this is a dry run.")
-    elif lesson.rows:
+    elif lesson.rows or (none_label and model.exists()):
         terminal.print_size(model, taught.info())
     elif "priors" in chosen and model.exists() and not check:
         _set_priors(model, {"priors": chosen["priors"]}, dry_run)

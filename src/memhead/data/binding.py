@@ -16,6 +16,8 @@ from memhead.data.readers.folders import is_image_name
 from memhead.data.schema import Column, Kind, Reading, Schema
 from memhead.errors import MemheadError, choices_hint
 
+NUMBERED_IN = "row_of"
+"""In a table with this column, `id` only numbers the rows of another, and identifies none."""
 _SAMPLE_ROWS = 4096
 _log = logging.getLogger("memhead")
 
@@ -44,15 +46,19 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
         inputs = {name: ["input"] for name in schema.kinds}
         return Binding(inputs, _find(source, "label"), _find(source, "id"), {})
     label = label_column(source, reading.label, schema.label)
-    if needs_labels and not label and source.columns[:2] == ["id", "group"]:  # From `discover`.
-        label = None if "group" in schema.kinds else "group"
+    may_be_topics = needs_labels and not label and "group" not in schema.kinds
+    if may_be_topics and _find(source, "id") and (label := _find(source, "group")):
+        note = "%s has no column of labels, so its groups are taken, as in a table of topics."
+        _log.warning(note, source.name)
     if needs_labels and not label:
         raise MemheadError(
             f"{source.name} has no column {schema.label or 'label'!r}. Name the column of labels "
             f"with `label`. {choices_hint(schema.label or 'label', source.columns)}"
         )
     id_column = column_of(source, reading.id) if reading.id else _find(source, schema.id or "id")
-    if schema.id and not id_column and source.file:
+    if _find(source, NUMBERED_IN) and id_column == _find(source, "id") and not reading.id:
+        id_column = None
+    elif schema.id and not id_column and source.file:
         _log.warning("%s has no column %r, so its rows have no ids.", source.name, schema.id)
     inputs = _input_columns(schema, source, reading, others={label, id_column})
     for name in (needs_labels and label, *(name for names in inputs.values() for name in names)):

@@ -11,13 +11,14 @@ import numpy as np
 
 from memhead.data.cells import as_label, as_text, is_one_value
 from memhead.data.readers.objects import as_frame, as_list
+from memhead.errors import MemheadError
 
 Labels: TypeAlias = tuple[str, ...]
 """The labels of one row."""
 
 SEPARATOR = ";"
-_PRINTED_LIST = re.compile(r"""[\[({]\s*(?:(?:'[^']*'|"[^"]*")[,\s]*)*[\])}]""")
-_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(-?\d+)(?!\d)""")
+_PRINTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:{_ITEM.pattern})[,\s]*)*[\])}}]")
 
 
 def given_labels(given: Any) -> list[Labels]:
@@ -29,6 +30,11 @@ def given_labels(given: Any) -> list[Labels]:
         if np.isin(matrix, (0, 1)).all():
             names = np.array([*map(as_text, range(shape[1]) if frame is None else frame.columns)])
             return [tuple(names[row].tolist()) for row in matrix.astype(bool)]
+        if frame is not None:
+            raise MemheadError(
+                "A frame of labels must hold only 0 and 1, in a column for each label. Fill in "
+                "its gaps, or give one column."
+            )
     return as_labels(as_list(given, "the labels"))
 
 
@@ -40,7 +46,7 @@ def as_labels(cells: Iterable[Any]) -> list[Labels]:
 def split(labels: Labels, separator: str) -> Labels:
     """Take joined labels apart, and a list that pandas has printed into a cell too. Sorted."""
     if len(labels) == 1 and _PRINTED_LIST.fullmatch(labels[0]):
-        labels = tuple(single or double for single, double in _QUOTED.findall(labels[0]))
+        labels = tuple(map("".join, _ITEM.findall(labels[0])))
     return tuple(sorted(_labels_of([part for it in labels for part in it.split(separator)])))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter, defaultdict
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from memhead.heads.growing import GrowingHead
 from memhead.heads.growing.calibration import ALL_TAUGHT
 from memhead.model.inputs import Data, Inputs, Progress, opened, refuse
 from memhead.model.left_out import LeftOut, left_out
-from memhead.model.precision import Target, set_target
+from memhead.model.precision import Outcomes, Target, set_target
 from memhead.model.questions import Asker, Question
 from memhead.model.recorded import catalog_of, warn_of_unrecorded
 from memhead.model.state import State, warn_if_useless
@@ -38,6 +39,13 @@ class _Trial(NamedTuple):
         return _Trial(
             LeftOut(places[at], truths, question.of_rows(at), unmarked), self.unreadable[at]
         )
+
+
+class _Evidence(NamedTuple):
+    state: State
+    trials: list[_Trial]
+    repeats: list[bool]
+    sources: list[str]
 
 
 def align(state: State) -> State:
@@ -68,15 +76,18 @@ def calibrate(
         raise MemheadError(
             "A model with several labels a row calibrates itself. For a target, give `precision`."
         )
-    state, trials, sources = _recorded(state, progress) if data is None else _given(state, data)
+    evidence = _recorded(state, progress) if data is None else _given(state, data)
+    state, trials, repeats, sources = evidence
     if isinstance(state.head, GrowingHead):
         _correct(state.head, trials, keep)
     state = replace(state, provenance=state.provenance.after("calibrate", *sources))
     if precision is not None:
-        return replace(state, target=_target(state, trials, precision) if precision else None)
+        return replace(
+            state, target=_target(state, trials, repeats, precision) if precision else None
+        )
     try:
         return replace(
-            state, target=state.target and _target(state, trials, state.target.precision)
+            state, target=state.target and _target(state, trials, repeats, state.target.precision)
         )
     except MemheadError as error:
         if state.labelling.separator:
@@ -105,34 +116,46 @@ def _correct(head: GrowingHead, trials: list[_Trial], keep: float) -> None:
     head.calibrate_by(twins, keep)
 
 
-def _target(state: State, trials: list[_Trial], precision: float) -> Target:
-    outcomes = []
+def _target(state: State, trials: list[_Trial], repeats: list[bool], precision: float) -> Target:
+    """`repeats` says, for rows that the trials lack, whether each would be answered rightly."""
+    sure = np.ones(len(repeats), bool)
+    parts = [Outcomes(sure.astype(float), ~sure, np.array(repeats, bool), ~sure)]
     for trial in trials:
         for start in range(0, len(trial.unreadable), _ROWS_AT_ONCE):
             rows, unreadable = trial.take(slice(start, start + _ROWS_AT_ONCE))
             found, is_new = rows.guesses(state.labelling), ~rows.question.is_taught()
             right = np.array([a == b for a, b in zip(rows.truths, found.labels, strict=True)])
-            outcomes.append(
-                [it[is_new] for it in (found.confidence, found.unknown | unreadable, right)]
-            )
-    confidence, unknown, is_right = map(np.concatenate, zip(*outcomes, strict=True))
-    if not len(confidence):
+            parts.append(Outcomes(found.confidence, found.unknown | unreadable, right, is_new))
+    outcomes = Outcomes._make(np.concatenate([it[at] for it in parts]) for at in range(4))
+    if not outcomes.is_new.any():
         raise MemheadError(ALL_TAUGHT)
-    if n_taught := sum(len(trial.unreadable) for trial in trials) - len(confidence):
-        _log.warning("Left out %d rows that the model has learned.", n_taught)
-    return replace(set_target(precision, confidence, unknown, is_right), head=state.head)
+    target = set_target(precision, outcomes)
+    return replace(target, rows=target.rows - len(repeats), head=state.head)
 
 
-def _recorded(state: State, progress: Progress | None) -> tuple[State, list[_Trial], list[str]]:
+def _recorded(state: State, progress: Progress | None) -> _Evidence:
+    """Repeats are left out together, so each is also judged here by the labels of its twins."""
     catalog = catalog_of(state, "be calibrated without data")
     warn_of_unrecorded(state, catalog.record, "are not used")
     every = slice(None, None, -(-catalog.record.manifest.n_rows // _MOST_ROWS))
-    parts = left_out(state, catalog, progress)
-    trials = [_Trial(part, np.zeros(len(part.truths), bool)).take(every) for part in parts]
-    return state, trials, ["the record"]
+    trials, twins = [], defaultdict[int, Counter[Labels]](Counter)
+    for part in left_out(state, catalog, progress):
+        trials.append(trial := _Trial(part, np.zeros(len(part.truths), bool)).take(every))
+        for digest, truth in zip(
+            catalog.digests[trial.rows.places], trial.rows.truths, strict=True
+        ):
+            twins[digest][truth] += 1
+    none = {(), (state.labelling.none_label,)}
+    repeats = [
+        usual == truth
+        for own in twins.values()
+        for truth in (own.elements() if own.total() > 1 else ())
+        if (usual := (own - Counter([truth])).most_common(1)[0][0]) not in none
+    ]
+    return _Evidence(state, trials, repeats, ["the record"])
 
 
-def _given(state: State, data: Data) -> tuple[State, list[_Trial], list[str]]:
+def _given(state: State, data: Data) -> _Evidence:
     head = state.mendable_copy("be calibrated")
     with opened(state, data) as inputs:
         if head.layout.inner > min(map(inputs.vectorizer.inner_width, inputs.sources), default=0):
@@ -141,7 +164,7 @@ def _given(state: State, data: Data) -> tuple[State, list[_Trial], list[str]]:
                 "These vectors lack the encoder's inner layer, so the model goes on without it. "
                 "To keep it, calibrate on the texts, or on a new file from `Model.embed_to`."
             )
-        return state, [_held_out(state, inputs)], [source.name for source in inputs.sources]
+        return _Evidence(state, [_held_out(state, inputs)], [], [it.name for it in inputs.sources])
 
 
 def _held_out(state: State, inputs: Inputs) -> _Trial:

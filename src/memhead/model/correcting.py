@@ -9,6 +9,7 @@ import numpy as np
 from memhead.model.guesses import guess
 from memhead.model.questions import question_of
 from memhead.model.record.catalog import Catalog
+from memhead.model.recorded import way_out
 from memhead.model.relearning import as_learned, mended
 from memhead.model.state import State
 
@@ -42,6 +43,7 @@ def _warn_of_rivals(state: State, catalog: Catalog, corrections: np.ndarray) -> 
     if n_lost:
         _log.warning(
             "%d corrections do not win outright. Teach those again, a dozen a label at a time. "
-            "If the rows that they replace are not in the record, forget their label instead.",
+            "If the rows that they replace are not in the record, %s instead.",
             n_lost,
+            way_out(state, "forget their label"),
         )

@@ -35,6 +35,13 @@ class Guesses:
             best = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :top]
         return best, np.take_along_axis(self.probabilities, best, axis=1).astype(np.float64)
 
+    def as_scored(self) -> list[Labels]:
+        """The labels, except that a row for which none wins has lost its best guess."""
+        if self.labelling.none_label not in self.names:
+            return self.labels
+        is_lost = 1 - self.probabilities.sum(axis=1) >= self.probabilities.max(axis=1)
+        return [() if lost else own for own, lost in zip(self.labels, is_lost, strict=True)]
+
     def marks(self, labels: Sequence[Labels]) -> NDArray[np.bool_]:
         """Return (rows, names). A label that the head lacks is left out."""
         columns = {name: column for column, name in enumerate(self.names)}

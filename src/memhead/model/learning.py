@@ -96,6 +96,10 @@ def learn(state: State, data: Data, policy: Policy, log: Log | None) -> tuple[St
             return taught, lesson
         if drop_notes:
             drop_notes()
+        is_new_none = state.labels.keys() < before.labels.keys()
+        if is_new_none and not (lesson.rows or policy.dry_run):  # Its rows were learned before.
+            provenance = state.provenance.after("none label", str(state.labelling.none_label))
+            return replace(state, provenance=provenance, alignment_due=policy.align), lesson
         return before, lesson
 
 

@@ -19,7 +19,7 @@ from memhead.model.known_rows import MOVED_FROM
 from memhead.model.labelling import ALL_ROWS
 from memhead.model.record import rows as codec
 from memhead.model.record.catalog import Catalog, Mask
-from memhead.model.recorded import UNRECORDED, catalog_of, n_unrecorded, warn_of_unrecorded
+from memhead.model.recorded import UNRECORDED, catalog_of, n_unrecorded, warn_of_unrecorded, way_out
 from memhead.model.relearning import mended
 from memhead.model.state import State
 
@@ -119,9 +119,10 @@ def take_back(state: State, entry: Mapping[str, Any]) -> State:
         )
     catalog = catalog_of(state, f"take back change {change}")
     if change in catalog.record.manifest.unreached or not (own := catalog.of_change(change)).any():
+        cure = way_out(state, "forget their labels and learn those again")
         raise MemheadError(
             f"The rows of change {change} are not all in the record. They are gone already, or "
-            f"{UNRECORDED}. To be rid of them, forget their labels and learn those again."
+            f"{UNRECORDED}. To be rid of them, {cure}."
         )
     record = replace(catalog.rewritten(catalog.owners * ~own), takes_back=change)
     was_aligned = getattr(state.head, "aligned", False)
@@ -153,7 +154,7 @@ def _of_ids(state: State, catalog: Catalog, ids: Sequence[str], among: Mask, out
         cure = "`Model.examples` lists those that it has."
         if count := n_unrecorded(state, catalog.record):
             cure += f" It lacks {count:,} of the model's rows, which are {UNRECORDED}."
-            cure += " To be rid of one of those, forget its label."
+            cure += f" To be rid of one of those, {way_out(state, 'forget its label')}."
         raise MemheadError(f"The record has no row {ids[missing[0]]!r}{more}. {cure} {outcome}")
     return found
 

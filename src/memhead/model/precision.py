@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,48 +46,62 @@ def rows_needed(precision: float, risk: float = RISK) -> int:
     return math.ceil(math.log(risk) / math.log(precision))
 
 
-def set_target(
-    precision: float, confidence: Floats, unknown: NDArray[np.bool_], is_right: NDArray[np.bool_]
-) -> Target:
+class Outcomes(NamedTuple):
+    """How some held-out rows were answered."""
+
+    confidence: Floats
+    unknown: NDArray[np.bool_]
+    is_right: NDArray[np.bool_]
+    is_new: NDArray[np.bool_]
+    """False for a repeat of a row that was taught."""
+
+
+def set_target(precision: float, outcomes: Outcomes) -> Target:
     """Lower the limit for as long as an exact binomial test rules out a lower precision.
 
     Tests in a fixed order that stop at the first failure need no correction for their number. A
     few early mistakes would stop them too soon, so they start at several places, which share the
     risk (Angelopoulos, Bates, Candès, Jordan and Lei, "Learn then Test", 2021).
+
+    An inbox repeats taught rows too, but repeats here may have leaked from the lessons. So the
+    tests must pass both with them and without.
     """
     from scipy.special import bdtr  # Slow to import, and not needed to predict.
 
-    order = np.argsort(-confidence[~unknown], kind="stable")
-    ranked = confidence[~unknown][order]
-    n_wrong = np.cumsum(~is_right[~unknown][order], dtype=np.intp)
-    ends = np.flatnonzero(np.diff(ranked, append=-1.0))  # A limit cannot part equal confidences.
-    starts = [len(ranked) // 2]
+    confidence, unknown, is_right, is_new = outcomes
+    order = np.flatnonzero(~unknown)[np.argsort(-confidence[~unknown], kind="stable")]
+    ends = np.flatnonzero(np.diff(confidence[order], append=-1.0))  # Equals stay together.
+    # For the new rows and for all: how many are answered from each limit on, and how many wrongly.
+    counted = np.array([is_new[order], np.ones(len(order), bool)])
+    sizes, wrong = (
+        np.cumsum(it, 1, np.intp)[:, ends] for it in (counted, counted & ~is_right[order])
+    )
+    starts = [int(counted[0].sum()) // 2]
     while starts[-1] // 2 >= rows_needed(precision, RISK / (len(starts) + 1)):
         starts.append(starts[-1] // 2)
     starts[0] = max(starts[0], rows_needed(precision))
-    passes = bdtr(n_wrong[ends], ends + 1, 1 - precision) <= RISK / len(starts)
-    covered = 0
-    for first in np.searchsorted(ends + 1, starts).tolist():
-        if run := int(np.append(passes[first:], False).argmin()):
-            covered = max(covered, int(ends[first + run - 1]) + 1)
-    if not covered:
-        raise _refusal(precision, len(confidence), n_wrong, starts)
-    return Target(precision, float(ranked[covered - 1]), covered / len(confidence), len(confidence))
+    passes = (bdtr(wrong, sizes, 1 - precision) <= RISK / len(starts)).all(axis=0)
+    firsts = [it for it in np.searchsorted(sizes[0], starts).tolist() if it < len(ends)]
+    runs = ((first, int(np.append(passes[first:], False).argmin())) for first in firsts)
+    if not (lasts := [first + run - 1 for first, run in runs if run]):
+        tried = [(int(sizes[0, it]), float(np.max(wrong[:, it] / sizes[:, it]))) for it in firsts]
+        raise _refusal(precision, int(is_new.sum()), tried)
+    limit, covered = confidence[order[ends[max(lasts)]]], sizes[1, max(lasts)]
+    return Target(precision, float(limit), float(covered / len(confidence)), len(confidence))
 
 
-def _refusal(
-    precision: float, n_rows: int, n_wrong: NDArray[np.intp], starts: list[int]
-) -> MemheadError:
+def _refusal(precision: float, n_rows: int, tried: list[tuple[int, float]]) -> MemheadError:
+    """`tried` has the number of answers at each start, and the share of them that is wrong."""
     from scipy.special import bdtr
 
     promise = f"to promise a precision of {precision:g} with {1 - RISK:.0%} confidence"
-    if len(n_wrong) < (least := rows_needed(precision)):
+    if not tried:
         return MemheadError(
-            f"{n_rows:,} held-out rows are too few {promise}. That needs at least {least:,} that "
-            "are all answered rightly, and more if some are not. Give more, or lower `precision`."
+            f"{n_rows:,} held-out rows are too few {promise}. That needs at least "
+            f"{rows_needed(precision):,} that are not unknown and are all answered rightly, and "
+            "more if some are wrong. Give more, or lower `precision`."
         )
-    n_surest = min(starts, key=lambda size: n_wrong[size - 1] / size)
-    wrong = n_wrong[n_surest - 1] / n_surest
+    n_surest, wrong = min(tried, key=lambda it: it[1])
     found = f"Of the {n_surest:,} surest answers, {1 - wrong:.1%} are right"
     for growth in 1.25 ** np.arange(1, 32) if wrong < 1 - precision else ():
         size = int(growth * n_surest)

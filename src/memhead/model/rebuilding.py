@@ -26,7 +26,7 @@ from memhead.model.record import rows as codec
 from memhead.model.record.catalog import Catalog
 from memhead.model.record.record import Record
 from memhead.model.record.rows import Rows
-from memhead.model.recorded import UNRECORDED, catalog_of, n_unrecorded
+from memhead.model.recorded import UNRECORDED, catalog_of, n_unrecorded, way_out
 from memhead.model.recording import categories_of, digests_of
 from memhead.model.relearning import as_learned, relearned
 from memhead.model.state import State
@@ -44,9 +44,10 @@ def rebuild(
 ) -> State:
     catalog, old = catalog_of(state, "be rebuilt"), state.mendable_copy("be rebuilt")
     if count := n_unrecorded(state, catalog.record):
+        cure = way_out(state, "forget their labels first, or learn a new model from the data")
         raise MemheadError(
             f"{count:,} of the model's rows are not in the record, and would be lost: they are "
-            f"{UNRECORDED}. Forget their labels first, or learn a new model from the data."
+            f"{UNRECORDED}. {cure.capitalize()}."
         )
     chosen = vars(old.settings) | dict(settings)
     priors = chosen.pop("priors", getattr(old, "priors", None))

@@ -24,6 +24,11 @@ UNRECORDED = (
 _log = logging.getLogger("memhead")
 
 
+def way_out(state: State, forgetting: str) -> str:
+    """How to be rid of unrecorded rows. With several labels a row, forgetting leaves the rows."""
+    return "learn a new model from the data" if state.labelling.separator else forgetting
+
+
 def record_of(state: State) -> Record | None:
     """None if the model has no log. One whose file has moved on since gets an empty record."""
     try:
@@ -38,9 +43,10 @@ def catalog_of(state: State, action: str) -> Catalog:
     state.mendable_copy(action)
     record = _current(state)
     if not (record and record.manifest.n_rows):
+        cure = way_out(state, "use forget to remove a whole label")
         raise MemheadError(
             f"The model cannot {action}: none of its rows is in a record. They are {UNRECORDED}. "
-            "Learn them again with `record='vectors'`, or use forget to remove a whole label."
+            f"Learn them again with `record='vectors'`, or {cure}."
         )
     catalog = Catalog(record)
     if record.saved and catalog.live.sum() != record.manifest.n_rows:

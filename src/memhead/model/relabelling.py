@@ -82,6 +82,8 @@ def existing(state: State, names: Iterable[Any]) -> list[str]:
     for label in labels:
         if label not in known:
             hint = choices_hint(label, sorted(known)) if known else "It has none at all."
+            if label == state.labelling.none_label:
+                hint = "That stands for none, and no row is kept under it."
             if label in state.old_names:
                 hint = f"That is now called {state.old_names[label]!r}."
             raise MemheadError(f"The model has no label {label!r}. {hint}")

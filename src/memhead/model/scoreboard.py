@@ -36,7 +36,7 @@ class Scoreboard:
 
     def add(self, truths: Sequence[Labels], found: Guesses) -> NDArray[np.bool_]:
         """Return which answers are wrong. A row that has no label is right if it is unknown."""
-        pairs, confidence = list(zip(truths, found.labels, strict=True)), found.confidence
+        pairs, confidence = list(zip(truths, found.as_scored(), strict=True)), found.confidence
         right = np.array([truth == guess for truth, guess in pairs], bool)
         caught = found.unknown & np.array([truth == self._none for truth in truths], bool)
         self._pairs.update(pairs)

@@ -22,6 +22,8 @@ _GUESSES = {"energies": 2.0, "dense": 6.0, "table": 2.0, "trees": 0.4}
 _TRUST = 5.0
 """Doubling such a weight must gain half of this in log likelihood."""
 _CLAIM = 2.0
+_SHARED = 1.5
+"""Were a row's class unknown, its nearest rival would gain about so many even shares of score."""
 _KEPT, _RIVALS_LET_IN = 0.93, 0.05
 """The limit keeps that share of known rows, and more while so few would fit another class."""
 _MOST_ROOM = 2.0
@@ -45,6 +47,8 @@ def fit_blend(
     """Also return whether the blend does no better than always giving the commonest label."""
     truth, stands_for = examples.truth[held], examples.weights[held]
     by_class = novelties(readout, opinions.energies, opinions.dense, _CLAIM)
+    shared = None if opinions.dense is None else opinions.dense + _SHARED / len(readout.rows)
+    strangers = novelties(readout, opinions.energies, shared, _CLAIM)
     # Rows of none are to be unknown, so they do not set the limit, unless there are no others.
     known = (truth != readout.none) | (truth == readout.none).all()
     is_whole = ~np.isnan(examples.cells[held]).any(axis=1, keepdims=True)
@@ -56,7 +60,9 @@ def fit_blend(
     for own, scores in zip(blend[2:], opinions[1:], strict=True):
         log_odds += 0 if scores is None else own * scores
     # A rare class is sparser. Counted by its rows, most of it would be given up as unknown.
-    limit = _limit(by_class[known], truth[known], _tempered(in_class[known]))
+    limit = _limit(
+        by_class[known].min(axis=1), strangers[known], truth[known], _tempered(in_class[known])
+    )
     is_useless = _is_useless(log_odds, truth, in_class, readout)
     return Blend(blend, _log_sharpness(log_odds, truth, weights), _CLAIM, limit), is_useless
 
@@ -124,15 +130,16 @@ def _log_sharpness(log_odds: Floats, truth: NDArray[np.intp], weights: Floats) -
     return posterior_mean(np.broadcast_to(steps[:, None], losses.shape), losses)
 
 
-def _limit(by_class: Floats, truth: NDArray[np.intp], weights: Floats) -> float:
+def _limit(known: Floats, by_class: Floats, truth: NDArray[np.intp], weights: Floats) -> float:
     """Return the novelty that few known rows exceed, or more where other classes lie far off."""
-    known = by_class.min(axis=1)
     order = np.argsort(known)
     ranks = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
     # From few examples, a quantile is an uncertain guess.
     limit = np.interp(_KEPT, ranks, known[order]) + 4 * max(known.std(), 1) / weights.sum()
     rivals = np.where(truth[:, None] == np.arange(by_class.shape[1]), np.inf, by_class)
-    room = np.quantile(rivals.min(axis=1), _RIVALS_LET_IN) - limit
+    room = (
+        np.quantile(rivals.min(axis=1), _RIVALS_LET_IN) - limit if np.isfinite(rivals).any() else 0
+    )
     return float(limit + np.clip(room, 0, _MOST_ROOM))
 
 

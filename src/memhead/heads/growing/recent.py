@@ -13,8 +13,8 @@ from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.units import ClassUnits
 from memhead.heads.growing.updating import updated
 
-_LEAST_UNITS = 500
-"""A smaller head is aligned anew in a moment."""
+_LEAST_UNITS = 2000
+"""A smaller head is aligned anew in about a second, and a few rows may change its blend."""
 _SHARE, _MOST_ROWS = 0.03, 256
 
 

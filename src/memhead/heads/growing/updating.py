@@ -119,12 +119,13 @@ def _solve_without_trend(sums: Floats, picks: Floats, of: Scorer) -> tuple[Float
 
     Thousands of centres have settled the regression's linear trend, and a few hundred could not
     hold it still. So the change is made of what the kernel has beyond its tangent at its usual
-    value. That need not be positive definite, and then less of the tangent is taken off.
+    value, as far as the centres lie outside this system. That need not be positive definite, and
+    then less of the tangent is taken off.
     """
     from scipy import linalg  # Slow to import, and not needed to predict.
 
     width, sums = of.kernel.width, np.maximum(sums, of.kernel.width, dtype=np.float64)
-    for share in _TREND_SHARES:
+    for share in np.minimum(_TREND_SHARES, max(1 - len(sums) / len(of.targets), 0)).tolist():
         level, slope = share * 2 * of.usual, -share * of.usual**2 / width
         matrix = width / sums - level - slope * sums
         matrix[np.diag_indices_from(matrix)] += _RIDGE / 2

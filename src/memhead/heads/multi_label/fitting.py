@@ -25,6 +25,8 @@ from memhead.heads.multi_label.sample import HAS, LACKS, Marks, Sample
 
 _MOST_ROWS, _MOST_HELD, _MOST_SEARCHED, _MOST_SEARCHED_LABELS = 10240, 2048, 1536, 128
 _MOST_TRUSTED_ROWS = 4
+_MOST_JOINED = 4
+"""A row that comes so few times, as a photo does in several folders, gets all its labels."""
 _DENSE_RADIUS, _TABLE_RADIUS = 1e-4, 1e-9
 _USUAL_SHARE = 0.05
 _CURVE = np.array([2.5, -0.22, 0.42, 0.045])
@@ -39,6 +41,7 @@ class _Rows(NamedTuple):
     copies: NDArray[np.intp]
     votes: Floats
     marks: Marks
+    by_time: NDArray[np.intp]
     n_fair: int
     """So many of the last are a sample of all rows, whatever their labels."""
 
@@ -46,10 +49,8 @@ class _Rows(NamedTuple):
 def fit(sample: Sample, layout: Layout) -> Fit:
     rows = _distinct(sample)
     vectors, (ayes, votes) = sample.vectors[rows.places], rows.votes
+    ayes[:] = np.where((votes <= _MOST_JOINED) & (ayes > 0), votes, ayes)
     values = ayes / np.maximum(votes, 1)
-    if layout.dense(vectors.shape[1]):  # One text or picture, taught in turn with several labels.
-        values = (values > 0.3).astype(np.float32)
-        ayes[:] = values * votes
     n_held, (searched, labels) = min(rows.n_fair, _MOST_HELD), _searched(rows.marks)
     known = values[np.ix_(searched, labels)]
     experts, opinions, targets = [], [], None
@@ -57,7 +58,10 @@ def fit(sample: Sample, layout: Layout) -> Fit:
         points = _in_parts(space, layout, vectors)
         matrix = _kernel_matrix(points, kernel)
         noise = (ridge / np.minimum(rows.copies, _MOST_TRUSTED_ROWS)).astype(np.float32)
-        targets, usual = targets_of(matrix, noise, values, rows.marks), float(matrix[-64:].mean())
+        targets, usual = (
+            targets_of(matrix, noise, values, rows.marks, rows.by_time),
+            float(matrix[-64:].mean()),
+        )
         weights, scores = solve(matrix, noise, targets.values, n_held)
         bias = usual * weights.sum(axis=0, dtype=np.float64)
         radius = (_TABLE_RADIUS if space.columns else _DENSE_RADIUS) * usual_distance(points)
@@ -80,7 +84,7 @@ def _distinct(sample: Sample) -> _Rows:
     needs = sample.needs()
     limit = np.partition(needs, _MOST_ROWS)[_MOST_ROWS] if len(needs) > _MOST_ROWS else np.inf
     places = np.flatnonzero(needs < max(limit, 1))
-    vectors, marks, priorities, _ = sample.take(places)
+    vectors, marks, priorities, ages = sample.take(places)
     as_bytes = np.add(vectors, 0.0, order="C").view(f"V{vectors.itemsize * vectors.shape[1]}")
     _, firsts, owners, copies = np.unique(as_bytes.ravel(), True, True, True)
     grouped, starts = np.argsort(owners), np.cumsum(copies) - copies
@@ -90,7 +94,9 @@ def _distinct(sample: Sample) -> _Rows:
     votes = np.array([adding @ (marks >= it).astype(np.float32) for it in (HAS, LACKS)])
     best = np.maximum.reduceat(marks[grouped], starts)
     n_fair = int(np.sum(sample.ranks()[places[firsts]] < max(limit, 1)))
-    return _Rows(places[firsts][order], copies[order], votes[:, order], best[order], max(n_fair, 1))
+    by_time = np.argsort(-np.minimum.reduceat(ages[grouped], starts)[order], kind="stable")
+    own = places[firsts][order], copies[order], votes[:, order], best[order]
+    return _Rows(*own, by_time, max(n_fair, 1))
 
 
 def _searched(marks: Marks) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -6,11 +6,12 @@ marks of the others, so that one regression for all labels agrees with that fit.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
+from scipy.special import xlogy
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.readout import KEYS_AT_ONCE
@@ -18,6 +19,8 @@ from memhead.heads.multi_label.sample import EARLIER_ROW, HAS, LACKS, Marks
 
 _MOST_MISSED = 5.0
 """A label would by chance skip a run of rows in which this many were due, once in 150 times."""
+_LEAP, _LEAST_GAIN = 2.0, 3.5
+"""A leap is to so many times the rate, and must gain so much in log likelihood."""
 _LEAST_NEGATIVES, _LEAST_LIKENESS = 32, 0.8
 """The rows from a label's first on can stand alone if so many lack it, and resemble the older."""
 _CONTRASTS = 12
@@ -36,14 +39,20 @@ class Targets(NamedTuple):
     """For each label, whether all its values are marks."""
 
 
-def targets_of(kernel: Floats, noise: Floats, values: Floats, marks: Marks) -> Targets:
-    """`kernel` is between all rows, which are in no telling order. `values` is 0 where unmarked."""
+def targets_of(
+    kernel: Floats, noise: Floats, values: Floats, marks: Marks, by_time: NDArray[np.intp]
+) -> Targets:
+    """`kernel` is between all rows, which are in no telling order. `values` is 0 where unmarked.
+
+    `by_time` lists the rows, oldest first.
+    """
     targets = Targets(values.copy(), values.mean(axis=0), np.ones(marks.shape[1], bool))
     neighbours = None
     for label, own in enumerate(np.ascontiguousarray(marks.T)):
-        has, is_used = own == HAS, own >= LACKS
-        if not has.any():
+        if not (has := own == HAS).any():
             continue
+        own = _with_doubt(own, by_time)
+        is_used = own >= LACKS
         if np.count_nonzero(own == EARLIER_ROW) * has[is_used].mean() <= _MOST_MISSED:
             is_used = own >= EARLIER_ROW
         if is_used.all():
@@ -61,6 +70,36 @@ def targets_of(kernel: Floats, noise: Floats, values: Floats, marks: Marks) -> T
         targets.shares[label] = values[:, label].sum() / (is_used.sum() + len(contrasts))
         targets.is_whole[label] = False
     return targets
+
+
+def _with_doubt(marks: Marks, by_time: NDArray[np.intp]) -> Marks:
+    """Unmark the rows before a leap in a label's rate: only a few of those were looked at.
+
+    That is what mending some old rows leaves behind. The leap is the likeliest change of rate that
+    lasts through both halves of a good part of the rows, as a lesson on one label does not.
+    """
+    rows = by_time[marks[by_time] >= LACKS]
+    starts = np.flatnonzero(marks[rows] == HAS)
+    # Time is told by the rows that lack the label, so that a run of its own rows takes none.
+    n_before, end = np.arange(len(starts)), len(rows) - len(starts)
+    times = starts - n_before
+    middles = np.searchsorted(times, (times + end) / 2)
+    n_after = 2 * np.minimum(len(starts) - middles, middles - n_before).clip(0)
+    before, after = (n_before, times), (n_after, end - times)
+    gains = _likelihood(*before) + _likelihood(*after) - _likelihood(n_before + n_after, end)
+    gains *= n_after * sum(before) > _LEAP * n_before * sum(after)
+    gains *= end - times >= max(_LEAST_NEGATIVES, end / 5)
+    if gains.max() < _LEAST_GAIN:
+        return marks
+    doubted, older = marks.copy(), rows[: starts[gains.argmax()]]
+    doubted[older[marks[older] == LACKS]] = EARLIER_ROW
+    return doubted
+
+
+def _likelihood(n_with: Any, n_without: Any) -> Any:
+    """The log likelihood of so many rows with and without a label, at their own rate."""
+    total = n_with + n_without
+    return xlogy(n_with, n_with) + xlogy(n_without, n_without) - xlogy(total, total)
 
 
 def _nearest(kernel: Floats) -> NDArray[np.intp]:
