@@ -159,6 +159,39 @@ def _classifiers():
     return found
 
 
+def decided(model, queries):
+    """What a model with a precision target answers, whether a row has one label or several."""
+    found = model.predict(queries)
+    flags = {"unknown": found.unknown.tolist(), "review": found.review.tolist()}
+    return flags | {"labels": found.labels, "confidence": found.confidence.round(7).tolist()}
+
+
+def mixed_rows(n_rows, seed):
+    """Texts beside a number with gaps, so that there are both kinds of regression."""
+    sizes = np.random.default_rng(seed).normal(size=2 * n_rows).round(2).tolist()
+    texts = tiny.texts("cards", "taxes", n_rows=n_rows, seed=seed)
+    return [
+        {"text": text, "size": size if at % 7 else None, "label": [topic, *["big"] * (size > 0)]}
+        for at, ((text, topic), size) in enumerate(zip(texts, sizes, strict=True))
+    ]
+
+
+def _decisions():
+    found = {}
+    with Model.edit("several.memhead", encoder=ENCODERS["text"], columns={"text": "text"}) as model:
+        model.learn(mixed_rows(12, 0), multi_label=True, label_separator="|")
+        model.calibrate(mixed_rows(40, 1), precision=0.8)
+    found["several"] = decided(model, mixed_rows(4, 2))
+    with Model.edit("none.memhead") as model:
+        model.learn(*vectors(60, seed=0), none_label="c")
+        model.calibrate(*vectors(300, seed=1), precision=0.7)
+    found["none"] = decided(model, vectors(9, seed=2)[0])
+    (X, _), queries = vectors(30, seed=0), vectors(9, seed=1)[0]
+    classifier = memhead.GrowingHeadClassifier().fit(X, X > 0.5).align()
+    Path("sklearn-several.pickle").write_bytes(pickle.dumps(classifier))
+    return {"decisions": found | {"sklearn": classifier.predict_proba(queries).tolist()}}
+
+
 def _layers():
     layers, slow = network(), learner()
     layers(pictures())  # In training mode this moves the keys.
@@ -177,7 +210,7 @@ def main(folder):
     _write_data()
     found = {f"{k}-{head}": _model_with_a_log(k, head) for k in ENCODERS for head in HEADS}
     Model(encoder=ENCODERS["text"]).embed_to("embedded.npz", data("text", "queries"))
-    found |= {"default-encoder": _default_encoder()} | _classifiers() | _layers()
+    found |= {"default-encoder": _default_encoder()} | _classifiers() | _layers() | _decisions()
     Path("answers.json").write_text(json.dumps(found, separators=(",", ":")) + "\n")
     shutil.rmtree(data("photo", "held-out"))
     for spare in (*Path().glob("*.lock"), *Path().glob("*-held-out.csv")):

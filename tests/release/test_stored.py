@@ -116,6 +116,24 @@ def test_its_record_mends_it(recorded, kind):
     assert model.evaluate(data(kind, "first"))["accuracy"] > 0.7
 
 
+def test_targets_none_and_several_labels_are_kept(recorded):
+    if not (then := recorded.get("decisions")):
+        pytest.skip("models before format 3 have none of them")
+    several = Model.load("several.memhead", ENCODERS["text"])
+    for name, model, queries in [
+        ("several", several, stored.mixed_rows(4, 2)),
+        ("none", Model.load("none.memhead"), stored.vectors(9, seed=2)[0]),
+    ]:
+        wanted = pytest.approx(then[name]["confidence"], abs=1e-4)
+        assert stored.decided(model, queries) == then[name] | {"confidence": wanted}
+        assert not model.info()["target"]["stale"]
+    assert several.erase(several.examples(label="big")[0]["id"]) == 1
+    assert (several.labels, several.info()["rows"]) == (["big", "cards", "taxes"], 23)
+    classifier = pickle.loads(Path("sklearn-several.pickle").read_bytes())
+    queries = stored.vectors(9, seed=1)[0]
+    assert_allclose(classifier.predict_proba(queries), then["sklearn"], atol=1e-4)
+
+
 def test_a_refusal_or_a_dry_run_leaves_the_log_in_its_format(recorded):
     def contents():
         with closing(sqlite3.connect("text-growing.memhead.log/log.sqlite")) as log:

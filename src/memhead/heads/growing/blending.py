@@ -47,7 +47,9 @@ def fit_blend(
     """Also return whether the blend does no better than always giving the commonest label."""
     truth, stands_for = examples.truth[held], examples.weights[held]
     by_class = novelties(readout, opinions.energies, opinions.dense, _CLAIM)
-    shared = None if opinions.dense is None else opinions.dense + _SHARED / len(readout.rows)
+    # A class of means has no row to leave out. Its rows lie farther off, so more room is left.
+    gain = _SHARED / len(readout.rows) * len(np.unique(truth)) / len(readout.rows)
+    shared = None if opinions.dense is None else opinions.dense + gain
     strangers = novelties(readout, opinions.energies, shared, _CLAIM)
     # Rows of none are to be unknown, so they do not set the limit, unless there are no others.
     known = (truth != readout.none) | (truth == readout.none).all()

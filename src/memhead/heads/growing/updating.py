@@ -7,6 +7,7 @@ nearest centres and an even sample are asked to, since they screen off the rest.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -122,14 +123,14 @@ def _solve_without_trend(sums: Floats, picks: Floats, of: Scorer) -> tuple[Float
     value, as far as the centres lie outside this system. That need not be positive definite, and
     then less of the tangent is taken off.
     """
-    from scipy import linalg  # Slow to import, and not needed to predict.
-
     width, sums = of.kernel.width, np.maximum(sums, of.kernel.width, dtype=np.float64)
     for share in np.minimum(_TREND_SHARES, max(1 - len(sums) / len(of.targets), 0)).tolist():
         level, slope = share * 2 * of.usual, -share * of.usual**2 / width
         matrix = width / sums - level - slope * sums
         matrix[np.diag_indices_from(matrix)] += _RIDGE / 2
-        if not linalg.lapack.dpotrf(matrix, clean=False)[1]:
+        # Not SciPy's, whose own threads would then compete with NumPy's for the cores.
+        with contextlib.suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(matrix)
             break
     matrix[np.diag_indices_from(matrix)] += _RIDGE / 2
     return np.linalg.solve(matrix, picks), level, slope

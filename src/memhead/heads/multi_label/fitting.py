@@ -69,13 +69,13 @@ def fit(sample: Sample, layout: Layout) -> Fit:
         opinions.append(scores)
     assert targets
     votes[(votes == 0) & targets.is_whole] = 1
-    truth = values[-n_held:, targets.is_whole]
-    blend = _blend([scores[:, targets.is_whole] for scores in opinions], truth)
+    blend = _blend(opinions, values[-n_held:], rows.marks[-n_held:] >= LACKS)
     experts = [
-        it._replace(weights=it.weights * share, bias=it.bias * share)
-        for it, share in zip(experts, blend.tolist(), strict=True)
+        it._replace(weights=it.weights * shares, bias=it.bias * shares)
+        for it, shares in zip(experts, blend, strict=True)
     ]
-    curves = _curves(np.tensordot(blend, opinions, 1)[:, targets.is_whole], truth, targets)
+    scores, whole = np.sum(blend[:, None] * opinions, axis=0), targets.is_whole
+    curves = _curves(scores[:, whole], values[-n_held:, whole], targets)
     return Fit(rows.places, tuple(experts), rows.votes, *curves)
 
 
@@ -145,13 +145,16 @@ def _kernel_matrix(points: Floats, kernel: Kernel) -> Floats:
     return matrix
 
 
-def _blend(opinions: list[Floats], truth: Floats) -> Floats:
-    """Return each expert's share, by least squares on the scores of rows that were left out."""
+def _blend(opinions: list[Floats], truth: Floats, is_marked: NDArray[np.bool_]) -> Floats:
+    """Return each expert's share in each label, by least squares on rows that were left out.
+
+    One label may hang on a text, and another on a number. One row's worth pulls towards a half.
+    """
     if len(opinions) == 1:
-        return np.ones(1, np.float32)
-    gaps = opinions[0] - opinions[1]
-    share = np.clip((np.sum(gaps * (truth - opinions[1])) + 0.5) / (np.sum(gaps**2) + 1), 0, 1)
-    return np.array([share, 1 - share], np.float32)
+        return np.ones((1, truth.shape[1]), np.float32)
+    gaps = (opinions[0] - opinions[1]) * is_marked
+    shares = (np.sum(gaps * (truth - opinions[1]), axis=0) + 0.5) / (np.sum(gaps**2, axis=0) + 1)
+    return np.array([shares, 1 - shares], np.float32).clip(0, 1)
 
 
 def _curves(scores: Floats, truth: Floats, targets: Targets) -> tuple[Floats, Floats, float]:
