@@ -194,8 +194,11 @@ def main() -> None:
         ("memhead, plain", "RanPAC", "learn"),
         ("memhead, plain", "RanPAC", "predict"),
         ("memhead, plain", "kNN", "predict"),
+        ("memhead, aligned", "RanPAC", "add"),
     ]:
-        print(f"{step}: {results[peer][step] / results[ours][step]:.1f} times as fast as {peer}")
+        print(
+            f"{ours}, {step}: {results[peer][step] / results[ours][step]:.1f} times {peer}'s speed"
+        )
     aligning = results["memhead, aligned"]["learn"] - results["memhead, plain"]["learn"]
     print(f"align: {aligning / results['RanPAC']['learn']:.2f} of the time RanPAC takes to learn\n")
 

@@ -44,6 +44,12 @@ def test_copies_of_one_row_are_a_group():
     assert model.discover([]) == {"rows": 0, "groups": []}
 
 
+def test_copies_stay_with_their_topic():
+    inbox = np.repeat(tiny.blobs("ax", 30, 140, seed=1)[0], 12, axis=0)
+    groups = taught(tiny.blobs("ab", 40, 140)).discover(inbox)["groups"]
+    assert [sorted(int(row["id"]) for row in it["rows"]) for it in groups] == [[*range(361, 721)]]
+
+
 def test_refusals(monkeypatch):
     X, y = tiny.blobs("ab")
     with pytest.raises(MemheadError, match="reads none"):

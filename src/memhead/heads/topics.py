@@ -44,9 +44,28 @@ def find_topics(points: NDArray[Any], novelty: Floats) -> list[Places]:
 
     The points are centred on the rows that were taught, and may be in float16.
     """
-    if len(points) < LEAST_SIZE:
-        return []
     doubts = expit(novelty / _SOFTNESS)
+    # Copies of a row would be each other's only neighbours, and so part from their topic.
+    as_bytes = np.ascontiguousarray(points).view(f"V{points.itemsize * points.shape[1]}").ravel()
+    _, firsts, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    distinct = np.sort(firsts)
+    copy_of = np.searchsorted(distinct, firsts)[copy_of]
+    owners = _owners(points[distinct], doubts[distinct])
+    alone = np.flatnonzero(
+        (owners < 0) & (np.bincount(copy_of) >= LEAST_SIZE) & (novelty[distinct] > 0)
+    )
+    owners[alone] = owners.max() + 1 + np.arange(len(alone))
+    order = np.argsort(owners := owners[copy_of], kind="stable")
+    groups = np.split(order, np.searchsorted(owners[order], np.arange(owners.max() + 1)))[1:]
+    evidence = np.array([np.sum(doubts[own] - _LEAST_DOUBT) for own in groups])
+    best = (groups[at] for at in np.argsort(-evidence, kind="stable") if evidence[at] > 1)
+    return [_by_typicality(points, own) for own in best if len(own) >= LEAST_SIZE]
+
+
+def _owners(points: NDArray[Any], doubts: Floats) -> Places:
+    """Return the number of each row's group, or −1."""
+    if len(points) < LEAST_SIZE:
+        return np.full(len(points), -1)
     sample = _sampled(points, doubts, _MOST_SAMPLED)
     while (excess := len(sample.candidates) / _MOST_IN_TREE) > 1:
         sample = _sampled(points, doubts, int(0.95 * len(sample.rows) / excess))
@@ -59,11 +78,7 @@ def find_topics(points: NDArray[Any], novelty: Floats) -> list[Places]:
         middle = np.sort(owners[near], axis=1)[:, near.shape[1] // 2]  # Any majority holds it.
         is_inside = np.mean(owners[near] == middle[:, None], axis=1) >= _LEAST_INSIDE
         owners[others] = np.where(is_inside & _is_doubtful(doubts, others, near), middle, -1)
-    order = np.argsort(owners, kind="stable")
-    groups = np.split(order, np.searchsorted(owners[order], np.arange(owners.max() + 1)))[1:]
-    evidence = np.array([np.sum(doubts[own] - _LEAST_DOUBT) for own in groups])
-    best = (groups[at] for at in np.argsort(-evidence, kind="stable") if evidence[at] > 1)
-    return [_by_typicality(points, own) for own in best if len(own) >= LEAST_SIZE]
+    return owners
 
 
 def _sampled(points: NDArray[Any], doubts: Floats, size: int) -> _Sample:

@@ -85,6 +85,12 @@ def test_any_other_change_aligns_anew(model, alignments, change):
     assert len(alignments) == 1
 
 
+def test_it_is_made_once_for_all_questions(model):
+    model.learn(*rows(1, 4))
+    head = model._state.head
+    assert head.nearly_aligned() is head.nearly_aligned() is not None
+
+
 def test_priors_and_calibration_still_apply(model):
     queries, _ = rows(400, 9)
     model.calibrate(*rows(300, 5), keep=0.5)

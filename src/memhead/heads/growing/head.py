@@ -63,6 +63,7 @@ class GrowingHead:
     _readouts: dict[np.dtype[Any], Readout]
     _reduced: tuple[object, GrowingHead] | None
     _recent: Recent | None
+    _nearly: tuple[object, GrowingHead] | None
     _stand_in: Readout | None
     """Set only in what `nearly_aligned` returns."""
 
@@ -309,13 +310,15 @@ class GrowingHead:
         if self.aligned or not self._classes:
             return False
         self._alignment = fit_alignment(self.plain_readout(np.float32))
-        self._readouts, self._recent = {}, None
+        self._readouts, self._recent, self._nearly = {}, None, None
         return True
 
-    def nearly_aligned(self) -> Self | None:
+    def nearly_aligned(self) -> GrowingHead | None:
         """Return a copy to answer from, if the last alignment can take in the rows since."""
         if self.aligned or not self._recent:
             return None
+        if self._nearly and self._nearly[0] is self._readouts:
+            return self._nearly[1]
         labels, none, head = self.labels, self._none_label, self.copy()
         readout = self._recent.readout({label: self._classes[label] for label in labels})
         readout = replace(readout, none=labels.index(none) if none in labels else None)
@@ -323,6 +326,7 @@ class GrowingHead:
         assert isinstance(readout.aligned, Aligned)
         head._alignment, head._recent = readout.aligned.fitted, None
         head._stand_in = replace(readout, correction=head._correction() or Correction())
+        self._nearly = (self._readouts, head)
         return head
 
     def calibrate(
@@ -402,12 +406,8 @@ class GrowingHead:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the read-outs out of what goes to another process."""
-        return vars(self) | {
-            "_order": self.labels,
-            "_readouts": {},
-            "_reduced": None,
-            "_recent": None,
-        }
+        derived = dict.fromkeys(("_reduced", "_recent", "_nearly"))
+        return vars(self) | derived | {"_order": self.labels, "_readouts": {}}
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         """Return everything it knows, as arrays and JSON values."""
@@ -458,7 +458,8 @@ class GrowingHead:
     def _change(self, classes: dict[Label, ClassUnits]) -> None:
         """Drop all that was derived from the old units. The next read-out is today's."""
         self._classes, self._deriver, self._readouts = classes, Deriver(ReadoutConstants()), {}
-        self._alignment = self._order = self._reduced = self._recent = self._stand_in = None
+        self._alignment = self._order = self._reduced = None
+        self._recent = self._nearly = self._stand_in = None
         if self._corrections:
             self._corrections = self._corrections._replace(stale=True) if classes else None
 
