@@ -1,5 +1,6 @@
 import csv
 import io
+import logging
 import os
 from typing import NamedTuple
 
@@ -13,6 +14,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _plain_logger():
+    """The command sets the library's logger up for its process, which here runs other tests too."""
+    yield
+    logging.getLogger("memhead").setLevel(logging.NOTSET)
+    logging.getLogger("memhead").handlers.clear()
 
 
 @pytest.fixture(scope="session")
