@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, Self
 
@@ -121,8 +122,7 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return X, y
 
     def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
-        before = dict(vars(self))  # The checks set the width and the names of the features.
-        try:
+        with _unchanged_if_refused(self):
             head = self._new_head() if afresh else self.head_
             X, y = self._checked_lesson(X, y, afresh)
             labels = y.tolist()
@@ -138,11 +138,18 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 if rows.start == 0 and rows.stop < len(labels):
                     head = head.copy()
                 self._teach(head, vectors, labels[rows])
-        except BaseException:
-            self.__dict__ = before
-            raise
         self.head_, self.classes_ = head, classes
         return self
+
+
+@contextmanager
+def _unchanged_if_refused(classifier: _HeadClassifier) -> Iterator[None]:
+    before = dict(vars(classifier))  # The checks set the width and the names of the features.
+    try:
+        yield
+    except BaseException:
+        classifier.__dict__ = before
+        raise
 
 
 def _sorted_union(groups: list[NDArray[Any]]) -> NDArray[Any]:
@@ -267,22 +274,18 @@ class GrowingHeadClassifier(_HeadClassifier):
             raise MemheadError(f"The classifier was fitted with {form}. Give y so, or fit afresh.")
         if marks is None:
             return super()._learn(X, y, declared, afresh)
-        before = dict(vars(self))  # The checks set the width and the names of the features.
-        try:
+        with _unchanged_if_refused(self):
             self._learn_marks(X, marks, afresh)
-        except BaseException:
-            self.__dict__ = before
-            raise
         return self
 
     def _learn_marks(self, X: Any, marks: NDArray[np.bool_], afresh: bool) -> None:
         if self.priors != "auto":
             raise MemheadError("With several labels a row there are no priors. Leave them out.")
         head = MultiLabelHead(self._new_head().settings) if afresh else self.head_.copy()
-        known = np.arange(0) if afresh else self.classes_
-        if marks.shape[1] < len(known):
+        n_known = 0 if afresh else len(self.classes_)
+        if marks.shape[1] < n_known:
             raise MemheadError(
-                f"y has {marks.shape[1]} columns, and the classifier {len(known)} labels. Give one "
+                f"y has {marks.shape[1]} columns, and the classifier {n_known} labels. Give one "
                 "for each of classes_, in that order, and any new ones after them."
             )
         classes = np.arange(marks.shape[1])

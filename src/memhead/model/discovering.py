@@ -120,7 +120,8 @@ def _telling_words(texts: Sequence[str], groups: Sequence[NDArray[np.intp]]) -> 
 
     counter = CountVectorizer(binary=True, token_pattern=r"[^\W\d_]{2,}")
     own = [[texts[row] for row in rows[:_MOST_TEXTS] if texts] for rows in groups]
-    if not any(counter.build_analyzer()(text) for group in own for text in group):
+    words_of = counter.build_analyzer()
+    if not any(words_of(text) for group in own for text in group):
         return [[] for _ in groups]
     words = counter.fit(text for group in own for text in group).get_feature_names_out()
     others = texts[:: -(-len(texts) // _MOST_OTHER_TEXTS)]

@@ -98,13 +98,13 @@ def warn_of_lesson(
 def _warn_of_joined(labels: list[str], new: list[str]) -> bool:
     """A comma or a bar may be part of a name, so all the parts must then occur elsewhere too."""
     for sign in (SEPARATOR, "|", ","):
-        parts = {label: split((label,), sign) for label in labels}
-        uses = Counter(part for own in parts.values() for part in own)
-        joined = [
-            it for it in new if len(parts[it]) > 1 and min(map(uses.__getitem__, parts[it])) > 1
-        ]
-        if joined or (sign == SEPARATOR and any(len(parts[it]) > 1 for it in new)):
-            example = (joined or [it for it in new if len(parts[it]) > 1])[0]
+        suspects = {it: parts for it in new if len(parts := split((it,), sign)) > 1}
+        if not suspects:
+            continue
+        uses = Counter(part for label in labels for part in split((label,), sign))
+        joined = [it for it, parts in suspects.items() if all(uses[part] > 1 for part in parts)]
+        if joined or sign == SEPARATOR:
+            example = (joined or list(suspects))[0]
             options = ["`multi_label=True`", f"`label_separator='{sign}'`"]
             _log.warning(
                 "Labels such as %r look like several joined by %r, and each combination has become "

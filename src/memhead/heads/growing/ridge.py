@@ -14,7 +14,7 @@ from memhead.heads.growing.examples import Examples
 from memhead.heads.growing.readout import KEYS_AT_ONCE
 from memhead.heads.growing.regression import Kernel, Regression
 
-_MOST_TRUSTED_ROWS = 4
+MOST_TRUSTED_ROWS = 4
 _SHARPNESSES = np.geomspace(1, 128, 15, dtype=np.float32)
 LEAST_LIKELIHOOD = 0.05
 """Added to each likelihood in a fit, so that it serves the best guess and not the wrong labels."""
@@ -40,7 +40,7 @@ def fit_regression(
     centres = centres_of(examples, assignments)
     truth = np.empty(len(centres.rows), np.intp)
     truth[assignments] = examples.truth
-    noise = ridge / np.minimum(centres.rows, _MOST_TRUSTED_ROWS)
+    noise = ridge / np.minimum(centres.rows, MOST_TRUSTED_ROWS)
     weights, scores = solve(kernel_matrix(centres, kernel), noise, truth, len(held))
     return as_stored(centres, kernel, assignments, weights), scores
 

@@ -16,7 +16,7 @@ from memhead.heads.growing.distances import as_queries, as_targets
 from memhead.heads.growing.layout import Layout
 from memhead.heads.growing.readout import KEYS_AT_ONCE
 from memhead.heads.growing.regression import Kernel
-from memhead.heads.growing.ridge import solve
+from memhead.heads.growing.ridge import MOST_TRUSTED_ROWS, solve
 from memhead.heads.growing.searching import choose_for_dense, choose_for_table, usual_distance
 from memhead.heads.multi_label.distance import standardising
 from memhead.heads.multi_label.late import Targets, targets_of
@@ -24,7 +24,6 @@ from memhead.heads.multi_label.readout import Expert, Fit, Space
 from memhead.heads.multi_label.sample import HAS, LACKS, Marks, Sample
 
 _MOST_ROWS, _MOST_HELD, _MOST_SEARCHED, _MOST_SEARCHED_LABELS = 10240, 2048, 1536, 128
-_MOST_TRUSTED_ROWS = 4
 _MOST_JOINED = 4
 """A row that comes so few times, as a photo does in several folders, gets all its labels."""
 _DENSE_RADIUS, _TABLE_RADIUS = 1e-4, 1e-9
@@ -57,7 +56,7 @@ def fit(sample: Sample, layout: Layout) -> Fit:
     for space, kernel, ridge in _choices(layout, vectors, searched, known):
         points = _in_parts(space, layout, vectors)
         matrix = _kernel_matrix(points, kernel)
-        noise = (ridge / np.minimum(rows.copies, _MOST_TRUSTED_ROWS)).astype(np.float32)
+        noise = (ridge / np.minimum(rows.copies, MOST_TRUSTED_ROWS)).astype(np.float32)
         targets, usual = (
             targets_of(matrix, noise, values, rows.marks, rows.by_time),
             float(matrix[-64:].mean()),
