@@ -148,6 +148,28 @@ def test_lessons_that_arrive_together_share_a_save_and_fail_alone(path):
     assert [change["rows_added"] for change in Model.history(path)] == [24, 2]
 
 
+def test_a_change_alone_shares_no_save_and_has_its_number(path):
+    served, go = ServedModel(path), threading.Event()
+    served.change(lambda _: go.wait())
+    lessons = [served.change_alone(lambda it, n=name: it.learn(["hi"], [n])) for name in "ab"]
+    go.set()
+    assert [lesson.result().change for lesson in lessons] == [2, 3]
+    served.undo(2)
+    assert served.model().labels == ["b", "cards", "refunds"]
+
+
+def test_a_file_that_is_gone_is_named_and_not_started_anew(serve, path):
+    client = serve()
+    path.rename(moved := path.with_name("moved"))
+    for route in ("/learn", "/predict"):
+        body = {"texts": ["hi"]} | ({"labels": ["a"]} if route == "/learn" else {})
+        assert "is gone" in post(client, route, 410, **body)["detail"]
+    assert client.get("/info").status_code == client.post("/undo").status_code == 410
+    assert not path.exists()
+    moved.rename(path)
+    assert len(client.get("/history").json()["changes"]) == 1
+
+
 def test_images_are_uploaded_and_never_named(serve, tmp_path, image_encoder):
     client = serve("--encoder", image_encoder)
     photos = [tiny.write_photos(tmp_path / c, c, 1) / "0.png" for c in ("red", "blue")]

@@ -21,11 +21,14 @@ def serve(
     ] = None,
     read_only: Annotated[bool, Option("--read-only", help="Refuse all changes.")] = False,
     encoder: o.Encoder = None,
+    show_inputs: Annotated[
+        bool, Option("--show-inputs", help="With --read-only, still show kept texts and photos.")
+    ] = False,
 ) -> None:
     """Serve MODEL over HTTP, with a page to teach it."""
     from memhead import server
 
-    server.serve(model, host, port, token, read_only, encoder)
+    server.serve(model, host, port, token, read_only, encoder, show_inputs)
 
 
 def export(

@@ -445,6 +445,13 @@ def _state_to_answer(model: Model) -> State:
     return state_of(model)
 
 
+def next_change(model: Model) -> int:
+    """Inside `Model.edit`, the number that the block's change gets in the history."""
+    assert model._transaction
+    assert model._transaction.log
+    return model._transaction.log.next_change
+
+
 def state_of(model: Model) -> State:
     """The state that a model answers from, for the export and the server too.
 

@@ -12,7 +12,13 @@ _log = logging.getLogger("memhead")
 
 
 def serve(
-    path: Path, host: str, port: int, token: str | None, read_only: bool, encoder: str | None
+    path: Path,
+    host: str,
+    port: int,
+    token: str | None,
+    read_only: bool,
+    encoder: str | None,
+    show_inputs: bool = False,
 ) -> None:
     """Serve until interrupted."""
     for module in ("fastapi", "python_multipart"):
@@ -27,7 +33,7 @@ def serve(
             f"Other machines can reach {host}, so the server needs a token. "
             "Set MEMHEAD_TOKEN to a long secret, or leave --host out."
         )
-    served = ServedModel(path, encoder, read_only=read_only)
+    served = ServedModel(path, encoder, read_only=read_only, show_inputs=show_inputs)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)

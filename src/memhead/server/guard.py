@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 MOST_BODY_BYTES = 32_000_000
 MOST_SILENT_SECONDS = 30
 OPEN_PATHS = ("/", "/page.js", "/page.css", "/health", "/openapi.json")
+PAGE_FOLDER = "/page/"
 """These tell nothing of the model, and the page must load before it can ask for the token."""
 
 _TOO_LARGE = f"A request may have {MOST_BODY_BYTES // 10**6} MB. Send the data in parts."
@@ -64,7 +65,8 @@ class Guard:
         if self._token:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             is_right = hmac.compare_digest(given.encode("latin-1"), self._token.encode())
-            if scope["path"] not in OPEN_PATHS and not (is_right and scheme.lower() == "bearer"):
+            is_open = scope["path"] in OPEN_PATHS or scope["path"].startswith(PAGE_FOLDER)
+            if not is_open and not (is_right and scheme.lower() == "bearer"):
                 return 401, "Send the server's token, as the header Authorization: Bearer TOKEN."
         elif not is_local(_host_name(host)):
             # Another site can point its own name at this machine, and would then pass as the page.

@@ -23,8 +23,8 @@ class _ModelFile(Response):
 
 
 def record_routes(served: ServedModel) -> APIRouter:
-    """A read-only server shows no kept input, and hands out no model."""
-    router, shows_inputs = APIRouter(), not served.read_only
+    """A read-only server hands out no model, and shows kept inputs only if it is told to."""
+    router, shows_inputs = APIRouter(), served.shows_inputs
 
     @router.get("/history")
     def history() -> dict[str, Any]:

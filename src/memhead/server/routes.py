@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import itertools
 import json
 import shutil
 import tempfile
@@ -22,18 +21,17 @@ from memhead.data.readers.base import Hints, Source, empty_error
 from memhead.errors import MemheadError, MissingExtraError
 from memhead.model import Model
 from memhead.server import bodies
-from memhead.server.batching import Batcher
 from memhead.server.decision_routes import decision_routes
 from memhead.server.guard import Guard
+from memhead.server.predict_routes import answer, predict_routes
 from memhead.server.record_routes import record_routes
-from memhead.server.served import ReadOnlyError, ServedModel
+from memhead.server.served import GoneError, ReadOnlyError, ServedModel
 
 MOST_REVIEW_ROWS = 5000
 MOST_REVIEW_CHARACTERS = 16_000_000
 
 _LABELLING = ("multi_label", "label_separator", "none_label")
-_MOST_BATCHED_TEXTS = 8
-_MOST_BATCHED_TOP = 10
+_STATUSES: dict[type[Exception], int] = {ReadOnlyError: 403, GoneError: 410}
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
     "/page.js": ("page.js", "text/javascript"),
@@ -57,59 +55,11 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
     for kind in (MemheadError, MissingExtraError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
 
-    def answer(data: list[Any], top: int, explain: int = 0) -> list[dict[str, Any]]:
-        model = served.model()
-        if len(data) > (most := bodies.most_rows(model.labels, top + 4 * explain)):
-            raise MemheadError(
-                f"The answer could be over {bodies.MOST_ANSWER_BYTES // 10**6} MB, which is the "
-                f"limit. Send at most {most:,} rows at a time, or lower top."
-            )
-        found = bodies.listed(model.predict(data, top=top, explain=explain, opens_files=False))
-        is_open_ended = explain or (found and "labels" in found[0])
-        return bodies.within_limit(found, not served.read_only) if is_open_ended else found
-
-    def answer_together(questions: list[bodies.Question]) -> list[Any]:
-        texts = [text for question in questions for text in question.data()]
-        answers = iter(answer(texts, max(question.top for question in questions)))
-        return [
-            [
-                it | {"runners_up": it["runners_up"][: question.top - 1]}
-                for it in itertools.islice(answers, len(question.data()))
-            ]
-            for question in questions
-        ]
-
-    short_questions = Batcher(answer_together)
-
     async def teach(data: list[Any], labels: list[Any] | None, **reading: Any) -> bodies.Learned:
         options: dict[str, Any] = {"align": False, "again": True, "opens_files": False} | reading
         change = served.change(lambda model: model.learn(data, labels, **options))
         lesson = await asyncio.wrap_future(change)
         return bodies.Learned(rows=lesson.rows, labels=lesson.labels, new_labels=lesson.new_labels)
-
-    @app.post("/predict", response_model=bodies.Answers)
-    async def predict(question: bodies.Question) -> Response:
-        """Label texts, rows or vectors."""
-        data = question.data()
-        if (
-            question.texts
-            and not question.explain
-            and len(data) <= _MOST_BATCHED_TEXTS
-            and question.top <= _MOST_BATCHED_TOP
-        ):
-            answers = await asyncio.wrap_future(short_questions.submit(question))
-        else:
-            answers = await asyncio.to_thread(answer, data, question.top, question.explain)
-        return JSONResponse({"predictions": answers})
-
-    @app.post("/predict/images", response_model=bodies.Answers, response_model_exclude_unset=True)
-    def predict_images(
-        images: list[UploadFile],
-        top: Annotated[int, Query(ge=1)] = 1,
-        explain: Annotated[int, Query(ge=0, le=10)] = 0,
-    ) -> Any:
-        """Label uploaded images."""
-        return {"predictions": answer([image.file.read() for image in images], top, explain)}
 
     @app.post("/learn")
     async def learn(teaching: bodies.Teaching) -> bodies.Learned:
@@ -148,7 +98,7 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
             return {"rows": unanswered, "cut": is_cut, "columns": columns}
         most = bodies.most_rows(model.labels, top)
         rows, is_cut = rows[:most], is_cut or len(rows) > most
-        pairs = zip(rows, answer(rows, top), strict=True)
+        pairs = zip(rows, answer(served, rows, top), strict=True)
         ranked = sorted(pairs, key=lambda pair: (not pair[1]["unknown"], pair[1]["confidence"]))
         return {"rows": [{"row": row, "prediction": it} for row, it in ranked], "cut": is_cut}
 
@@ -164,6 +114,7 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
         """Take back the last save, or one lesson, and return its entry in the history."""
         return served.undo(change)
 
+    app.include_router(predict_routes(served))
     app.include_router(record_routes(served))
     app.include_router(decision_routes(served))
 
@@ -198,7 +149,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
         cause = f"{error.strerror}." if error.strerror else as_text(str(error))
         return JSONResponse({"detail": f"The model could not be saved: {cause}"}, 500)
     detail = as_text(str(error)).replace(", or use `skip_bad=True`", "")
-    return JSONResponse({"detail": detail}, 403 if isinstance(error, ReadOnlyError) else 400)
+    return JSONResponse({"detail": detail}, _STATUSES.get(type(error), 400))
 
 
 def _read_rows(table: UploadFile, model: Model) -> tuple[list[dict[str, str]], bool]:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from memhead.errors import MemheadError
 from memhead.model import Model, transaction
-from memhead.model.model import state_of
+from memhead.model.model import next_change, state_of
 from memhead.server.batching import Batcher
 
 _PAUSE_SECONDS = 2.0
@@ -23,12 +24,34 @@ class ReadOnlyError(MemheadError):
     """A change was asked of a server that makes none."""
 
 
+class GoneError(MemheadError):
+    """The model's file has been moved or deleted."""
+
+
+class Saved(NamedTuple):
+    result: Any
+    change: int
+    """Its number in the history, if it changed anything."""
+
+
+class _Job(NamedTuple):
+    apply: Callable[[Model], Any]
+    is_alone: bool = False
+
+
 class ServedModel:
     """Answers come from a model that never changes. A change saves another, which takes over."""
 
-    def __init__(self, path: Path, encoder: str | None = None, *, read_only: bool = False) -> None:
-        self.read_only = read_only
-        self._path, self._encoder = path, encoder
+    def __init__(
+        self,
+        path: Path,
+        encoder: str | None = None,
+        *,
+        read_only: bool = False,
+        show_inputs: bool = False,
+    ) -> None:
+        self.read_only, self.shows_inputs = read_only, show_inputs or not read_only
+        self.path, self.encoder = path, encoder
         self._loading = threading.Lock()
         self._is_saving = False
         self._pause: threading.Timer | None = None
@@ -45,36 +68,60 @@ class ServedModel:
     def model(self) -> Model:
         """The model to answer from. A file that another program has changed is loaded first."""
         # While this server saves, the model from before its change is still the right one.
-        if not self._is_saving and self._stamp_on_disk() != self._stamp:
+        if not self._is_saving and (stamp := self._stamp_on_disk()) != self._stamp:
+            if stamp is None:
+                raise GoneError(
+                    f"The model's file, {self.path}, is gone. Put it back, or start the server "
+                    "again with its new name. No new model is started in its place."
+                )
             self._reload()
         return self._model
 
     def change(self, change: Callable[[Model], Any]) -> Future[Any]:
         """Apply a change. The result comes once it is on disk, and answers include it."""
         self.require_writable()
-        return self._writer.submit(change)
+        return self._writer.submit(_Job(change))
+
+    def change_alone(self, change: Callable[[Model], Any]) -> Future[Saved]:
+        """Like `change`, but it shares its save with no other, so that `undo` takes just it."""
+        self.require_writable()
+        job = _Job(lambda model: Saved(change(model), next_change(model)), is_alone=True)
+        return self._writer.submit(job)
 
     def undo(self, change: int | None = None) -> dict[str, Any]:
         self.require_writable()
-        entry = Model.undo(self._path, change)
+        self.model()  # It refuses if the file is gone.
+        entry = Model.undo(self.path, change)
         self._reload()
         self._align_after_pause()
         return entry
 
     def history(self) -> list[dict[str, Any]]:
-        return Model.history(self._path)
+        self.model()  # It refuses if the file is gone.
+        return Model.history(self.path)
 
     def require_writable(self) -> None:
         if self.read_only:
             raise ReadOnlyError("This server is read-only. Start it without --read-only to teach.")
 
-    def _write(self, changes: list[Callable[[Model], Any]]) -> list[Any]:
+    def _write(self, jobs: list[_Job]) -> list[Any]:
+        outcomes: list[Any] = []
+        for is_alone, run in itertools.groupby(jobs, lambda job: job.is_alone):
+            changes = [job.apply for job in run]
+            for shared in [[it] for it in changes] if is_alone else [changes]:
+                try:
+                    outcomes += self._save(shared)
+                except Exception as error:
+                    outcomes += [error] * len(shared)
+        return outcomes
+
+    def _save(self, changes: list[Callable[[Model], Any]]) -> list[Any]:
         """Changes that arrived together share one save. One that fails spoils no other."""
         outcomes: list[Any] = []
         try:
             # Once loaded, the encoder is reused, wherever its files are.
-            encoder = None if self.model().info()["encoder"] else self._encoder
-            with Model.edit(self._path, encoder=encoder) as model:
+            encoder = None if self.model().info()["encoder"] else self.encoder
+            with Model.edit(self.path, encoder=encoder) as model:
                 _with_encoders(model, self.model())
                 self._is_saving = True
                 for change in changes:
@@ -91,13 +138,13 @@ class ServedModel:
     def _reload(self, saved: Model | None = None) -> None:
         with self._loading:
             stamp, model = self._stamp_on_disk(), saved or self._model
+            if stamp is None:
+                return
             try:
-                if stamp != self._stamp and transaction.is_current(state_of(model), self._path):
+                if stamp != self._stamp and transaction.is_current(state_of(model), self.path):
                     self._model = model
                 elif stamp != self._stamp:
-                    self._model = _with_encoders(
-                        Model.load(self._path) if stamp else Model(), model
-                    )
+                    self._model = _with_encoders(Model.load(self.path), model)
                 self._stamp = stamp
             except (MemheadError, OSError) as error:
                 _log.warning("%s The server goes on with the model that it has.", error)
@@ -117,16 +164,16 @@ class ServedModel:
         The state notes no action, so the log takes this for the end of the last change.
         """
         try:
-            state = transaction.load(self._path)
+            state = transaction.load(self.path)
             aligned = replace(state, alignment_due=True).aligned_if_due()
             if aligned.head is not state.head:
-                transaction.save(aligned, self._path)
+                transaction.save(aligned, self.path)
         except (MemheadError, OSError) as error:
             _log.debug("The alignment was not saved: %s", error)
 
     def _stamp_on_disk(self) -> tuple[int, ...] | None:
         try:
-            status = self._path.stat()
+            status = self.path.stat()
         except FileNotFoundError:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
