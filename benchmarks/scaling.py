@@ -1,4 +1,4 @@
-"""How time and memory grow with rows and with classes, on made-up clusters."""
+"""How time and memory grow with rows, on made-up clusters."""
 
 from __future__ import annotations
 
@@ -76,25 +76,9 @@ def rows_of_vectors(folder: Path) -> None:
     )
 
 
-def many_classes(folder: Path) -> None:
-    rows = []
-    for n_classes in (100, 10_000):
-        X, y = clusters(20 * n_classes, n_classes, 384)
-        order = np.argsort(y, kind="stable")
-        (time,) = side_by_side({"": partial(learn, X[order], y[order])}, rounds=3).values()
-        model = Model()
-        model.learn(X, y, align=False)
-        model.save(path := folder / f"{n_classes}.memhead")
-        np.savez(folder / "queries.npz", X=X[:2000] + 0.5 * clusters(2000, 1, 384)[0])
-        peak = run_python("-m", "memhead", "predict", path, folder / "queries.npz")
-        sizes = (f"{path.stat().st_size / 1e6:.0f}", f"{peak:.0f}")
-        rows.append((f"{n_classes:,}", f"{1e6 * time / len(y):.1f} µs", *sizes))
-    print_table(("Classes of 20 rows", "Learning a row", "File, MB", "Peak to predict, MB"), rows)
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for part in (rows_of_vectors, many_classes, rows_of_a_csv):
+        for part in (rows_of_vectors, rows_of_a_csv):
             part(Path(folder))
 
 

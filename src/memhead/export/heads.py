@@ -13,6 +13,7 @@ from memhead.data.schema import Schema
 from memhead.data.tables import number_features
 from memhead.export.graph import Graph
 from memhead.export.measuring import measure_all
+from memhead.export.shortlist import answer_by_shortlist
 from memhead.heads.base import Head
 from memhead.heads.growing import GrowingHead, imputation
 from memhead.heads.growing import readout as growing
@@ -56,6 +57,8 @@ def _growing(head: GrowingHead, vectors: Any, numbers: Any) -> tuple[Any, Any]:
             gaps = np.isnan(np.take(rows, numbers, axis=1)).astype(np.float64)
             rows = _filled(head, rows, gaps.sum(axis=1).sum(axis=0) > 0)
             gaps = gaps.op("Pad", [0, 0, 0, layout.categories]) if layout.numbers else None
+        if readout.shortlist:
+            return answer_by_shortlist(readout, rows)
         return growing.decide(readout, growing.weigh(readout, rows, measure_all, gaps))
 
     shares, unknown = _in_parts(vectors, width, widest, decide, (len(head.labels), None))

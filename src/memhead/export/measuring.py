@@ -6,6 +6,7 @@ picks. Classes of about one size are measured together, as (classes, rows, keys)
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,22 +29,16 @@ _LEAST_FILLED = 0.9
 def measure_all(readout: Readout, points: Any, scores: Any) -> tuple[Any, Any]:
     """Return the energies and votes of scaled rows, each as (rows, classes)."""
     constants, groups = readout.constants, list(_groups(readout))
-    order = np.argsort(np.concatenate([group.classes for group in groups]))
-
-    def joined(parts: Any) -> Any:
-        return np.take(np.concatenate(parts, axis=0), order, axis=0)
-
-    queries = as_queries(points)
-    *measured, distances = zip(*(group.measure(queries) for group in groups), strict=True)
-    energies, votes = map(joined, measured)
-    if len(order) <= constants.attended:
+    joined = functools.partial(_joined, groups)
+    energies, votes, distances = _measured(groups, points)
+    if len(readout.classes) <= constants.attended:
         return energies.T, votes.T
 
     def nearest_keys() -> Any:
-        width, narrow = len(readout.scaling.centre), readout.folded_keys.shape[1] - 2
+        width, narrow = len(readout.scaling.centre), readout.folded_keys().shape[1] - 2
         if narrow == width:
             return joined([it.min(axis=2) for it in distances])
-        folded, keys = as_queries(_folded(points, width, narrow)), readout.folded_keys
+        folded, keys = as_queries(_folded(points, width, narrow)), readout.folded_keys()
         return joined([it.distances(folded, keys[it.units]).min(axis=2) for it in groups])
 
     nearest: Any = attention_order(readout, scores, nearest_keys)
@@ -51,6 +46,23 @@ def measure_all(readout: Readout, points: Any, scores: Any) -> tuple[Any, Any]:
     attended = nearest <= horizon
     energies = rank_unattended(np.where(attended, energies, -np.inf), nearest, horizon)
     return energies.T, np.where(attended, votes, 0).T
+
+
+def measure_every_class(readout: Readout, points: Any) -> tuple[Any, Any]:
+    """Like `measure_all`, were each row to attend to all classes."""
+    energies, votes, _ = _measured(list(_groups(readout)), points)
+    return energies.T, votes.T
+
+
+def _measured(groups: list[_Group], points: Any) -> tuple[Any, Any, Any]:
+    queries = as_queries(points)
+    energies, votes, distances = zip(*(group.measure(queries) for group in groups), strict=True)
+    return _joined(groups, energies), _joined(groups, votes), distances
+
+
+def _joined(groups: list[_Group], parts: Any) -> Any:
+    order = np.argsort(np.concatenate([group.classes for group in groups]))
+    return np.take(np.concatenate(parts, axis=0), order, axis=0)
 
 
 class _Group:

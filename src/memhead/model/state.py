@@ -103,12 +103,9 @@ class State:
             return self
         head = self.head
         if isinstance(head, Mendable) and head.n_features and not head.aligned:
-            if getattr(head, "worth_aligning", True):
-                head = head.copy()
-                head.align()
-                warn_if_useless(head)
-            else:
-                _log.warning("The model is too large to align by itself. Use `Model.align`.")
+            head = head.copy()
+            head.align()
+            warn_if_useless(head)
         return self.with_aligned(head)
 
     def with_aligned(self, head: Head) -> State:

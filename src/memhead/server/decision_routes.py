@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, UploadFile
 
+from memhead.heads.growing import GrowingHead
 from memhead.model import Model
 from memhead.model.model import state_of
 from memhead.server import bodies
@@ -28,7 +29,7 @@ def decision_routes(served: ServedModel) -> APIRouter:
 
         def change(model: Model) -> Any:
             # Were it aligned only after the pause, that would make the target stale at once.
-            if getattr(state_of(model).head, "worth_aligning", False) and model.labels:
+            if isinstance(state_of(model).head, GrowingHead) and model.labels:
                 model.align()
             return model.calibrate(data, asked.labels, opens_files=False, **options)
 

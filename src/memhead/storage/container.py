@@ -91,7 +91,8 @@ def _opened(path: Path, newest: int) -> Iterator[tuple[Any, dict[str, Any]]]:
     with path.open("rb") as raw:
         start = raw.read(64)
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        # A mapped file's pages would be in memory beside the arrays that are copied from them.
+        with safetensors.safe_open(path, "numpy", backend="pread") as file:
             text = (file.metadata() or {}).get(_KEY)
             if text is None:
                 raise foreign

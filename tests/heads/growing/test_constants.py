@@ -89,6 +89,6 @@ def test_the_read_out_is_frozen():
     frozen = taught(*blobs(30), align=True).readout(np.float32)
     with pytest.raises(dataclasses.FrozenInstanceError):
         frozen.unknown_energy = 0
-    for array in (frozen.folded_keys, frozen.scaling.factors, frozen.aligned.table.weights):
+    for array in (frozen.folded_keys(), frozen.scaling.factors, frozen.aligned.table.weights):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0

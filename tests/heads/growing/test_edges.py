@@ -164,13 +164,6 @@ def test_alignment_has_a_ceiling_on_its_examples_and_centres(width, expert, monk
     assert_array_equal(guesses(reloaded(head), vectors), labels)
 
 
-def test_past_a_thousand_classes_aligning_is_not_worth_it():
-    head = taught(np.arange(1000.0)[:, None], range(1000))
-    assert head.worth_aligning
-    head.learn([[0.5]], [1000])
-    assert not head.worth_aligning
-
-
 def test_an_array_of_the_wrong_shape_is_refused():
     arrays, meta = taught(VECTORS, LABELS, align=True).to_state()
     assert "aligned.table.metric" in arrays

@@ -67,6 +67,8 @@ class Alignment(NamedTuple):
     trees: Trees | None = None
     is_useless: bool = False
     """Whether left-out examples were answered no better than by the commonest label."""
+    whitening: Floats | None = None
+    """Of very many classes, in place of the experts: the metric of their shortlists."""
 
 
 class Scoring(Protocol):

@@ -14,6 +14,7 @@ from memhead.heads.growing.aligned import Alignment, DenseExpert, TableExpert, a
 from memhead.heads.growing.blending import Opinions, fit_blend
 from memhead.heads.growing.column_fitting import fit_columns
 from memhead.heads.growing.columns import GAP, features
+from memhead.heads.growing.discriminant import fit_discriminant
 from memhead.heads.growing.examples import Examples, gather, sample
 from memhead.heads.growing.left_out_members import left_out_energies
 from memhead.heads.growing.readout import Readout
@@ -21,7 +22,6 @@ from memhead.heads.growing.regression import applied
 from memhead.heads.growing.ridge import fit_regression
 from memhead.heads.growing.searching import choose_for_dense, choose_for_table
 
-MOST_CLASSES = 6144
 _MOST_DENSE_CENTRES, _MOST_TABLE_CENTRES = 10240, 8192
 """A regression solves one linear system of at most this many equations."""
 _MOST_HELD = 2048
@@ -30,7 +30,9 @@ _LEAST_FOR_TREES = 40
 
 
 def fit_alignment(readout: Readout) -> Alignment:
-    if not 1 < len(readout.classes) <= MOST_CLASSES:
+    if readout.needs_shortlist:
+        return fit_discriminant(readout)
+    if len(readout.classes) < 2:
         return Alignment()
     examples = gather(readout)
     truth = examples.truth
@@ -51,7 +53,9 @@ def blended(
     examples: Examples,
     held: NDArray[np.intp],
 ) -> Alignment:
-    blend, is_useless = fit_blend(readout, opinions, examples, held)
+    is_whole = ~np.isnan(examples.cells[held]).any(axis=1, keepdims=True)
+    truth, stands_for = examples.truth[held], examples.weights[held]
+    blend, is_useless = fit_blend(readout, opinions, truth, stands_for, is_whole=is_whole)
     trees = fitted.trees if blend.weights[-1].any() else None
     return fitted._replace(blend=blend, trees=trees, is_useless=is_useless)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from scipy import optimize, special
 from memhead.heads.base import Floats
 from memhead.heads.growing.aligned import Blend, boosts
 from memhead.heads.growing.confidence import posterior_mean
-from memhead.heads.growing.examples import Examples
 from memhead.heads.growing.readout import Readout, novelties
 from memhead.heads.growing.ridge import LEAST_LIKELIHOOD
 
@@ -42,31 +41,41 @@ class Opinions(NamedTuple):
 
 
 def fit_blend(
-    readout: Readout, opinions: Opinions, examples: Examples, held: NDArray[np.intp]
+    readout: Readout,
+    opinions: Opinions,
+    truth: NDArray[np.intp],
+    stands_for: Floats,
+    columns: NDArray[np.intp] | None = None,
+    is_whole: Any = True,
 ) -> tuple[Blend, bool]:
-    """Also return whether the blend does no better than always giving the commonest label."""
-    truth, stands_for = examples.truth[held], examples.weights[held]
-    by_class = novelties(readout, opinions.energies, opinions.dense, _CLAIM)
+    """Also return whether the blend does no better than always giving the commonest label.
+
+    `columns` are each example's shortlist, if the opinions are of those classes alone.
+    """
+    narrow = readout if columns is None else readout.narrowed()
+    columns = np.arange(len(readout.rows))[None] if columns is None else columns
+    places = (columns == truth[:, None]).argmax(axis=1)
+    by_class = novelties(narrow, opinions.energies, opinions.dense, _CLAIM)
     # A class of means has no row to leave out. Its rows lie farther off, so more room is left.
     gain = _SHARED / len(readout.rows) * len(np.unique(truth)) / len(readout.rows)
     shared = None if opinions.dense is None else opinions.dense + gain
-    strangers = novelties(readout, opinions.energies, shared, _CLAIM)
+    strangers = novelties(narrow, opinions.energies, shared, _CLAIM)
     # Rows of none are to be unknown, so they do not set the limit, unless there are no others.
     known = (truth != readout.none) | (truth == readout.none).all()
-    is_whole = ~np.isnan(examples.cells[held]).any(axis=1, keepdims=True)
     opinions = opinions._replace(energies=opinions.energies * is_whole)
     in_class = stands_for / np.bincount(truth, stands_for)[truth]
     weights = _tempered(in_class * readout.usual_priors[truth])
-    blend = _fit_weights(readout, opinions, truth, weights)
-    log_odds = blend[0] - blend[1] * opinions.energies
-    for own, scores in zip(blend[2:], opinions[1:], strict=True):
+    blend = _fit_weights(readout, opinions, columns, places, weights)
+    log_odds = blend[0, columns] - blend[1, columns] * opinions.energies
+    for own, scores in zip(blend[2:, columns], opinions[1:], strict=True):
         log_odds += 0 if scores is None else own * scores
     # A rare class is sparser. Counted by its rows, most of it would be given up as unknown.
     limit = _limit(
-        by_class[known].min(axis=1), strangers[known], truth[known], _tempered(in_class[known])
+        by_class[known].min(axis=1), strangers[known], places[known], _tempered(in_class[known])
     )
-    is_useless = _is_useless(log_odds, truth, in_class, readout)
-    return Blend(blend, _log_sharpness(log_odds, truth, weights), _CLAIM, limit), is_useless
+    best = (log_odds + np.log(readout.rows / readout.usual_priors)[columns]).argmax(axis=1)
+    is_useless = _is_useless(best == places, truth, in_class, readout)
+    return Blend(blend, _log_sharpness(log_odds, places, weights), _CLAIM, limit), is_useless
 
 
 def _tempered(weights: Floats) -> Floats:
@@ -77,7 +86,11 @@ def _tempered(weights: Floats) -> Floats:
 
 
 def _fit_weights(
-    readout: Readout, opinions: Opinions, truth: NDArray[np.intp], weights: Floats
+    readout: Readout,
+    opinions: Opinions,
+    columns: NDArray[np.intp],
+    places: NDArray[np.intp],
+    weights: Floats,
 ) -> Floats:
     """Return `Blend.weights`, by a logistic regression in which some labels may be wrong."""
     n_classes = len(readout.rows)
@@ -95,10 +108,12 @@ def _fit_weights(
             terms += [(place, shape, signed, guess) for shape in shapes]
     guesses = np.array([guess for *_, guess in terms])
     # Only a row's own class and its nearest rivals matter. Its own comes first.
-    ranks = -np.sum([guess * shape * scores for _, shape, scores, guess in terms], axis=0)
-    ranks[np.arange(len(truth)), truth] = -np.inf
+    ranks = -np.sum([guess * shape[columns] * scores for _, shape, scores, guess in terms], axis=0)
+    ranks[np.arange(len(places)), places] = -np.inf
     contenders = np.argsort(ranks, axis=1, kind="stable")[:, :_CONTENDERS]
-    inputs = np.stack([np.take_along_axis(a * b, contenders, 1) for _, a, b, _ in terms], axis=2)
+    inputs = np.stack(
+        [np.take_along_axis(a[columns] * b, contenders, 1) for _, a, b, _ in terms], axis=2
+    )
 
     def loss(steps: Floats) -> tuple[float, Floats]:
         shares = special.softmax(inputs @ (steps * guesses), axis=1)
@@ -145,10 +160,11 @@ def _limit(known: Floats, by_class: Floats, truth: NDArray[np.intp], weights: Fl
     return float(limit + np.clip(room, 0, _MOST_ROOM))
 
 
-def _is_useless(log_odds: Floats, truth: NDArray[np.intp], in_class: Floats, of: Readout) -> bool:
+def _is_useless(
+    is_right: NDArray[np.bool_], truth: NDArray[np.intp], in_class: Floats, of: Readout
+) -> bool:
     """Whether it gains less than two standard errors, if there are enough examples to tell."""
-    guesses = (log_odds + np.log(of.rows / of.usual_priors)).argmax(axis=1)
-    gains = (guesses == truth).astype(float) - (truth == of.rows.argmax())
+    gains = is_right.astype(float) - (truth == of.rows.argmax())
     shares = in_class * of.rows[truth] / of.rows.sum()
     error = np.sqrt(shares**2 @ (gains - shares @ gains) ** 2)
     n_others = np.count_nonzero(truth != of.rows.argmax())

@@ -20,6 +20,7 @@ from memhead.heads.growing.priors import Priors, log_priors
 from memhead.heads.growing.readout import Readout
 from memhead.heads.growing.scaling import FeatureScale, fit_scaling
 from memhead.heads.growing.settings import ReadoutConstants
+from memhead.heads.growing.shortlist import with_shortlist
 from memhead.heads.growing.units import ClassUnits
 
 
@@ -49,14 +50,18 @@ class Deriver:
 
     def fitted(self, plain: Readout, alignment: Alignment | OldAlignment | None) -> Readout:
         if isinstance(alignment, Alignment) and alignment.blend:
-            return with_alignment(plain, alignment)
+            is_listed = alignment.whitening is not None
+            return (with_shortlist if is_listed else with_alignment)(plain, alignment)
+        if plain.needs_shortlist:
+            return with_shortlist(plain, None)
         if self.retired and isinstance(alignment, OldAlignment) and len(alignment.assignments):
             return self.retired.with_alignment(plain, alignment)
         return with_fitted_sharpness(plain, self.retired.wide_trust if self.retired else 0)
 
     def with_priors(self, readout: Readout, priors: Priors, labels: Sequence[Label]) -> Readout:
         """An alignment is fitted under "auto". Plain energies do best if that means "equal"."""
-        is_fitted = readout.aligned and not self.retired
+        is_listed = readout.shortlist and readout.shortlist.is_aligned
+        is_fitted = is_listed or (readout.aligned and not self.retired)
         usual = readout.usual_priors if is_fitted else np.ones(len(labels))
         logs = log_priors(priors, labels, readout.rows, usual) - np.log(usual)
         if not np.ptp(logs):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from memhead.heads.base import Floats
 from memhead.heads.growing import kriging
 from memhead.heads.growing.confidence import Curve
 from memhead.heads.growing.layout import Layout
@@ -32,11 +33,16 @@ def freeze(
     if not layout.dense(len(scaling.centre)):
         constants = replace(constants, match_radius=constants.table_match_radius)
     starts = [0, *itertools.accumulate(len(units.counts) for units in classes)]
-    narrow = fold(scaling.centre[None], constants).shape[1]
-    folded = np.empty((starts[-1], narrow + 2), dtype)
-    for units, (start, end) in zip(classes, itertools.pairwise(starts), strict=True):
-        folded[start:end, :-2] = fold(scaling.keys(units, dtype), constants)
-    folded[:, -2], folded[:, -1] = 1, np.vecdot(folded[:, :-2], folded[:, :-2])
+
+    @functools.cache
+    def folded_keys() -> Floats:
+        narrow = fold(scaling.centre[None], constants).shape[1]
+        folded = np.empty((starts[-1], narrow + 2), dtype)
+        for units, (start, end) in zip(classes, itertools.pairwise(starts), strict=True):
+            folded[start:end, :-2] = fold(scaling.keys(units, dtype), constants)
+        folded[:, -2], folded[:, -1] = 1, np.vecdot(folded[:, :-2], folded[:, :-2])
+        folded.flags.writeable = False
+        return folded
 
     counts = np.concatenate([units.counts for units in classes])
     noise = constants.noise / counts**constants.noise_decay
@@ -64,7 +70,7 @@ def freeze(
         rows=rows,
         usual_priors=automatic(rows, constants.new_label_rows),
         starts=starts,
-        folded_keys=folded,
+        folded_keys=folded_keys,
         counts=counts,
         noise=noise,
         votes=votes.astype(dtype),

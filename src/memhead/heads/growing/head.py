@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 Gaps: TypeAlias = NDArray[np.bool_] | None
 """Shape (rows, the layout's numbers): true where a number was missing, and has been filled in."""
 
-_MOST_CLASSES_WORTH_ALIGNING = 1000
-
 
 class GrowingHead:
     """A classifier that learns in one pass, in any order of classes, and forgets nothing.
@@ -60,7 +58,9 @@ class GrowingHead:
     _alignment: Alignment | OldAlignment | None
     # What is derived when it is first needed.
     _order: list[Label] | None
+    _rows: tuple[object, dict[Label, int]] | None
     _readouts: dict[np.dtype[Any], Readout]
+    """By the type of the vectors."""
     _reduced: tuple[object, GrowingHead] | None
     _recent: Recent | None
     _nearly: tuple[object, GrowingHead] | None
@@ -121,7 +121,9 @@ class GrowingHead:
 
     @property
     def label_rows(self) -> dict[Label, int]:
-        return {label: units.rows for label, units in self._classes.items()}
+        if self._rows is None or self._rows[0] is not self._classes:
+            self._rows = self._classes, {k: units.rows for k, units in self._classes.items()}
+        return self._rows[1].copy()
 
     @property
     def n_units(self) -> int:
@@ -136,11 +138,6 @@ class GrowingHead:
     def is_useless(self) -> bool:
         """Whether alignment found it no better than always giving the commonest label."""
         return isinstance(self._alignment, Alignment) and self._alignment.is_useless
-
-    @property
-    def worth_aligning(self) -> bool:
-        """False past 1,000 classes, where alignment sees too few units of each to help."""
-        return len(self._classes) <= _MOST_CLASSES_WORTH_ALIGNING
 
     @property
     def calibration(self) -> Literal["none", "fresh", "stale"]:
@@ -385,11 +382,13 @@ class GrowingHead:
         """Return the arrays that answer for vectors of this type."""
         if self._stand_in:
             return self._stand_in
-        plain = self.plain_readout(dtype)
-        if (precision := plain.dtype) not in self._readouts:
-            fitted, correction = self._fitted(plain, self._alignment), self._correction()
-            self._readouts[precision] = replace(fitted, correction=correction or Correction())
-        return self._readouts[precision]
+        if (given := np.dtype(dtype)) not in self._readouts:
+            plain = self.plain_readout(dtype)
+            if plain.dtype not in self._readouts:
+                fitted, correction = self._fitted(plain, self._alignment), self._correction()
+                self._readouts[plain.dtype] = replace(fitted, correction=correction or Correction())
+            self._readouts[given] = self._readouts[plain.dtype]
+        return self._readouts[given]
 
     def plain_readout(self, dtype: DTypeLike) -> Readout:
         """Return the part of `readout` that needs no fit."""
@@ -406,7 +405,7 @@ class GrowingHead:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the read-outs out of what goes to another process."""
-        derived = dict.fromkeys(("_reduced", "_recent", "_nearly"))
+        derived = dict.fromkeys(("_rows", "_reduced", "_recent", "_nearly"))
         return vars(self) | derived | {"_order": self.labels, "_readouts": {}}
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
@@ -440,6 +439,10 @@ class GrowingHead:
         stored = _with_tuples(meta["readout"])
         if "none_label" not in meta:  # It has no use then, and older files lack it.
             stored.setdefault("none_claim", head._deriver.constants.none_claim)
+        if "shortlist" not in stored:  # A head from before shortlists goes on without one.
+            today = head._deriver.constants
+            stored["most_unlisted_classes"] = max(today.most_unlisted_classes, len(meta["labels"]))
+            stored |= {"shortlist": today.shortlist, "prototype_radius": today.prototype_radius}
         constants = ReadoutConstants(*(stored[name] for name in vars(head._deriver.constants)))
         head._deriver = Deriver(constants, meta["retired"] and RetiredTerms(**meta["retired"]))
         head._layout = meta["layout"] and Layout(**meta["layout"])
@@ -458,7 +461,7 @@ class GrowingHead:
     def _change(self, classes: dict[Label, ClassUnits]) -> None:
         """Drop all that was derived from the old units. The next read-out is today's."""
         self._classes, self._deriver, self._readouts = classes, Deriver(ReadoutConstants()), {}
-        self._alignment = self._order = self._reduced = None
+        self._alignment = self._order = self._rows = self._reduced = None
         self._recent = self._nearly = self._stand_in = None
         if self._corrections:
             self._corrections = self._corrections._replace(stale=True) if classes else None

@@ -25,7 +25,7 @@ class LeftOut(NamedTuple):
 
 def leave_one_out(readout: Readout, most: int) -> LeftOut:
     """Measure up to `most` keys, each against its own class without it and against all others."""
-    fair = [_fair_keys(units.counts) for units in readout.classes]
+    fair = [fair_keys(units.counts) for units in readout.classes]
     truth = np.repeat(np.arange(len(fair)), [len(places) for places in fair])
     chosen = np.linspace(0, len(truth) - 1, min(most, len(truth))).astype(np.intp)
     truth, places = truth[chosen], np.concatenate(fair)[chosen]
@@ -54,7 +54,7 @@ def with_fitted_sharpness(readout: Readout, wide_trust: float = 0) -> Readout:
     return replace(readout, curve=refit_sharpness(readout.curve, outcomes, trust, constants))
 
 
-def _fair_keys(counts: NDArray[np.int64]) -> NDArray[np.intp]:
+def fair_keys(counts: NDArray[np.int64]) -> NDArray[np.intp]:
     """Return the keys that are newer than any merged one.
 
     An older key of one row is no fair sample: it has stayed whole because it is unusual.

@@ -8,6 +8,7 @@ values, and keep to the NumPy functions that `memhead.export.graph` knows.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -49,6 +50,19 @@ class Rescoring(Protocol):
         """Take the place of `plain_evidence`."""
 
 
+class Shortlisting(Protocol):
+    """What takes the place of `weigh` among very many classes."""
+
+    @property
+    def values_a_row(self) -> int: ...
+
+    @property
+    def is_aligned(self) -> bool: ...
+
+    def weigh(self, readout: Readout, points: Floats) -> tuple[NDArray[np.intp], Evidence]:
+        """Return the classes on each scaled row's shortlist, and the evidence on those alone."""
+
+
 @dataclass(frozen=True, eq=False)
 class Readout:
     """All that answers depend on, at one precision. Threads share it with no lock."""
@@ -63,8 +77,8 @@ class Readout:
     """How common the priors "auto" take each class to be."""
     starts: list[int]
     """Class c has the units from starts[c] up to starts[c + 1], oldest first."""
-    folded_keys: Floats
-    """Scaled, folded, and in the form of `as_targets`."""
+    folded_keys: Callable[[], Floats]
+    """Scaled, folded, and in the form of `as_targets`. Cached, since not every head needs them."""
     counts: NDArray[np.int64]
     noise: Floats
     votes: Floats
@@ -77,6 +91,9 @@ class Readout:
     curve: Curve
     unknown_energy: float
     aligned: Rescoring | None = None
+    shortlist: Shortlisting | None = None
+    n_columns: int | None = None
+    """Set only by `narrowed`."""
     prior_energies: Floats | None = None
     """What the priors add to each class's energy."""
     correction: Correction = Correction()  # noqa: RUF009
@@ -90,7 +107,16 @@ class Readout:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.folded_keys.dtype
+        return self.slopes.dtype
+
+    @property
+    def needs_shortlist(self) -> bool:
+        return len(self.classes) > self.constants.most_unlisted_classes
+
+    def narrowed(self) -> Readout:
+        """For evidence that has a column for each class on a shortlist, where none comes first."""
+        none = None if self.none is None else 0
+        return replace(self, none=none, n_columns=self.constants.shortlist)
 
     def keys(self, index: int) -> Floats:
         return self.scaling.keys(self.classes[index], self.dtype)
@@ -100,7 +126,9 @@ class Readout:
 
     def is_none(self) -> Floats:
         """1 for the class of none, and 0 for each other."""
-        return np.array([at == self.none for at in range(len(self.classes))], self.dtype)
+        return np.equal(
+            np.arange(self.n_columns or len(self.classes)), -1 if self.none is None else self.none
+        ).astype(self.dtype)
 
 
 class Evidence(NamedTuple):
@@ -123,8 +151,15 @@ def answer(readout: Readout, vectors: Floats, gaps: Floats | None = None) -> Ans
     probabilities = np.empty((len(vectors), len(readout.classes)), vectors.dtype)
     unknown = np.empty((len(vectors), 1), np.bool_)
     for chunk in chunks(readout, vectors):
-        evidence = weigh(readout, vectors[chunk], measure_nearest, part_of(gaps, chunk))
-        probabilities[chunk], unknown[chunk] = decide(readout, evidence)
+        if readout.shortlist:
+            points = readout.scaling.rows(vectors[chunk], readout.dtype)
+            columns, evidence = readout.shortlist.weigh(readout, points)
+            shares, unknown[chunk] = decide(readout.narrowed(), evidence)
+            probabilities[chunk] = math.exp(readout.constants.least_log_odds)
+            np.put_along_axis(probabilities[chunk], columns, shares, axis=1)
+        else:
+            evidence = weigh(readout, vectors[chunk], measure_nearest, part_of(gaps, chunk))
+            probabilities[chunk], unknown[chunk] = decide(readout, evidence)
     return Answer(probabilities, unknown[:, 0])
 
 
@@ -141,8 +176,10 @@ def claims_of(readout: Readout, vectors: Floats, gaps: Floats | None) -> Claims:
 
 
 def chunks(readout: Readout, vectors: Floats) -> Iterator[slice]:
-    aligned = readout.aligned.values_a_row if readout.aligned else 0
-    widest = max(vectors.shape[1], len(readout.classes), KEYS_AT_ONCE, aligned)
+    extra = readout.aligned or readout.shortlist
+    widest = max(
+        vectors.shape[1], len(readout.classes), KEYS_AT_ONCE, extra.values_a_row if extra else 0
+    )
     step = max(_VALUES_AT_ONCE // widest, 1)
     return (slice(start, start + step) for start in range(0, len(vectors), step))
 
@@ -155,6 +192,8 @@ def weigh(
     readout: Readout, vectors: Floats, measuring: Measuring, gaps: Floats | None = None
 ) -> Evidence:
     rows = Rows(vectors, readout.scaling.rows(vectors, readout.dtype), gaps)
+    if readout.shortlist:
+        return _spread(readout, *readout.shortlist.weigh(readout, rows.points))
     if readout.aligned:
         energies, votes, levels, novelty = readout.aligned.evidence(readout, rows, measuring)
     else:
@@ -162,6 +201,15 @@ def weigh(
     if readout.prior_energies is not None:
         energies = energies + readout.prior_energies
     return Evidence(energies, votes, levels, novelty - readout.unknown_energy)
+
+
+def _spread(readout: Readout, columns: NDArray[np.intp], listed: Evidence) -> Evidence:
+    """Give every class a column. Those off the shortlist lie too far behind to have any odds."""
+    energies, votes = np.zeros((2, len(columns), len(readout.classes)), listed.energies.dtype)
+    energies += listed.energies.max(axis=1, keepdims=True) - readout.constants.least_log_odds
+    np.put_along_axis(energies, columns, listed.energies, axis=1)
+    np.put_along_axis(votes, columns, listed.votes, axis=1)
+    return listed._replace(energies=energies, votes=votes)
 
 
 def plain_evidence(
@@ -269,7 +317,7 @@ def nearest_keys(readout: Readout, points: Floats) -> Floats:
     for _, group in itertools.groupby(spans, lambda span: span[1][0] // KEYS_AT_ONCE):
         block = list(group)
         first, last = block[0][1][0], block[-1][1][1]
-        distances = readout.folded_keys[first:last] @ queries
+        distances = readout.folded_keys()[first:last] @ queries
         for index, (start, end) in block:
             np.minimum.reduce(distances[start - first : end - first], axis=0, out=nearest[index])
     return np.maximum(nearest, 0, out=nearest)

@@ -120,9 +120,13 @@ def fit_scaling(
 def statistics(classes: Sequence[ClassUnits], constants: ReadoutConstants) -> Statistics:
     rows = np.array([units.rows for units in classes], np.float64)
     total = float(rows.sum())
-    means = np.stack([units.mean for units in classes])
+    means = np.fromiter(
+        (units.mean for units in classes), (float, len(classes[0].origin)), len(rows)
+    )
     centre = rows @ means / total
-    between = rows @ (means - centre) ** 2
+    means -= centre
+    between = rows @ np.square(means, out=means)
+    del means  # Of many classes, it is large.
     scatter = between + np.sum([units.scatter for units in classes], axis=0)
     # Below this, a variance is what rounding left of a constant, or too small for float32 keys.
     share, least = constants.least_deviation

@@ -87,6 +87,11 @@ class ReadoutConstants:
     most_folds: int = 4
     one_row_attended: tuple[int, int] = (4, 12)
     """How many classes the one-row path measures, and how many keys of each."""
+    most_unlisted_classes: int = 1000
+    shortlist: int = 32
+    """With more classes than that, a row weighs only this many, and attends to the first few."""
+    prototype_radius: float = 2.0
+    """A class then needs another prototype if a key is farther from those that it has."""
 
     # Measure
     reach: float = 3.0

@@ -20,6 +20,7 @@ Stored = Mapping[str, NDArray[Any]]
 
 # A letter for the size of each axis. A number is stored as an array of one.
 _ALIGNED_SHAPES = {
+    "": {"whitening": "ww"},
     "blend": {"weights": "5k"},
     "dense": {"metric": "d"},
     "dense.regression": {"assignments": "e", "weights": "mk", "bias": "k"},
@@ -82,7 +83,8 @@ def unpack(
     ]
     if "alignment_assignments" in arrays:
         return unpacked, _old_alignment(arrays, total, classes)
-    _check_aligned_shapes(arrays, {"k": classes, "5": 5, "2": 2, "1": 1, "c": layout.columns})
+    known = {"k": classes, "w": width, "5": 5, "2": 2, "1": 1, "c": layout.columns}
+    _check_aligned_shapes(arrays, known)
     return unpacked, _rebuilt(arrays, "aligned", Alignment)
 
 
@@ -154,6 +156,8 @@ def _rebuilt(arrays: Stored, name: str, kind: Any) -> Any:
     is_optional = type(None) in typing.get_args(kind)
     kind = typing.get_args(kind)[0] if is_optional else kind
     if not hasattr(kind, "_fields"):
+        if name not in arrays and is_optional:
+            return None
         if name not in arrays:
             raise _damaged(name)
         return kind(arrays[name][0]) if kind in (float, int, bool) else arrays[name]
