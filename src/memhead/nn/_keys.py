@@ -1,7 +1,8 @@
 """Eq. 4 and the key half of Algorithm 2, for any number of independent key sets.
 
 Shapes: b inputs, s key sets (1, or one for each neuron), m units, ũ the width of a key. `queries`
-is ψ of the inputs, (b, ũ). `keys` is (s, m, ũ), and `uses` and `ages` are (s, m).
+is ψ of the inputs, (b, ũ), at unit length under cosine similarity. `keys` is (s, m, ũ), and `uses`
+and `ages` are (s, m).
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from memhead.nn._projections import lengths, normalize
+from memhead.nn._projections import normalize
 from memhead.nn._settings import LayerSettings
 
 
@@ -40,13 +41,15 @@ class Takeover(NamedTuple):
     sets: Tensor
     weak: Tensor
     donor: Tensor
+    rows: Tensor
+    """The input that becomes its key."""
 
 
 def similarities(queries: Tensor, keys: Tensor, settings: LayerSettings) -> Tensor:
     """Return sim(ψ, K) as (b, s, m)."""
     flat = keys.flatten(0, 1)
     if settings.similarity == "cosine":
-        matches = queries @ flat.T / (lengths(queries) * lengths(flat).T)
+        matches = torch.mm(normalize(flat), queries.T).T  # With few keys, this way round is faster.
     elif settings.similarity == "dot":
         matches = queries @ flat.T / math.sqrt(flat.shape[1])
     else:
@@ -73,45 +76,47 @@ def learn_keys(
     queries: Tensor, keys: Tensor, uses: Tensor, ages: Tensor, settings: LayerSettings
 ) -> tuple[Tensor, Takeover | None]:
     """Update `keys`, `uses` and `ages` in place. Return the winners, (b, s), and any scramble."""
-    if settings.similarity == "cosine":
-        queries = normalize(queries)
     best_matches, winners = similarities(queries, keys, settings).max(dim=-1)
     takeover = None
     if settings.scramble and not settings.keys_by_gradient:
-        takeover, rows = _plan_takeover(best_matches, winners, uses, ages, settings)
-        if takeover is not None:
-            keys[takeover.sets, takeover.weak] = queries[rows]
-            uses[takeover.sets, takeover.weak] = 0
-            winners[rows, takeover.sets] = takeover.weak
+        takeover = _plan_takeover(best_matches, winners, uses, ages, settings)
+    if takeover is not None:
+        keys[takeover.sets, takeover.weak] = queries[takeover.rows]
+        uses[takeover.sets, takeover.weak] = 0
+        winners[takeover.rows, takeover.sets] = takeover.weak
     won = winners[..., None] == torch.arange(keys.shape[1], device=keys.device)
     wins = won.sum(0)
+    has_won = wins.bool()
     if not settings.keys_by_gradient:
-        _warn_of_overshoot(wins, settings)
+        _warn_of_overshoot(wins, len(queries), settings)
         stepped = _step_keys(queries, keys, won, settings)
-        keys.copy_(torch.where(wins[..., None] > 0, stepped, keys))
+        torch.where(has_won[..., None], stepped, keys, out=keys)
     uses += wins
-    ages.masked_fill_(wins > 0, 0).add_(len(queries))
+    ages.masked_fill_(has_won, 0).add_(len(queries))
     return winners, takeover
 
 
 def _plan_takeover(
     best_matches: Tensor, winners: Tensor, uses: Tensor, ages: Tensor, settings: LayerSettings
-) -> tuple[Takeover | None, Tensor]:
+) -> Takeover | None:
     """ScrambleOne: a set's worst matched input, if it is loose, takes its oldest weak unit."""
-    worst_match, loosest = best_matches.min(dim=0)
     is_weak = (uses < settings.min_uses) & (ages >= settings.max_age)
+    if not is_weak.any():
+        return None
+    worst_match, loosest = best_matches.min(dim=0)
     (sets,) = torch.where((worst_match < settings.match_threshold) & is_weak.any(dim=1))
-    rows = loosest[sets]
     if not len(sets):
-        return None, rows
-    oldest = torch.where(is_weak, ages, -1).argmax(dim=1)
-    return Takeover(sets, oldest[sets], winners[rows, sets]), rows
+        return None
+    oldest, rows = torch.where(is_weak, ages, -1).argmax(dim=1), loosest[sets]
+    return Takeover(sets, oldest[sets], winners[rows, sets], rows)
 
 
-def _warn_of_overshoot(wins: Tensor, settings: LayerSettings) -> None:
+def _warn_of_overshoot(wins: Tensor, n_rows: int, settings: LayerSettings) -> None:
     """A batch's steps add up. Past twice the way to its rows, a key ends up further off."""
     rate = settings.key_rate / (settings.rbf_width**2 if settings.similarity == "rbf" else 1)
-    if settings.similarity != "dot" and (most := int(wins.max())) > 1 and rate * most > 2:
+    if settings.similarity == "dot" or rate * n_rows <= 2:
+        return
+    if (most := int(wins.max())) > 1 and rate * most > 2:
         warnings.warn(
             f"One key won over {max(int(2 / rate), 1)} rows of a batch, and its steps add up, "
             f"so it may overshoot and never settle. Lower key_rate from {settings.key_rate:g}. "
@@ -133,4 +138,4 @@ def _step_keys(queries: Tensor, keys: Tensor, won: Tensor, settings: LayerSettin
         return keys + settings.key_rate * (pull - toward.sum(0)[..., None] * keys)
     keys = normalize(keys)  # x̂ − (x̂·k)k
     away = (pull * keys).sum(-1, keepdim=True)
-    return normalize(keys + settings.key_rate * (pull - away * keys))
+    return normalize(keys.add_(pull.addcmul_(away, keys, value=-1), alpha=settings.key_rate))

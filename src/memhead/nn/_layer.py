@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from memhead.errors import MemheadError
 from memhead.nn import _keys, _runtime, _state
-from memhead.nn._projections import Projection, project, resolve_projection
+from memhead.nn._projections import Projection, lengths, project, resolve_projection
 from memhead.nn._settings import LayerSettings, check_count, parse_options
 
 
@@ -130,7 +130,10 @@ class MemoryLayer(_state.Units):
         with _runtime.without_autocast(self.weight):
             queries = self._queries(batch.detach())
             repeating = learn and _runtime.is_recomputing()
-            winners = self._learn(queries) if learn and not repeating else None
+            if learn and not repeating:
+                queries, winners = self._learn(queries)
+            else:
+                queries, winners = self._as_compared(queries, lengths(queries)), None
             matches = _keys.similarities(queries, self._key_sets().to(queries), self.settings)
             if winners is not None:
                 self._last_lesson = (matches.detach().amax(dim=-1), winners)
@@ -147,6 +150,9 @@ class MemoryLayer(_state.Units):
                 "to one size, or use a projection that resizes, such as Resize(4, 4)."
             )
         return queries.detach().to(_matching_dtype(self.keys))
+
+    def _as_compared(self, queries: Tensor, their_lengths: Tensor) -> Tensor:
+        return queries / their_lengths if self.settings.similarity == "cosine" else queries
 
     def _key_sets(self) -> Tensor:
         return self.keys.view(-1, *self.keys.shape[-2:])
@@ -165,24 +171,26 @@ class MemoryLayer(_state.Units):
         )
 
     @torch.no_grad()
-    def _learn(self, own_queries: Tensor) -> Tensor:
-        """Update keys and counters from all the replicas' rows, and return our own winners."""
+    def _learn(self, own_queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Learn from all the replicas' rows. Return our own, as compared, and their winners."""
         queries, own = _runtime.gather_replicas(own_queries)
         keys = self._key_sets()
         if not len(queries):
-            return self.uses.new_empty(0, len(keys))
+            return queries, self.uses.new_empty(0, len(keys))
         # One NaN, or a square that overflows, would spread to a key and so to later outputs.
-        if not queries.square().sum(dim=1).max().isfinite():
+        their_lengths = lengths(queries)
+        if not float(their_lengths.max()) <= torch.finfo(queries.dtype).max ** 0.5:
             raise MemheadError(
                 "A memory layer was given NaN or infinity in training, or values that overflow, "
                 "and learned nothing from this batch. Check the data, or lower the learning rate "
                 "of the layers before it."
             )
+        queries = self._as_compared(queries, their_lengths)
         uses, ages = self.uses.view(keys.shape[:2]), self.ages.view(keys.shape[:2])
         winners, takeover = _keys.learn_keys(queries, keys.to(queries), uses, ages, self._rules())
         if takeover is not None:
             _state.warm_start(self, takeover)
-        return winners[own]
+        return queries[own], winners[own]
 
     def _rules(self) -> LayerSettings:
         """The settings for one lesson. A scramble writes to the memories, so it must be able to."""

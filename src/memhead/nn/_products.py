@@ -5,13 +5,16 @@ Shapes: `rows` is (b, u), `weight` is (m, n, u) and `bias` is (m, n).
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from memhead.nn import _runtime
+from memhead.nn._groups import Groups
 from memhead.nn._keys import Attention
 
 # Sharp attention times a confident softmax gives denormal gradients, which are many times slower.
@@ -36,12 +39,13 @@ def blend_outputs(
     with _runtime.without_autocast(rows):
         if attention.units.shape[1] > 1 or needs_plain_graph:
             return _through_all_units(rows, weight, bias, attention)
-        units, shares, learns = (field[:, 0] for field in attention)
+        units, shares, learns = (field.squeeze(1) for field in attention)
+        shares = shares.to(rows.dtype)
+        blended: Tensor
         if traced:
-            outputs = _grouped_operator(rows, weight, bias, units)
+            blended = _grouped_operator(rows, weight, bias, units, shares)
         else:
-            outputs = _Grouped.apply(rows, weight, bias, units, learns)  # type: ignore[no-untyped-call]
-        blended: Tensor = (shares.to(rows.dtype)[..., None] * outputs).sum(dim=1)
+            blended = _Grouped.apply(rows, weight, bias, shares, units, learns)  # type: ignore[no-untyped-call]
         return blended
 
 
@@ -64,118 +68,111 @@ def _all_outputs(rows: Tensor, weight: Tensor, bias: Tensor | None, fixed: bool 
     return outputs if bias is None else outputs + bias
 
 
-class _Groups(NamedTuple):
-    """The b·δ pairs of a row and a unit that it attends to, sorted by unit."""
-
-    order: Tensor
-    """Where each sorted pair lies in the flat (b, δ) grid."""
-    places: Tensor
-    """The inverse: (b, δ), where each pair lies once sorted."""
-    rows: Tensor
-    units: Tensor
-
-    @classmethod
-    def of(cls, units: Tensor) -> _Groups:
-        ordered, order = units.flatten().sort(stable=True)
-        places = torch.empty_like(order)
-        places[order] = torch.arange(len(order), device=order.device)
-        return cls(order, places.view(units.shape), order // units.shape[1], ordered)
+def _attended(units: NDArray[np.int64], weight: Tensor) -> Groups:
+    return Groups.of(np.arange(len(units)).repeat(units.shape[1]), units.ravel(), weight)
 
 
-def _split_by_unit(sorted_units: Tensor, *tensors: Tensor) -> list[tuple[Any, ...]]:
-    """Return each unit that occurs, followed by its rows of each of `tensors`."""
-    present, counts = sorted_units.unique_consecutive(return_counts=True)  # type: ignore[no-untyped-call]
-    sizes = counts.tolist()
-    return list(zip(present.tolist(), *(t.split_with_sizes(sizes) for t in tensors), strict=True))
+def _blend(table: Tensor, places: Tensor, shares: Tensor) -> Tensor:
+    """Return Σⱼ shares[i, j]·table[places[i, j]] for each row i."""
+    return functional.embedding_bag(
+        places.reshape(shares.shape), table, mode="sum", per_sample_weights=shares
+    )
 
 
-def _unit_outputs(rows: Tensor, weight: Tensor, bias: Tensor | None, groups: _Groups) -> Tensor:
-    """Return Mⱼφ + bⱼ as (b, δ, n), with one matrix product for all the rows of a unit."""
-    if not len(rows):
-        return rows.new_empty(*groups.places.shape, weight.shape[1])
-    members = rows.index_select(0, groups.rows)
-    # With few rows to a unit, M·Xᵀ takes half the time of X·Mᵀ, which repacks M.
-    parts = [weight[unit] @ part.T for unit, part in _split_by_unit(groups.units, members)]
-    outputs = torch.cat(parts, dim=1).T.contiguous()
-    if bias is not None:
-        outputs += bias.index_select(0, groups.units)
-    return functional.embedding(groups.places, outputs)
+def _grouped_outputs(
+    rows: Tensor, weight: Tensor, bias: Tensor | None, units: Tensor, shares: Tensor, groups: Groups
+) -> tuple[Tensor, Tensor]:
+    """Return the blend, and Mⱼφ for each slot."""
+    by_slot = groups.products(rows, weight.mT)
+    blended = _blend(by_slot, groups.slots, shares)
+    return blended if bias is None else blended.add_(_blend(bias, units, shares)), by_slot
 
 
-@torch.library.custom_op("memhead::unit_outputs", mutates_args=())
-def _grouped_operator(rows: Tensor, weight: Tensor, bias: Tensor | None, units: Tensor) -> Tensor:
-    return _unit_outputs(rows, weight, bias, _Groups.of(units))
+@torch.library.custom_op("memhead::blend_outputs", mutates_args=())
+def _grouped_operator(
+    rows: Tensor, weight: Tensor, bias: Tensor | None, units: Tensor, shares: Tensor
+) -> Tensor:
+    groups = _attended(units.numpy(force=True), weight)
+    return _grouped_outputs(rows, weight, bias, units, shares, groups)[0]
 
 
 _grouped_operator.register_fake(
-    lambda rows, weight, bias, units: rows.new_empty(*units.shape, weight.shape[1])
+    lambda rows, weight, bias, units, shares: rows.new_empty(rows.shape[0], weight.shape[1])
 )
 
 
 class _Grouped(torch.autograd.Function):
-    """`_unit_outputs`, with a gradient for a memory only from the pairs that `learns` marks."""
+    """The blend, with a gradient for a memory only from the pairs that `learns` marks."""
 
     @staticmethod
     def forward(
-        ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, units: Tensor, learns: Tensor
+        ctx: Any,
+        rows: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        shares: Tensor,
+        units: Tensor,
+        learns: Tensor,
     ) -> Tensor:
-        groups = _Groups.of(units)
+        # They reach the host now, so that the backward pass never waits for a GPU.
+        ctx.on_host = units.numpy(force=True), learns.numpy(force=True)
+        ctx.groups = _attended(ctx.on_host[0], weight)
+        blended, by_slot = _grouped_outputs(rows, weight, bias, units, shares, ctx.groups)
+        outputs = None
+        if ctx.needs_input_grad[3]:
+            outputs = by_slot[ctx.groups.slots.view(units.shape)]
+            outputs = outputs if bias is None else outputs.add_(bias[units])
         # The alias keeps this storage, should a scramble give the parameter another.
-        ctx.save_for_backward(rows, weight, bias, weight.detach(), learns, *groups)
-        return _unit_outputs(rows, weight, bias, groups)
+        ctx.save_for_backward(rows, weight, bias, shares, units, learns, weight.detach(), outputs)
+        return blended
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        rows, live_weight, bias, weight, learns, *grouping = ctx.saved_tensors
-        groups = _Groups(*grouping)
+        rows, live_weight, bias, shares, units, learns, weight, outputs = ctx.saved_tensors
         if torch.is_grad_enabled():
-            inputs, units = (rows, live_weight, bias), groups.units[groups.places]
+            inputs = (rows, live_weight, bias, shares)
             return *_gradients_with_a_graph(gradient, inputs, units, learns), None, None
-        gradient = gradient.flatten(0, 1).index_select(0, groups.order)
         gradient = functional.hardshrink(gradient, _LEAST_GRADIENT)
-        (learning,) = torch.where(learns.flatten()[groups.order])
-        units, learned = groups.units[learning], gradient.index_select(0, learning)
-        of_rows = of_weight = of_bias = None
+        of_rows = of_weight = of_bias = of_shares = None
         with _runtime.without_autocast(rows):
             if ctx.needs_input_grad[0]:
-                of_rows = _rows_gradient(gradient, weight, groups)
-            if ctx.needs_input_grad[1]:
-                members = rows.index_select(0, groups.rows[learning])
-                of_weight = _weight_gradient(learned, members, units, len(weight))
-            if ctx.needs_input_grad[2]:
-                of_bias = weight.new_zeros(weight.shape[:2]).index_add_(0, units, learned)
-        return of_rows, of_weight, of_bias, None, None
+                of_rows = _blend(ctx.groups.products(gradient, weight), ctx.groups.slots, shares)
+            if ctx.needs_input_grad[1] or ctx.needs_input_grad[2]:
+                groups, learned = _learning(gradient, shares, weight, *ctx.on_host)
+                of_weight = groups.outer_sums(learned, rows) if ctx.needs_input_grad[1] else None
+                of_bias = groups.sums(learned) if ctx.needs_input_grad[2] else None
+            if ctx.needs_input_grad[3]:
+                of_shares = (outputs * gradient[:, None]).sum(dim=2)
+        return of_rows, of_weight, of_bias, of_shares, None, None
+
+
+def _learning(
+    gradient: Tensor,
+    shares: Tensor,
+    weight: Tensor,
+    units: NDArray[np.int64],
+    learns: NDArray[np.bool_],
+) -> tuple[Groups, list[Tensor]]:
+    """Return the groups of the pairs that learn, and each one's share of its row's gradient."""
+    pairs = np.flatnonzero(learns)
+    groups = Groups.of(pairs // units.shape[1], units.take(pairs), weight)
+    by_pair = (shares[..., None] * gradient[:, None]).flatten(0, 1)
+    learned = by_pair.index_select(0, torch.from_numpy(pairs).to(weight.device))
+    return groups, groups.padded(functional.hardshrink(learned, _LEAST_GRADIENT))
 
 
 def _gradients_with_a_graph(
-    gradient: Tensor, inputs: tuple[Tensor, Tensor, Tensor | None], units: Tensor, learns: Tensor
+    gradient: Tensor,
+    inputs: tuple[Tensor, Tensor, Tensor | None, Tensor],
+    units: Tensor,
+    learns: Tensor,
 ) -> list[Tensor | None]:
     """For `create_graph=True`: the same gradients, from operations that autograd can follow."""
-    rows, weight, bias = inputs
+    rows, weight, bias, shares = inputs
     # Views keep out the paths by which the weights made `rows`, if the layer is used twice.
-    inputs = (rows[:], weight[:], None if bias is None else bias[:])
-    live, fixed = (
-        _all_outputs(*inputs, fixed).take_along_dim(units[..., None], dim=1)
-        for fixed in (False, True)
-    )
-    outputs = torch.where(learns[..., None], live, fixed)
+    inputs = (rows[:], weight[:], None if bias is None else bias[:], shares[:])
+    attention = Attention(units[:, None], inputs[3][:, None], learns[:, None])
+    outputs = _through_all_units(*inputs[:3], attention)
     wanted = {i: t for i, t in enumerate(inputs) if t is not None and t.requires_grad}
     found = torch.autograd.grad(outputs, list(wanted.values()), gradient, create_graph=True)
     return [dict(zip(wanted, found, strict=True)).get(i) for i in range(len(inputs))]
-
-
-def _rows_gradient(gradient: Tensor, weight: Tensor, groups: _Groups) -> Tensor:
-    of_pairs = gradient.new_empty(len(gradient), weight.shape[2])
-    for unit, part, result in _split_by_unit(groups.units, gradient, of_pairs):
-        torch.mm(part, weight[unit], out=result)
-    return functional.embedding_bag(groups.places, of_pairs, mode="sum")
-
-
-def _weight_gradient(gradient: Tensor, members: Tensor, units: Tensor, n_units: int) -> Tensor:
-    # Writing this tensor is much of the cost, so each unit's part is written once.
-    result = gradient.new_empty(n_units, gradient.shape[1], members.shape[1])
-    (idle,) = torch.where(units.bincount(minlength=n_units) == 0)
-    result.index_fill_(0, idle, 0)
-    for unit, part, rows in _split_by_unit(units, gradient, members):
-        torch.mm(part.T, rows, out=result[unit])
-    return result
