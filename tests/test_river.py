@@ -1,13 +1,16 @@
 import copy
 import pickle
+from collections import defaultdict
+from fractions import Fraction
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from river import checks, datasets, evaluate, metrics, preprocessing
 
 from memhead import MemheadError
-from memhead.heads.growing.local_kriging import measure_row, scale_row
+from memhead.heads.growing import GrowingHead, GrowingSettings
+from memhead.heads.growing.local_kriging import KEY_LANES, lay_keys, lay_row, measure_row
 from memhead.river import GrowingHeadClassifier, MemoryHeadClassifier
 from tests.model.test_values import classes_in_pickle
 
@@ -55,7 +58,7 @@ def test_a_bad_value_is_named_and_changes_nothing(model, value):
     assert model.predict_proba_one({"b": value}) == before.predict_proba_one({})
 
 
-def twin(point, keys, owners, noise, slopes, offsets, attended, neighbours, reach):
+def twin(point, keys, owners, noise, slopes, offsets, attended, neighbours, reach, contest):
     """D = bᵀA⁻¹b of ordinary kriging, on each near class's nearest keys."""
 
     def g(a, b):
@@ -72,24 +75,104 @@ def twin(point, keys, owners, noise, slopes, offsets, attended, neighbours, reac
         terms = np.append(g(point[None], keys[own]), 1)
         error = terms @ np.linalg.solve(system, terms)
         energies[owner] = slopes[owner] * np.log(error) - offsets[owner]
+    contends = nearest + 1 <= contest * (nearest.min() + 1)
+    best = np.nanargmin(np.where(contends, energies, np.nan))
+    behind = energies[best] + np.log((nearest + 1) / (nearest[best] + 1))
+    energies = np.where(~contends & (energies <= energies[best]), behind, energies)
     beyond = np.nanmax(energies) + np.log((nearest + 1) / (nearest[near].max() + 1))
     return np.where(np.isnan(energies), beyond, energies)
 
 
+def in_blocks(by_slot):
+    return by_slot.reshape(-1, KEY_LANES, by_slot.shape[1]).transpose(0, 2, 1).copy()
+
+
+def test_the_kernels_that_lay_keys_agree_with_their_twins():
+    rng, wanted = np.random.default_rng(0), np.full((3 * KEY_LANES, 6), np.inf, np.float32)
+    blocks, keys, noise = in_blocks(wanted), rng.normal(size=(20, 5)).astype("f4"), rng.random(20)
+    row, scale = 3 * rng.normal(size=5), rng.normal(size=(2, 5))
+    lay_keys(blocks, 16, keys, noise)
+    lay_row(row, 37, blocks, scale, 1.0, 0.5)
+    wanted[16:36] = np.column_stack([keys, noise])
+    wanted[37] = np.append(np.clip((row - scale[0]) * scale[1], -1, 1), 0.5)
+    assert_array_equal(blocks, in_blocks(wanted))
+
+
 @pytest.mark.parametrize("sizes", [[1], [2, 3], [1, 40, 7, 33, 5, 2]])
-@pytest.mark.parametrize("width", [1, 4, 5])
-def test_the_kernels_agree_with_their_twins(sizes, width):
+@pytest.mark.parametrize("width", [1, 4, 11])
+@pytest.mark.parametrize(("neighbours", "contest"), [(6, 1.1), (20, np.inf)])
+def test_the_kernel_that_measures_agrees_with_its_twin(sizes, width, neighbours, contest):
+    rng, rows = np.random.default_rng(0), np.array(sizes)
+    owners = rng.permutation(np.arange(len(rows)).repeat(-(-rows // KEY_LANES)))
+    owners = np.append(owners, -1)
+    of_slots = owners.repeat(KEY_LANES)
+    slots = np.concatenate([np.flatnonzero(of_slots == c)[:n] for c, n in enumerate(sizes)])
+    laid = np.full((len(of_slots), width + 1), np.inf, np.float32)
+    laid[slots, :-1] = rng.normal(size=(len(slots), width))
+    laid[slots, -1] = rng.uniform(0.1, 0.6, len(slots))
+    flat = (laid[slots, :-1].astype(float), of_slots[slots], laid[slots, -1].astype(float))
+    scale, found = np.array([rng.normal(size=width), rng.random(width)]), np.empty(len(rows))
+    terms = (1 + 0.7 / rows, np.log(1 + 4 / rows))
+    given = (rows, in_blocks(laid), owners, scale, 2.0, 3, neighbours, 2.5, 1e-6, 0.7, 4.0, contest)
+    for row in 3 * rng.normal(size=(20, width)):
+        point = np.clip((row - scale[0]) * scale[1], -2, 2)
+        wanted = twin(point, *flat, *terms, 3, neighbours, 2.5, contest)
+        assert measure_row(row, found, *given) == wanted.argmin()
+        assert_allclose(found, wanted, atol=1e-5)
+        assert measure_row(row, np.empty(0), *given) == wanted.argmin()
+
+
+def clusters(labels, width=3):
     rng = np.random.default_rng(0)
-    keys = rng.normal(size=(len(sizes), width, 45)).astype(np.float32)
-    noise, by_class = rng.uniform(0.1, 0.6, (len(sizes), 45)), rng.uniform(size=(2, len(sizes)))
-    used = np.arange(45) < np.array(sizes)[:, None]
-    flat = (keys.transpose(0, 2, 1)[used].astype(float), np.nonzero(used)[0], noise[used])
-    centre, factors, point = rng.normal(size=width), rng.uniform(size=width), keys[0, :, 0].copy()
-    for row in 3 * rng.normal(size=(10, width)):
-        scale_row(point, row, centre, factors, 2.0)
-        assert_allclose(point, np.clip((row - centre) * factors, -2, 2), rtol=1e-6)
-        found = measure_row(point, keys, np.array(sizes), noise, *by_class, 3, 6, 2.5, 1e-6)
-        assert_allclose(found, twin(point, *flat, *by_class, 3, 6, 2.5), atol=1e-5)
+    X = rng.normal(size=(max(labels) + 1, width))[labels] + rng.normal(size=(len(labels), width))
+    return X, [(dict(enumerate(x)), y) for x, y in zip(X.tolist(), labels, strict=True)]
+
+
+STREAMS = {
+    "mixed": [0, 1, 2, 3, 4] * 150,
+    "class by class": [0] * 400 + [1] * 200 + [2] * 30,
+    "many late classes": [0, 1, 2] * 150 + list(range(3, 200)),
+}
+
+
+@pytest.mark.parametrize("labels", STREAMS.values(), ids=STREAMS)
+def test_a_stream_guesses_its_likeliest_label_and_learns_the_units_of_one_lesson(labels):
+    (X, rows), model = clusters(labels), GrowingHeadClassifier(max_units=20)
+    for at, (x, y) in enumerate(rows):
+        shares = model.predict_proba_one(x)
+        assert list(shares) == list(dict.fromkeys(labels[:at]))
+        assert model.predict_one(x) == max(shares, key=shares.get, default=None)
+        model.learn_one(x, y)
+        if at % 97 == 0:
+            reopened = pickle.loads(pickle.dumps(model))
+            assert reopened.predict_proba_one(x) == pytest.approx(model.predict_proba_one(x))
+    assert model._head.rows.tolist() == np.bincount(labels).tolist()
+    model._head._teach()
+    whole = GrowingHead(GrowingSettings(max_units=20))
+    whole.learn(X, labels)
+    whole.keep_no_members()
+    assert_equal(model._head.head.to_state()[0], whole.to_state()[0])
+
+
+def test_a_new_label_is_guessed_from_its_first_row():
+    model = GrowingHeadClassifier()
+    for x, y in clusters(STREAMS["mixed"])[1]:
+        model.learn_one(x, y)
+    for label in range(5, 105):
+        model.learn_one(x := {0: 10.0 * label}, label)
+        assert model.predict_one(x) == label
+
+
+@each_model
+def test_any_mapping_of_any_numbers_is_read_and_left_alone(model):
+    model = model.clone()
+    for x, y in clusters([0, 1] * 10)[1]:
+        model.learn_one(x, y)
+    wanted, sparse = model.predict_proba_one({0: 1.0, 1: 0.5, 2: 0.0}), defaultdict(lambda: 7)
+    sparse.update({1: np.float32(0.5), 0: True})
+    for x in (sparse, dict(sparse), {2: np.int64(0), 1: Fraction(1, 2), 0: 1}):
+        assert model.predict_proba_one(x) == wanted
+    assert len(sparse) == 2
 
 
 @each_model

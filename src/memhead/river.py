@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+import operator
+import struct
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,9 +32,7 @@ class _HeadClassifier(base.Classifier):
     """Turns dicts into vectors and labels into numbers. An absent feature counts as zero."""
 
     def __init__(self, head: Any) -> None:
-        self._head = head
-        self._features: dict[Hashable, None] = {}
-        self._numbers: dict[Any, int] = {}
+        self._restore({"_features": {}, "_numbers": {}}, head)
 
     @property
     def _multiclass(self) -> bool:
@@ -40,20 +40,34 @@ class _HeadClassifier(base.Classifier):
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         features = self._features
-        if not x.keys() <= features.keys():
+        if not features.names.issuperset(x):
             # Sorted, so that the order of a dict's keys changes nothing.
-            features = features | dict.fromkeys(sorted(x.keys() - features.keys(), key=repr))
-        if not features:
+            features = _Features([*features.order, *sorted(x.keys() - features.names, key=repr)])
+        if not features.order:
             raise MemheadError("The first row has no features. Give it one or more.")
         number = self._numbers.get(y, len(self._numbers))
-        self._learn(_vector(x, features), number, features is not self._features)
-        self._features, self._numbers[y] = features, number
+        self._learn(features.vector(x), number, features is not self._features)
+        self._features = features
+        if number == len(self._labels):
+            self._numbers[y] = number
+            self._labels.append(y)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        if not self._numbers:
+        if not self._labels:
             return {}
-        shares = self._probabilities(_vector(x, self._features))
-        return dict(zip(self._numbers, shares.tolist(), strict=True))
+        shares = self._probabilities(self._features.vector(x))
+        return dict(zip(self._labels, shares.tolist(), strict=True))
+
+    def _state(self, head: object) -> dict[str, Any]:
+        """Return what a pickle holds: plain values, and `head` in place of our own."""
+        state = {name: value for name, value in vars(self).items() if name != "_labels"}
+        return state | {"_head": head, "_features": dict.fromkeys(self._features.order)}
+
+    def _restore(self, state: dict[str, Any], head: Any) -> None:
+        vars(self).update(state)
+        self._head, self._features = head, _Features(state["_features"])
+        self._numbers: dict[Any, int] = dict(state["_numbers"])
+        self._labels = list(self._numbers)
 
     def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
         raise NotImplementedError
@@ -62,17 +76,37 @@ class _HeadClassifier(base.Classifier):
         raise NotImplementedError
 
 
-def _vector(x: Mapping[Any, Any], features: Mapping[Hashable, None]) -> Floats:
-    values = [x.get(name, 0) for name in features]
-    if not _are_sound(values):
-        name, value = next(
-            it for it in zip(features, values, strict=True) if not _are_sound(it[1:])
-        )
-        raise MemheadError(
-            f"The feature {name!r} is {value!r}, not a finite number. Put River's OneHotEncoder "
-            "or StatImputer before the classifier."
-        )
-    return np.array(values, np.float64)
+class _Features:
+    """The names of the features so far, in the order of their columns."""
+
+    def __init__(self, order: Iterable[Hashable]) -> None:
+        self.order = tuple(order)
+        self.names = frozenset(self.order)
+        # For a single name, `itemgetter` would give no tuple.
+        self._get_all = operator.itemgetter(*self.order) if len(self.order) > 1 else None
+        self._pack = struct.Struct(f"{len(self.order)}d").pack
+
+    def vector(self, x: Mapping[Any, Any]) -> Floats:
+        values = self._values(x)
+        if not _are_sound(values):
+            name, value = next(
+                it for it in zip(self.order, values, strict=True) if not _are_sound(it[1:])
+            )
+            raise MemheadError(
+                f"The feature {name!r} is {value!r}, not a finite number. Put River's "
+                "OneHotEncoder or StatImputer before the classifier."
+            )
+        return np.frombuffer(self._pack(*values))  # Twice as fast as `np.array`.
+
+    def _values(self, x: Mapping[Any, Any]) -> Sequence[Any]:
+        # Indexing a `defaultdict` would add to it.
+        if self._get_all and type(x) is dict:
+            try:
+                values: Sequence[Any] = self._get_all(x)
+                return values
+            except KeyError:
+                pass
+        return [x.get(name, 0) for name in self.order]
 
 
 def _are_sound(values: Sequence[Any]) -> bool:
@@ -100,17 +134,16 @@ class GrowingHeadClassifier(_HeadClassifier):
         super().__init__(StreamingHead(GrowingHead(GrowingSettings(max_units, growth))))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_head": (to_pickle(self._head.head), list(self._head.waiting))}
+        stream = self._head
+        return self._state((to_pickle(stream.head), list(stream.waiting), stream.rows.tolist()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if not isinstance(stream := state["_head"], tuple):
             stream = in_format_1(vars(stream)["_head"]), vars(stream)["_waiting"]
-        vars(self).update(state, _head=StreamingHead(from_pickle(stream[0]), stream[1]))
+        self._restore(state, StreamingHead(from_pickle(stream[0]), *stream[1:]))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        if not self._numbers:
-            return None
-        return list(self._numbers)[self._head.energies(_vector(x, self._features)).argmin()]
+        return self._labels[self._head.best(self._features.vector(x))] if self._labels else None
 
     def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
         if is_wider:
@@ -146,11 +179,11 @@ class MemoryHeadClassifier(_HeadClassifier):
         super().__init__(MemoryHead(MemorySettings(**settings)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_head": to_pickle(self._head)}
+        return self._state(to_pickle(self._head))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         head = state["_head"] if isinstance(state["_head"], tuple) else in_format_1(state["_head"])
-        vars(self).update(state, _head=from_pickle(head))
+        self._restore(state, from_pickle(head))
 
     def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
         head = self._head

@@ -38,8 +38,8 @@ class Learner:
     def budgets(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the most units that a class may hold after each of these numbers of rows."""
         steps = np.maximum(np.sqrt(rows), rows / self.constants.rows_for_growth)
-        grown = np.maximum(self.settings.growth * steps, self._free_units)
-        return np.clip(grown, self.protected + 1, self.settings.max_units).astype(np.int64)
+        grown = np.maximum(self.settings.growth * steps, max(self._free_units, self.protected + 1))
+        return np.minimum(grown, self.settings.max_units).astype(np.int64)
 
     @property
     def protected(self) -> int:
@@ -106,6 +106,10 @@ class Learner:
     def _dense(self) -> int:
         return self.layout.dense(self.width)
 
+    @property
+    def _most_members(self) -> int:
+        return self.constants.members[self._dense > 0]
+
     def _learn_class(
         self,
         units: ClassUnits | None,
@@ -126,6 +130,9 @@ class Learner:
         for start in range(0, len(positions), step):
             part = positions[start : start + step]
             offsets = self._offsets(rows := vectors[part], units.origin)
+            if not self._most_members:
+                units = self._advance(units, None, offsets)
+                continue
             members = Members(
                 np.arange(len(part), dtype=np.int32) + len(units.counts),
                 offsets[:, : self._dense].astype(np.float32),
@@ -150,7 +157,7 @@ class Learner:
         return offsets
 
     def _advance(
-        self, units: ClassUnits, members: Members, offsets: NDArray[np.float64]
+        self, units: ClassUnits, members: Members | None, offsets: NDArray[np.float64]
     ) -> ClassUnits:
         """Admit rows, given as offsets from the origin. With no rows, merge down to the budget.
 
@@ -183,7 +190,7 @@ class Learner:
         )
         by_age = np.argsort(stamps)[np.count_nonzero(stamps < 0) :]
         learned = ClassUnits(rows, units.origin, moments, metric, keys[by_age], counts[by_age])
-        if not (most := self.constants.members[self._dense > 0]):
+        if members is None or not (most := self._most_members):
             return learned
         while (heirs != (later := heirs[heirs])).any():
             heirs = later
