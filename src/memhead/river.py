@@ -31,6 +31,10 @@ _GROWING, _MEMORY = GrowingSettings(), MemorySettings()
 class _HeadClassifier(base.Classifier):
     """Turns dicts into vectors and labels into numbers. An absent feature counts as zero."""
 
+    _features: _Features
+    _numbers: dict[Any, int]
+    _labels: list[Any]
+
     def __init__(self, head: Any) -> None:
         self._restore({"_features": {}, "_numbers": {}}, head)
 
@@ -66,7 +70,7 @@ class _HeadClassifier(base.Classifier):
     def _restore(self, state: dict[str, Any], head: Any) -> None:
         vars(self).update(state)
         self._head, self._features = head, _Features(state["_features"])
-        self._numbers: dict[Any, int] = dict(state["_numbers"])
+        self._numbers = dict(state["_numbers"])
         self._labels = list(self._numbers)
 
     def _learn(self, row: Floats, number: int, is_wider: bool) -> None:

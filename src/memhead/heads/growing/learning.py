@@ -173,6 +173,7 @@ class Learner:
         keys[:held], counts[:held], stamps[:held] = units.keys, units.counts, np.arange(held)
         moments, metric = units.moments.copy(), units.metric.copy()
         heirs = np.arange(held + len(offsets))
+        may_merge = len(heirs) > budgets[0]  # Budgets never fall.
         ward.learn_rows(
             offsets,
             units.rows,
@@ -185,16 +186,18 @@ class Learner:
             counts,
             stamps,
             heirs,
-            np.full((slots, slots), np.inf),
+            np.full((slots, slots), np.inf) if may_merge else np.empty((0, 0)),
             np.full((3, slots), np.inf),
         )
-        by_age = np.argsort(stamps)[np.count_nonzero(stamps < 0) :]
-        learned = ClassUnits(rows, units.origin, moments, metric, keys[by_age], counts[by_age])
+        if may_merge:
+            by_age = np.argsort(stamps)[np.count_nonzero(stamps < 0) :]
+            keys, counts, stamps = keys[by_age], counts[by_age], stamps[by_age]
+        learned = ClassUnits(rows, units.origin, moments, metric, keys, counts)
         if members is None or not (most := self._most_members):
             return learned
         while (heirs != (later := heirs[heirs])).any():
             heirs = later
-        members = members._replace(owners=np.searchsorted(stamps[by_age], heirs[members.owners]))
+        members = members._replace(owners=np.searchsorted(stamps, heirs[members.owners]))
         return learned._replace(members=newest(members, learned.counts, most))
 
 
