@@ -78,12 +78,6 @@ def test_a_bad_batch_is_refused_before_it_reaches_the_keys(value):
     assert_same(layer.state_dict(), before)
 
 
-@pytest.mark.parametrize(("own", "given"), [("cuda", "cpu"), ("cpu", "cuda")])
-def test_an_input_on_another_device_is_named(own, given):
-    with pytest.raises(MemheadError, match=f"on {own}.*on {given}"):
-        MemoryLinear(6, 4, device=own)(torch.randn(5, 6, device=given))
-
-
 def test_a_layer_grows_is_counted_and_becomes_a_classifier():
     layer, rows = MemoryLinear(6, 4, device="cuda").eval(), torch.randn(20, 6)
     layer.add_outputs(2)

@@ -256,7 +256,9 @@ class SlowLearner(nn.Module):
         device = self._like.device
         devices, kind = ([], "cuda") if device.type == "cpu" else ([device], device.type)
         with torch.random.fork_rng(devices, device_type=kind):
-            torch.manual_seed(int(entropy.generate_state(1)[0]))
+            # `manual_seed` would also seed every GPU, which a learner on the CPU has not forked.
+            seed = torch.manual_seed if devices else torch.default_generator.manual_seed
+            seed(int(entropy.generate_state(1)[0]))
             yield
 
     @contextlib.contextmanager
