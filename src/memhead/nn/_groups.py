@@ -38,7 +38,7 @@ class Groups(NamedTuple):
         """`rows` and `units` have an entry for each pair."""
         m = weight.shape[0]
         loads = np.bincount(units, minlength=m)
-        capacity = cheapest_capacity(loads.tolist(), weight)
+        capacity = _cheapest_capacity(loads, weight)
         # A stable sort of short integers is a radix sort.
         order = units.astype(np.min_scalar_type(m)).argsort(kind="stable")
         ordered = units[order]
@@ -49,7 +49,8 @@ class Groups(NamedTuple):
         slots, members = np.empty(len(units), np.int64), np.zeros(end, np.int64)
         slots[order] = places
         members[slots] = rows
-        overflow = {j: load - capacity for j, load in enumerate(loads.tolist()) if load > capacity}
+        (fuller,) = (loads > capacity).nonzero()
+        overflow = dict(zip(fuller.tolist(), (loads[fuller] - capacity).tolist(), strict=True))
         indices = (torch.from_numpy(it).to(weight.device) for it in (slots, members))
         return cls(m, capacity, overflow, *indices)
 
@@ -89,13 +90,13 @@ class Groups(NamedTuple):
         return [blocks.view(self.n_units, self.capacity, by_slot.shape[1]), *rests]
 
 
-def cheapest_capacity(loads: list[int], weight: Tensor) -> int:
+def _cheapest_capacity(loads: NDArray[np.intp], weight: Tensor) -> int:
     """Weigh spare slots against products of their own, with costs counted in rows."""
     call = _CALL_FOR_A_THREAD * torch.get_num_threads() if weight.is_cpu else _CALL_FOR_A_GPU
     own_product = _ROWS_TO_READ_A_MEMORY + call / (weight.shape[1] * weight.shape[2])
     costs: dict[int, float] = {}
     their_pairs = 0
-    for fuller_units, capacity in enumerate([*sorted(loads, reverse=True), 0]):
+    for fuller_units, capacity in enumerate([*sorted(loads[loads > 0].tolist())[::-1], 0]):
         blocks = len(loads) * (capacity + _ROWS_TO_READ_A_MEMORY) if capacity else 0
         costs.setdefault(capacity, blocks + their_pairs + fuller_units * (own_product - capacity))
         their_pairs += capacity
