@@ -18,7 +18,7 @@ from pyarrow import parquet
 
 from memhead import MemheadError, Model
 from memhead.data.cells import as_text
-from memhead.data.readers import delimited, open_sources
+from memhead.data.readers import blocks, delimited, open_sources
 from memhead.data.readers.base import Hints
 from tests import tiny
 from tests.data.test_columns import taught, write
@@ -218,7 +218,7 @@ def test_an_arrow_table_and_a_name_with_half_a_surrogate_pair():
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 def test_a_large_file_goes_through_arrow_and_keeps_its_values_and_lines(quoting, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 300_000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 300_000)
     X = np.random.default_rng(0).normal(size=(30_000, 2))
     rows = [[*row, "a, b"] for row in X.tolist()]
     X[7, 0], rows[7][0], rows[-1][2] = np.nan, "", ""
@@ -265,7 +265,7 @@ def test_both_parsers_agree_wherever_a_block_ends(lines, separator, end, block):
     wanted = rows_of("t.csv", keep_empty=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "_LEAST_FOR_ARROW", 0)
-        patch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+        patch.setattr(blocks, "BLOCK_BYTES", block)
         assert rows_of("t.csv", keep_empty=True) == wanted
 
 

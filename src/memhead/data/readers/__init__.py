@@ -11,9 +11,10 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -23,13 +24,27 @@ from memhead.data.readers.delimited import open_delimited
 from memhead.data.readers.folders import is_image_name, open_folder, open_images
 from memhead.data.readers.json_rows import open_json
 from memhead.data.readers.npz import open_npz
+from memhead.data.readers.pieces import PlainPiece
 from memhead.data.readers.plain import LABEL_MARK, open_lines
 from memhead.data.readers.text import TextFile
 from memhead.errors import MemheadError
 
 
+_T = TypeVar("_T")
+
+
+class AtFiles(Protocol):
+    """Makes calls, each in a process that can read its path, and gives their results in order."""
+
+    def __call__(self, calls: Sequence[tuple[Path | None, Callable[[], _T]]]) -> Iterator[_T]: ...
+
+
+def here(calls: Sequence[tuple[Path | None, Callable[[], _T]]]) -> Iterator[_T]:
+    return (call() for _, call in calls)
+
+
 @contextlib.contextmanager
-def open_sources(data: Any, hints: Hints) -> Iterator[list[Source]]:
+def open_sources(data: Any, hints: Hints, at_files: AtFiles = here) -> Iterator[list[Source]]:
     """Open a path, a list of paths, a frame, an array or a list of rows."""
     if hasattr(data, "tocsr"):
         yield [objects.open_sparse(data)]
@@ -49,8 +64,12 @@ def open_sources(data: Any, hints: Hints) -> Iterator[list[Source]]:
         for are_images, paths in itertools.groupby(map(Path, rows), _is_image_file):
             if are_images:
                 sources.append(open_images(list(paths)))
-            else:
-                sources += [_open_path(path, hints, stack) for path in paths]
+                continue
+            for found in at_files([_opening(path, hints, stack) for path in paths]):
+                if isinstance(found, Source):
+                    sources.append(found)
+                else:
+                    sources += at_files([_file_opening(it, hints) for it in found])
         yield sources
 
 
@@ -58,21 +77,34 @@ def _is_image_file(path: Path) -> bool:
     return is_image_name(path) and path.is_file()
 
 
-def _open_path(path: Path, hints: Hints, stack: contextlib.ExitStack) -> Source:
+def _opening(
+    path: Path, hints: Hints, stack: contextlib.ExitStack
+) -> tuple[Path, Callable[[], Source | list[Path]]]:
     is_stdin = str(path) == "-"
-    name, folder = "standard input" if is_stdin else str(path), path.parent
     if not is_stdin and not path.exists():
         raise MemheadError(f"There is no file or folder at {path}. Check the path.")
     if not is_stdin and path.is_dir():
-        return open_folder(path)
-    if is_stdin or not path.is_file():
-        # A pipe can be read only once, and its start is needed to tell its format.
-        pipe = sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb"))
-        path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "piped"
-        with path.open("wb") as spool:
-            shutil.copyfileobj(pipe, spool)
-        folder = Path()
-    return dataclasses.replace(_open_file(path, name, hints), file=path, folder=folder)
+        return path, partial(open_folder, path)
+    if not is_stdin and path.is_file():
+        return _file_opening(path, hints)
+    # A pipe can be read only once, and its start is needed to tell its format.
+    pipe = sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb"))
+    spooled = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "piped"
+    with spooled.open("wb") as spool:
+        shutil.copyfileobj(pipe, spool)
+    name = "standard input" if is_stdin else str(path)
+    return spooled, partial(_open_placed, spooled, name, Path(), hints)
+
+
+def _file_opening(path: Path, hints: Hints) -> tuple[Path, Callable[[], Source]]:
+    return path, partial(_open_placed, path, str(path), path.parent, hints)
+
+
+def _open_placed(path: Path, name: str, folder: Path, hints: Hints) -> Source:
+    source = _open_file(path, name, hints)
+    whole = PlainPiece(source.chunks, n_bytes=path.stat().st_size)
+    pieces = source.pieces or partial(iter, [whole])
+    return dataclasses.replace(source, file=path, folder=folder, pieces=pieces)
 
 
 def _open_file(path: Path, name: str, hints: Hints) -> Source:

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from memhead.data.cells import as_text
+from memhead.data.readers.chunk import Chunk as Chunk
+from memhead.data.readers.pieces import Piece
 from memhead.errors import MemheadError
 
 MOST_CELL_CHARACTERS = 10_000_000
@@ -37,22 +39,6 @@ class Hints(NamedTuple):
     """If a .txt file may be bare lines of text, the further names that would be its header."""
     takes_items: bool = False
     """Whether Python values are passed on unread, to the user's own encoder."""
-
-
-@dataclass
-class Chunk:
-    """Some consecutive rows, by column."""
-
-    columns: dict[str, Any]
-    places: Sequence[int]
-    """Each row's line or row number, for messages."""
-    problems: dict[int, str] = field(default_factory=dict)
-    """What is wrong with a row, by its index in the chunk."""
-    done: float | None = None
-    """The share of the source that has been read, where that is known."""
-
-    def __len__(self) -> int:
-        return len(self.places)
 
 
 @dataclass
@@ -85,6 +71,8 @@ class Source:
     """A table's first rows, once they have been read."""
     no_labels_because: str | None = None
     """The cause and the cure, where a source that seems to have labels has none."""
+    pieces: Callable[[], Iterator[Piece]] | None = None
+    """The same chunks, for other processes to read. None for rows that are in this one's memory."""
 
     def where(self, place: object) -> str:
         """Name a row for a message."""

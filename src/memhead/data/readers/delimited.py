@@ -25,14 +25,15 @@ from memhead.data.readers.base import (
     is_blank,
     within_budget,
 )
+from memhead.data.readers.blocks import BLOCK_BYTES, Blocks
 from memhead.data.readers.header import SAMPLE_ROWS, rank_header
+from memhead.data.readers.pieces import Cursor
 from memhead.data.readers.plain import open_lines
 from memhead.data.readers.records import Records
 from memhead.data.readers.text import TextFile
 
 _USUAL_DECIMALS = {",": ".", "\t": None, ";": ",", "|": None}
 _LATE_QUOTE = re.compile(r' "(?<![^,;|\t\n\r ] ")')
-_BLOCK_CHARACTERS = 1 << 22
 _LEAST_FOR_ARROW = 1 << 18
 """A smaller block is parsed in less time than PyArrow takes to load."""
 _log = logging.getLogger("memhead")
@@ -65,62 +66,64 @@ def open_delimited(text: TextFile, hints: Hints) -> Source:
         return open_lines(text)
     if index and hints.keep_empty:
         _log.warning("In %s, all above line %d is taken for a title.", text.name, line)
-    table = _Table(text, separator, header, line, column_names(header, text.name), hints.keep_empty)
-    usual_decimal = _USUAL_DECIMALS[separator]
+    columns = column_names(header, text.name)
+    written, last = _header_as_written(text, separator, len(header), line)
+    table = _Table(text, separator, header, columns, hints.keep_empty, written, n_lines_above=last)
     return Source(
-        text.name, "table", table.columns, table.chunks, "line", usual_decimal=usual_decimal
+        text.name,
+        "table",
+        columns,
+        table.chunks,
+        "line",
+        usual_decimal=_USUAL_DECIMALS[separator],
+        pieces=table.pieces,
     )
 
 
+def _header_as_written(text: TextFile, separator: str, width: int, line: int) -> tuple[str, int]:
+    """Return the header's first line, and the number of its last. A name may span several."""
+    with text.open() as file:
+        lines = itertools.islice(text.lines(file), line - 1, None)
+        records = Records(lines, separator, width)
+        records.line = line
+        records.pending.append(first := next(lines))
+        next(records)
+    return first.rstrip("\r\n"), records.line - 1
+
+
 @dataclass
-class _Table:
-    text: TextFile
+class _Table(Blocks):
     separator: str
     header: Sequence[str]
-    header_line: int
     columns: list[str]
     keep_empty: bool
     """Whether a row of empty cells counts as a row, unless only such rows follow it."""
+    header_text: str
+    """The header's first line, as it is written."""
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
-        with self.text.open() as file:
-            lines, empty_lines, done = self.text.lines(file), list[int](), 0.0
-            *_, first_line = itertools.islice(lines, self.header_line)
-            records = Records(lines, self.separator, len(self.header))
-            records.line = self.header_line
-            records.pending.append(first_line)
-            next(records)
-            header = re.escape(first_line.rstrip("\r\n"))
-            seam = re.compile(rf"\ufeff{header}(?![^\r\n])", re.IGNORECASE)
-            while block := self.text.block(file, _BLOCK_CHARACTERS):
-                # Exports that are joined end to end each start with a mark and the header.
-                block = seam.sub("", block).replace("\ufeff", "") if "\ufeff" in block else block
-                start, done = done, self.text.share_read(file)
-                first, n_lines = records.line, block.count("\n") or 1
-                for chunk in self._chunks_of(block, records, empty_lines, size):
-                    chunk.done = start + (done - start) * min((records.line - first) / n_lines, 1)
-                    yield chunk
-            yield from chunk_records(self._fitted(records, empty_lines), self.columns, size)
-
-    def _chunks_of(
-        self, block: str, records: Records, empty_lines: list[int], size: int
-    ) -> Iterator[Chunk]:
-        if not (empty_lines or records.pending) and (table := self._at_once(block)):
+    def parse(self, block: str, more: Iterator[str], cursor: Cursor, size: int) -> Iterator[Chunk]:
+        if "\ufeff" in block:  # Exports that are joined end to end each start with a mark.
+            seam = rf"\ufeff{re.escape(self.header_text)}(?![^\r\n])"
+            block = re.sub(seam, "", block, flags=re.IGNORECASE).replace("\ufeff", "")
+        if not cursor.empty_lines and (table := self._at_once(block)):
             from memhead.data.readers.arrow import ArrowCells
 
             for rows in table.to_batches(size):
-                first, records.line = records.line, records.line + len(rows)
+                first, cursor.line = cursor.line, cursor.line + len(rows)
                 cells = dict(zip(self.columns, map(ArrowCells, rows.columns), strict=True))
-                yield Chunk(cells, range(first, records.line))
+                yield Chunk(cells, range(first, cursor.line))
         else:
+            records = Records(more, self.separator, len(self.header))
+            records.line = cursor.line
             records.pending.extend(io.StringIO(block, newline=""))
-            fitted = self._fitted(_while_pending(records), empty_lines)
+            fitted = self._fitted(_while_pending(records), cursor.empty_lines)
             yield from chunk_records(fitted, self.columns, size)
+            cursor.line = records.line
 
     def _at_once(self, block: str) -> Any:
         """Parse a block in which each line is one sound row, or else return None."""
         separator, names = self.separator, [str(number) for number in range(len(self.header))]
-        is_sized = _LEAST_FOR_ARROW <= len(block) <= _BLOCK_CHARACTERS + (1 << 20)
+        is_sized = _LEAST_FOR_ARROW <= len(block) <= BLOCK_BYTES + (1 << 20)
         if not is_sized or len(names) == 1 or _has_odd_quotes(block):
             return None
         import pyarrow as pa

@@ -12,9 +12,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
-from memhead.data.readers.base import Source, chunk_columns
+from memhead.data.readers.base import Chunk, Source, chunk_columns
+from memhead.data.readers.pieces import Piece, PlainPiece
 from memhead.errors import MemheadError
 
 IMAGE_SUFFIXES = (
@@ -29,6 +31,9 @@ IMAGE_SUFFIXES = (
 UNKNOWN_FOLDER = "_unknown"
 """Where sorting puts unknown images. It is no label, so it is passed over as a subfolder."""
 
+_TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
+_PIECE_IMAGES = 1024
+"""A multiple of every size of chunk, so that pieces end where chunks would."""
 _LITTER = {UNKNOWN_FOLDER, "__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _log = logging.getLogger("memhead")
 
@@ -65,15 +70,15 @@ def is_image_name(name: object) -> bool:
     return str(name).strip().lower().endswith(IMAGE_SUFFIXES)
 
 
-def open_folder(folder: Path) -> Source:
-    """An image's label is the subfolder that it lies in, at any depth."""
+def open_folder(folder: Path) -> Source | list[Path]:
+    """An image's label is the subfolder that it lies in, at any depth.
+
+    For a folder that holds one table in several files, this returns the files.
+    """
     files = list(_walk(folder))
     images = [path for path in files if is_image_name(path)]
     if not images:
-        raise MemheadError(
-            f"{folder} holds no images (.jpg, .png and the like). "
-            "Put them in a subfolder for each label, or name a table file."
-        )
+        return _table_files(folder, files)
     if others := [path for path in files if not is_image_name(path)]:
         _log.warning(
             "Passed over %d files that are not images, such as %s.", len(others), others[0]
@@ -84,17 +89,65 @@ def open_folder(folder: Path) -> Source:
             "Its subfolders are the splits of a data set. Give one split, such as "
             f"{folder.joinpath(*split)}, or rename them if they are labels"
         )
-        chunks = partial(chunk_columns, {"input": images})
-        return Source(str(folder), "images", ["input"], chunks, no_labels_because=why)
+        return _images(str(folder), {"input": images}, why)
     labels = [_label_of(parts[0]) if parts else "" for parts in subfolders]
     columns = {"input": images, "label": labels} if any(labels) else {"input": images}
-    return Source(str(folder), "images", list(columns), partial(chunk_columns, columns))
+    return _images(str(folder), columns)
 
 
 def open_images(paths: Sequence[Path]) -> Source:
     """Images that were named one by one. They have no labels."""
     name = str(paths[0]) if len(paths) == 1 else "the images"
-    return Source(name, "images", ["input"], partial(chunk_columns, {"input": paths}))
+    return _images(name, {"input": paths})
+
+
+def _images(name: str, columns: dict[str, Any], no_labels_because: str | None = None) -> Source:
+    total = len(columns["input"])
+
+    def pieces() -> Iterator[Piece]:
+        for part in chunk_columns(columns, _PIECE_IMAGES):
+            yield PlainPiece(partial(_chunks_of, part, total), len(part))
+
+    chunks, why = partial(chunk_columns, columns), no_labels_because
+    return Source(name, "images", list(columns), chunks, no_labels_because=why, pieces=pieces)
+
+
+def _chunks_of(part: Chunk, total: int, size: int) -> Iterator[Chunk]:
+    for chunk in chunk_columns(part.columns, size):
+        chunk.places = part.places[chunk.places[0] - 1 : chunk.places[-1]]
+        chunk.done = chunk.places[-1] / total
+        yield chunk
+
+
+def _table_files(folder: Path, files: list[Path]) -> list[Path]:
+    """Spark and its kin write a table so, beside notes of their own that start with _."""
+    named = [(it, it.relative_to(folder).with_suffix("").parts) for it in files]
+    names = {it: parts for it, parts in named if not any(name.startswith("_") for name in parts)}
+    tables = [it for it in names if it.suffix.lower() in _TABLE_SUFFIXES]
+    if not tables:
+        raise MemheadError(
+            f"{folder} holds no images (.jpg, .png and the like). "
+            "Put them in a subfolder for each label, or name a table file."
+        )
+    kinds = {(it.suffix.lower(), *_split_words(names[it])) for it in tables}
+    if len(kinds) > 1:
+        raise MemheadError(
+            f"{folder} holds tables of several formats, or the splits of a data set. Name the "
+            f"files that are meant, such as {tables[0]}."
+        )
+    if others := sorted(names.keys() - tables):
+        _log.warning(
+            "Passed over %d files that are not tables, such as %s.", len(others), others[0]
+        )
+    return tables
+
+
+def _split_words(names: Sequence[str]) -> list[str]:
+    return [word for name in names for word in _words(name) if _SPLIT_WORD.fullmatch(word)]
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*", name)]
 
 
 def _split_to_give(subfolders: set[tuple[str, ...]]) -> tuple[str, ...] | None:
@@ -122,7 +175,7 @@ def _split_to_give(subfolders: set[tuple[str, ...]]) -> tuple[str, ...] | None:
 
 def _split_stem(name: str) -> str | None:
     """What a split's name says besides, as "seg" in seg_train. None if it is no split's name."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*", name)]
+    words = _words(name)
     others = [word for word in words if not _SPLIT_WORD.fullmatch(word)]
     return None if others == words else " ".join(it for it in others if it not in _FILLERS)
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from memhead.data.readers.base import MOST_LINE_CHARACTERS, Chunk, Source, column_key
+from memhead.data.readers.blocks import LineBlocks
 from memhead.data.readers.objects import object_chunks, object_columns
 from memhead.data.readers.text import TextFile
 from memhead.errors import MemheadError
@@ -18,12 +19,9 @@ _MOST_OBJECTS = 2_000_000
 
 def open_json(text: TextFile, expected: Collection[str]) -> Source:
     """The columns are the keys of the first rows. A key that a row lacks is an empty cell."""
-    lines_file: Any = None
 
     def line_objects() -> Iterator[tuple[int, Any]]:
-        nonlocal lines_file
         with text.open() as file:
-            lines_file = file
             for number, line in enumerate(text.lines(file), 1):
                 if line.strip():
                     yield number, _parsed(line)
@@ -31,13 +29,8 @@ def open_json(text: TextFile, expected: Collection[str]) -> Source:
     first = [row for _, row in itertools.islice(line_objects(), 2)]
     rows = None if isinstance(first[0], dict) and len(first) > 1 else _whole_array(text, expected)
     rows = None if rows == first else rows
-
-    def objects() -> Iterator[tuple[int, Any]]:
-        return line_objects() if rows is None else enumerate(rows, 1)
-
-    columns = object_columns(
-        (row for _, row in itertools.islice(objects(), _SAMPLE_ROWS)), text.name
-    )
+    objects = (row for _, row in line_objects()) if rows is None else rows
+    columns = object_columns(itertools.islice(objects, _SAMPLE_ROWS), text.name)
     if not columns:
         raise MemheadError(
             f"{text.name} is not JSON Lines, nor an array of objects. Write one "
@@ -45,15 +38,19 @@ def open_json(text: TextFile, expected: Collection[str]) -> Source:
             '{"text": "hello", "label": "greeting"}.'
         )
 
-    def chunks(size: int) -> Iterator[Chunk]:
-        for chunk in object_chunks(objects(), columns, size):
-            if rows:
-                chunk.done = chunk.places[-1] / len(rows)
-            else:
-                chunk.done = 1.0 if lines_file.closed else text.share_read(lines_file)
+    def chunks_of(lines: Iterator[tuple[int, str]], size: int) -> Iterator[Chunk]:
+        return object_chunks(((number, _parsed(line)) for number, line in lines), columns, size)
+
+    def array_chunks(size: int) -> Iterator[Chunk]:
+        assert rows
+        for chunk in object_chunks(enumerate(rows, 1), columns, size):
+            chunk.done = chunk.places[-1] / len(rows)
             yield chunk
 
-    return Source(text.name, "table", list(columns.values()), chunks, "row" if rows else "line")
+    names, blocks = list(columns.values()), LineBlocks(text, chunks_of)
+    if rows:
+        return Source(text.name, "table", names, array_chunks)
+    return Source(text.name, "table", names, blocks.chunks, "line", pieces=blocks.pieces)
 
 
 def _whole_array(text: TextFile, expected: Collection[str]) -> list[Any] | None:

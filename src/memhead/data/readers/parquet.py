@@ -3,34 +3,65 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import parquet
 
 from memhead.data.readers.arrow import ArrowCells
 from memhead.data.readers.base import Chunk, Source, chunk_rows, column_names, refusing_damage
+from memhead.data.readers.pieces import Piece, PlainPiece
 
 _DAMAGE = (pa.ArrowException, OSError)
+_RUN_ROWS = 1 << 16
+_RUN_BYTES = 1 << 26
+
+
+class _Run(NamedTuple):
+    """Row groups that are read together, so that small ones make no small chunks."""
+
+    groups: range
+    places: range
+    n_bytes: int
 
 
 def open_parquet(path: Path, name: str) -> Source:
     """Read one batch of rows at a time. The fields of a struct get dotted names."""
     with refusing_damage(name, "Parquet", _DAMAGE), parquet.ParquetFile(path) as file:
         empty = pa.Table.from_batches([], file.schema_arrow)
-        columns = column_names(_flat(empty).column_names, name)
+        columns, runs = column_names(_flat(empty).column_names, name), list(_runs(file.metadata))
+    read = partial(_chunks, path, name, columns)
 
-    def chunks(size: int) -> Iterator[Chunk]:
-        with refusing_damage(name, "Parquet", _DAMAGE), parquet.ParquetFile(path) as file:
-            stop = 0
-            for batch in file.iter_batches(chunk_rows(size, len(columns))):
+    def pieces() -> Iterator[Piece]:
+        return (PlainPiece(partial(read, [run]), len(run.places), run.n_bytes) for run in runs)
+
+    return Source(name, "table", columns, partial(read, runs), pieces=pieces)
+
+
+def _runs(metadata: Any) -> Iterator[_Run]:
+    first = start = stop = n_bytes = 0
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        stop, n_bytes = stop + group.num_rows, n_bytes + group.total_byte_size
+        is_last = number + 1 == metadata.num_row_groups
+        if is_last or stop - start >= _RUN_ROWS or n_bytes >= _RUN_BYTES:
+            yield _Run(range(first, number + 1), range(start + 1, stop + 1), n_bytes)
+            first, start, n_bytes = number + 1, stop, 0
+
+
+def _chunks(
+    path: Path, name: str, columns: list[str], runs: list[_Run], size: int
+) -> Iterator[Chunk]:
+    with refusing_damage(name, "Parquet", _DAMAGE), parquet.ParquetFile(path) as file:
+        for run in runs:
+            stop = run.places.start - 1
+            for batch in file.iter_batches(chunk_rows(size, len(columns)), list(run.groups)):
                 start, stop = stop, stop + len(batch)
                 arrays = _flat(pa.Table.from_batches([batch])).columns
                 cells = dict(zip(columns, (ArrowCells(it.chunk(0)) for it in arrays), strict=True))
                 yield Chunk(cells, range(start + 1, stop + 1), done=stop / file.metadata.num_rows)
-
-    return Source(name, "table", columns, chunks)
 
 
 def _flat(table: Any) -> Any:

@@ -26,9 +26,11 @@ class TextFile:
         self.encoding = encoding or self._detected()
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[TextIO]:
+    def open(self, encoding: str | None = None, offset: int = 0) -> Iterator[TextIO]:
+        """With an `encoding`, the caller decodes in the file's own. `offset` is in bytes."""
         try:
-            with self.path.open(encoding=self.encoding, newline="") as file:
+            with self.path.open(encoding=encoding or self.encoding, newline="") as file:
+                file.buffer.seek(offset)
                 yield file
         except UnicodeError as error:
             raise self._undecodable(self.encoding) from error
