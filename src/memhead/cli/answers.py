@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import csv
+import io
 import itertools
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from memhead.model import Predictions
 
@@ -54,8 +55,16 @@ class Table:
             self.write(cells + [self.cell(row["input"].get(name)) for name in inputs])
 
 
+class Written(NamedTuple):
+    """Some answers as lines of CSV."""
+
+    header: str
+    lines: str
+    to_sort: Predictions | None
+
+
 class Writer:
-    """Writes nothing before the first answer, so that a refusal leaves stdout empty."""
+    """Turns answers into text. On Ray, it does that in the workers."""
 
     def __init__(
         self,
@@ -64,17 +73,18 @@ class Writer:
         top: int,
         n_examples: int,
         has_inputs: bool,
+        sorts: bool,
     ) -> None:
         self._n_others = min(top, len(info["labels"])) - 1
-        self._info, self._table, self._has_header = info, Table(spreadsheet), False
+        self._info, self._spreadsheet, self._sorts = info, spreadsheet, sorts
         self._n_examples, self._has_inputs = n_examples, has_inputs
         self._is_table = bool({"number", "category"} & set(info["columns"].values()))
 
-    def write(self, answers: Predictions) -> None:
-        echoed, table = [column for column in answers.inputs if column[0] != "id"], self._table
-        if not self._has_header:
-            self._has_header = True
-            table.write(self._header([name for name, _ in echoed]))
+    def __call__(self, truths: object, guesses: object, answers: Predictions) -> Written:
+        echoed = [column for column in answers.inputs if column[0] != "id"]
+        table = Table(self._spreadsheet, header := io.StringIO())
+        table.write(self._header(table, [name for name, _ in echoed]))
+        table = Table(self._spreadsheet, lines := io.StringIO())
         for row, label in enumerate(answers.labels):
             cells = [table.text(answers.ids[row]), table.text(label)]
             shares = (
@@ -91,8 +101,9 @@ class Writer:
             if self._n_examples:
                 cells += map(table.text, self._reasons(answers.explanations[row]).values())
             table.write(cells + [table.cell(column[row]) for _, column in echoed])
+        return Written(header.getvalue(), lines.getvalue(), answers if self._sorts else None)
 
-    def _header(self, echoed: list[str]) -> list[str]:
+    def _header(self, table: Table, echoed: list[str]) -> list[str]:
         """Name the columns so that a lesson finds the model's inputs, and `label` for labels."""
         own = ["id", "label", "confidence", "unknown", *["review"] * bool(self._info["target"])]
         for place in range(2, self._n_others + 2):
@@ -105,7 +116,7 @@ class Writer:
         inputs = self._info["columns"].keys() & echoed
         taken = {*own, self._info["label_column"]} - inputs
         names = [f"answer_{name}" if name in inputs else name for name in own]
-        return names + [self._table.text(f"input_{it}" if it in taken else it) for it in echoed]
+        return names + [table.text(f"input_{it}" if it in taken else it) for it in echoed]
 
     def _reasons(self, why: Mapping[str, Any]) -> dict[str, str]:
         """One explanation's cells, by their columns."""

@@ -37,7 +37,8 @@ def predict(
 ) -> None:
     """Label each row, as CSV: id,label,confidence,unknown, and with a target review."""
     from memhead.cli import answers, terminal
-    from memhead.model import Model
+    from memhead.model import Model, predicting
+    from memhead.model.inputs import Data
     from memhead.model.listing import input_columns
     from memhead.model.model import state_of
 
@@ -49,13 +50,18 @@ def predict(
         raise MemheadError("--sort-into copies images, and this model reads none. Leave it out.")
 
     has_inputs = bool(explain and input_columns(state_of(loaded)))
-    out, n_copied = answers.Writer(info, spreadsheet, top, explain, has_inputs), 0
-    options: dict[str, Any] = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
+    writer, n_copied = (
+        answers.Writer(info, spreadsheet, top, explain, has_inputs, bool(sort_into)),
+        0,
+    )
+    reading = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
     with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu):
-        options |= {"top": top, "echo": echo, "explain": explain, "progress": progress}
-        for chunk in loaded.predict_chunks(data or texts, **options):
-            out.write(chunk)
-            n_copied += chunk.sort_into(sort_into) if sort_into else 0
+        rows = Data.of(data or texts, None, reading, progress, echo=echo)
+        chunks = predicting.answers(state_of(loaded), rows, top, writer, explain=explain)
+        # Nothing is written before the first answer, so that a refusal leaves stdout empty.
+        for number, (header, lines, to_sort) in enumerate(chunks):
+            sys.stdout.write(lines if number else header + lines)
+            n_copied += to_sort.sort_into(sort_into) if to_sort and sort_into else 0
     sys.stdout.flush()
     terminal.note_if_stale(info)
     if sort_into:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,6 +83,14 @@ class Batch:
         } | self.bad_rows
 
 
+class Stream(NamedTuple):
+    """A source that fits a schema, and the most rows of its batches."""
+
+    source: Source
+    binding: Binding
+    size: int
+
+
 @dataclass
 class BatchReader:
     """Applies a schema to sources, one after another."""
@@ -94,36 +102,40 @@ class BatchReader:
     echo: bool = False
     separator: str | None = None
     """What joins a row's labels, if it may have several."""
-    _n_rows: int = 0
+    n_rows: int = 0
+    """How many rows come before the next."""
 
     def open(self, source: Source, size: int, *, needs_labels: bool) -> Iterator[Batch]:
         """Check at once that the source fits, and return its batches."""
         if not source.columns:  # An empty list fits any model.
             return iter(())
+        return self.read(Stream(source, self.bind(source, needs_labels), size))
+
+    def bind(self, source: Source, needs_labels: bool) -> Binding:
         needs_column = needs_labels and self.given is None
-        binding = bind(self.schema, source, self.reading, needs_labels=needs_column)
+        return bind(self.schema, source, self.reading, needs_labels=needs_column)
 
-        def batches() -> Iterator[Batch]:
-            chunk = None
-            for chunk in source.chunks(size):
-                yield self._batch(source, binding, chunk)
-            if chunk is None and source.file:
-                raise empty_error(source.name)
+    def read(self, stream: Stream) -> Iterator[Batch]:
+        before, source = self.n_rows, stream.source
+        yield from self.batches(stream, source.chunks(stream.size))
+        if self.n_rows == before and source.file:
+            raise empty_error(source.name)
 
-        return batches()
+    def batches(self, stream: Stream, chunks: Iterable[Chunk]) -> Iterator[Batch]:
+        return (self._batch(stream.source, stream.binding, chunk) for chunk in chunks)
 
     def finish(self) -> None:
-        if self.given is not None and self._n_rows != len(self.given):
+        if self.given is not None and self.n_rows != len(self.given):
             raise MemheadError(
-                f"There are {self._n_rows} rows but {len(self.given)} labels. Give one for each."
+                f"There are {self.n_rows} rows but {len(self.given)} labels. Give one for each."
             )
 
     def _batch(self, source: Source, binding: Binding, chunk: Chunk) -> Batch:
-        first, self._n_rows = self._n_rows, self._n_rows + len(chunk)
-        labels = self.given[first : self._n_rows] if self.given is not None else None
+        first, self.n_rows = self.n_rows, self.n_rows + len(chunk)
+        labels = self.given[first : self.n_rows] if self.given is not None else None
         if labels is None and binding.label:
             labels = as_labels(chunk.columns[binding.label])
-        elif self.given is not None and len(self.given) < self._n_rows:
+        elif self.given is not None and len(self.given) < self.n_rows:
             raise MemheadError(
                 f"There are more rows than the {len(self.given)} labels. Give one for each."
             )
@@ -150,7 +162,7 @@ class BatchReader:
             source=source.name,
             place_prefix="" if is_folder else source.where(""),
             places=chunk.columns["input"] if is_folder else chunk.places,
-            ids=ids or range(first + 1, self._n_rows + 1),
+            ids=ids or range(first + 1, self.n_rows + 1),
             has_id_column=binding.id is not None,
             columns=columns,
             vectors=chunk.columns["input"] if source.kind == "vectors" else None,

@@ -15,11 +15,12 @@ from memhead.data.labels import Labels
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
 from memhead.heads.growing.calibration import ALL_TAUGHT
-from memhead.model.inputs import Data, Inputs, Progress, opened, refuse
+from memhead.model.inputs import Data, Inputs, Progress, opened
 from memhead.model.left_out import LeftOut, left_out
 from memhead.model.precision import Outcomes, Target, set_target
 from memhead.model.questions import Asker, Question
 from memhead.model.recorded import catalog_of, warn_of_unrecorded
+from memhead.model.screening import refuse
 from memhead.model.state import State, warn_if_useless
 
 _MOST_ROWS = 50_000

@@ -27,8 +27,8 @@ def evaluate(state: State, data: Data, lists_errors: bool = False) -> dict[str, 
     label_column = data.reading.label or state.taught_vectorizer().schema.label
     left = {"id", "label", column_key(label_column)} - state.taught_vectorizer().schema.kinds.keys()
     data = replace(data, echo=lists_errors)
-    for batch, rows, found, predictions in answers(state, data, 1, labelled=True):
-        wrong = scores.add(truths := (batch.labels or ())[rows], found)
+    for truths, found, predictions in answers(state, data, 1, lambda *it: it, labelled=True):
+        wrong = scores.add(truths := truths or (), found)
         inputs = [(name, cells) for name, cells in predictions.inputs if name not in left]
         for row in np.flatnonzero(wrong).tolist() if lists_errors else ():
             own = {"id": predictions.ids[row], "label": state.labelling.text(truths[row])}

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-import numpy as np
-
-from memhead.data.batches import Batch, BatchReader
+from memhead.data.batches import Batch, BatchReader, Stream
 from memhead.data.detection import TEXT_NAMES
 from memhead.data.labels import Labels, given_labels
 from memhead.data.readers import open_sources
@@ -18,15 +17,16 @@ from memhead.data.readers.base import Hints, Source
 from memhead.data.schema import Reading
 from memhead.data.settling import settle
 from memhead.encoders.base import Encoded
-from memhead.errors import MemheadError
+from memhead.model.labelling import Labelling
+from memhead.model.screening import Faults, Screening
 from memhead.model.state import State
 from memhead.model.vectorizer import Vectorizer
-from memhead.model.workers import WORKERS
+from memhead.model.workers import WORKERS, Held
+
+T = TypeVar("T")
 
 Progress: TypeAlias = Callable[[str, int, float | None], None]
 """Takes a source's name, the rows just done, and the share of the source done, if known."""
-
-MOST_BAD_ROWS_LISTED = 1000
 
 _log = logging.getLogger("memhead")
 
@@ -69,58 +69,80 @@ class Inputs:
         self.labelling, schema = state.labelling, self.vectorizer.schema
         separator = self.labelling.separator
         self.reader = BatchReader(schema, data.reading, data.labels, data.echo, separator)
-        self._n_skipped = 0
-        self._old_names, self._redirected = state.old_names, set[str]()
+        self.workers, self._old_names = WORKERS.get(), state.old_names
 
-    def batches(self, source: Source, *, labelled: bool) -> Iterator[Batch]:
-        """Check at once that a source fits. Labels that are needed get today's names."""
-        size = self.vectorizer.batch_rows(source)
-        batches = self.reader.open(source, size, needs_labels=labelled)
-        renames = self._old_names or (self.labelling.separator and self.labelling.none_label)
-        return map(self._renamed, batches) if labelled and renames else batches
+    def streams(self, *, labelled: bool) -> list[Stream]:
+        """Check that all sources fit, so that a missing column does not wait for a long file."""
+        sizes = [(it, self.vectorizer.batch_rows(it)) for it in self.sources if it.columns]
+        calls = [(it.file, partial(self.reader.bind, it, labelled)) for it, _ in sizes]
+        pairs = zip(sizes, self.workers.at_files(calls), strict=True)
+        return [Stream(source, binding, size) for (source, size), binding in pairs]
 
-    def unlabelled(self, batch: Batch) -> dict[int, str]:
-        return batch.unlabelled(takes_several=bool(self.labelling.separator))
+    def read(
+        self, streams: Iterable[Stream], look: Callable[[Batch], T], *, labelled: bool
+    ) -> Iterator[tuple[Stream, Held, T]]:
+        """Give each batch, and what `look` finds in it. Needed labels get today's names."""
+        labelling = self.labelling
+        renames = labelled and (self._old_names or (labelling.separator and labelling.none_label))
+        looking = _Looking(look, labelling if renames else None, self._old_names)
+        return self.workers.read(self.reader, streams, looking)
 
-    def encode(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Encoded]]:
-        for batch, encoded in WORKERS.get().encode(self.vectorizer, batches):
-            yield batch, encoded
-            self.report(batch, len(batch))
+    def each(
+        self,
+        work: Callable[[Batch, Encoded], Iterable[T]],
+        *,
+        labelled: bool = False,
+        runs_here: bool = False,
+    ) -> Iterator[tuple[Faults, Iterable[T]]]:
+        """Have the workers encode each batch and work on it. Give its unread rows and results."""
+        if runs_here and self.workers.are_remote:
+            for unread, (pair,) in self.each(_as_they_are, labelled=labelled):
+                yield unread, work(*pair)
+            return
+        labelling, workers = self.labelling if labelled else None, self.workers
+        step = Screening(self.vectorizer, labelling, self.data.skip_bad, work, workers.are_remote)
+        batches = self.read(self.streams(labelled=labelled), len, labelled=labelled)
+        jobs, skipped = ((held,) for _, held, _ in batches), Faults()
+        for _, screened in workers.map(step, jobs, self.vectorizer.encoders.values()):
+            for fault in skipped.add(screened.skipped):
+                _log.info("Skipped %s.", fault)
+            yield screened.unread, screened.results
+            self.report(*screened.progress)
+        self.reader.finish()
+        if skipped.count:
+            _log.warning("Bad rows skipped: %d.", skipped.count)
 
     def every_row(self, *, labelled: bool = False) -> Iterator[tuple[Batch, Encoded]]:
-        """Encode all rows, sound or not. Vectors come from programs, so a bad one is an error."""
-        streams = [self.batches(source, labelled=labelled) for source in self.sources]
-        for batch, encoded in self.encode(batch for stream in streams for batch in stream):
-            bad = self.unlabelled(batch) if labelled else {}
-            if self.data.skip_bad:
-                yield self._without(batch, encoded, encoded.problems | bad)
-            else:
-                refuse(batch, (encoded.problems if batch.vectors is not None else {}) | bad)
-                yield batch, encoded
-        self.reader.finish()
-        if self._n_skipped:
-            _log.warning("Bad rows skipped: %d.", self._n_skipped)
+        """Bring all rows here, with their vectors."""
+        return (pair for _, pairs in self.each(_as_they_are, labelled=labelled) for pair in pairs)
 
-    def _without(
-        self, batch: Batch, encoded: Encoded, bad: dict[int, str]
-    ) -> tuple[Batch, Encoded]:
-        for row in sorted(bad)[: max(0, MOST_BAD_ROWS_LISTED - self._n_skipped)]:
-            _log.info("Skipped %s: %s.", batch.where(row), bad[row])
-        self._n_skipped += len(bad)
-        kept = np.delete(np.arange(len(batch)), list(bad))
-        unreadable = np.flatnonzero(np.isin(kept, list(encoded.unreadable))).tolist()
-        return batch.without(bad), replace(encoded.without(bad), unreadable=unreadable)
-
-    def report(self, batch: Batch, n_rows: int) -> None:
+    def report(self, source: str, n_rows: int, done: float | None) -> None:
         if self.data.progress and n_rows:
-            self.data.progress(batch.source, n_rows, batch.done)
+            self.data.progress(source, n_rows, done)
 
-    def _renamed(self, batch: Batch) -> Batch:
-        names, labels = self._old_names, batch.labels or ()
-        for old in sorted({it for own in labels for it in own if it in names} - self._redirected):
-            self._redirected.add(old)
-            _log.warning("Rows labelled %r go to its new name, %r.", old, names[old])
-        return replace(batch, labels=[self.labelling.today(own, names) for own in labels])
+
+def _as_they_are(batch: Batch, encoded: Encoded) -> list[tuple[Batch, Encoded]]:
+    return [(batch, encoded)]
+
+
+@dataclass
+class _Looking(Generic[T]):
+    look: Callable[[Batch], T]
+    labelling: Labelling | None
+    """None if no label is to be renamed."""
+    old_names: Mapping[str, str]
+    redirected: set[str] = field(default_factory=set)
+
+    def __call__(self, batch: Batch) -> tuple[Batch, T]:
+        if self.labelling:
+            names, labels = self.old_names, batch.labels or ()
+            for old in sorted(
+                {it for own in labels for it in own if it in names} - self.redirected
+            ):
+                self.redirected.add(old)
+                _log.warning("Rows labelled %r go to its new name, %r.", old, names[old])
+            batch = replace(batch, labels=[self.labelling.today(own, names) for own in labels])
+        return batch, self.look(batch)
 
 
 @contextlib.contextmanager
@@ -137,11 +159,5 @@ def opened(state: State, data: Data, *, keep_empty: bool = False) -> Iterator[In
         text_names=(*TEXT_NAMES, "id") if takes_lines else (),
         takes_items="any" in vectorizer.encoders if vectorizer else callable(state.options.encoder),
     )
-    with open_sources(data.rows, hints) as sources:
+    with open_sources(data.rows, hints, WORKERS.get().at_files) as sources:
         yield Inputs(state, data, sources)
-
-
-def refuse(batch: Batch, problems: Mapping[int, str]) -> None:
-    if problems:
-        row = min(problems)
-        raise MemheadError(f"{batch.where(row)}: {problems[row]}. Mend it, or take it out.")

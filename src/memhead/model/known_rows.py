@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from memhead.data.batches import Batch
+from memhead.data.batches import Batch, Stream
 from memhead.data.readers.base import Source
 from memhead.data.schema import Schema
 from memhead.model.inputs import Data
 from memhead.model.labelling import ALL_ROWS, Labelling
 from memhead.model.record.rows import plain_id
+from memhead.model.screening import unlabelled
+from memhead.model.workers import WORKERS
 from memhead.storage.log import Log
 
 MOVED_FROM = "was:"
@@ -23,41 +26,75 @@ _MOST_WARNINGS = 5
 _log = logging.getLogger("memhead")
 
 
+class Keys(NamedTuple):
+    """All that the log needs of a batch."""
+
+    labels: set[str]
+    rows: Sequence[tuple[int, str, tuple[str, ...]]] = ()
+    """The rows that something tells from all others: each one's index, key and labels."""
+    place_prefix: str = ""
+    places: Sequence[Any] = ()
+
+
+def keys_of(schema: Schema, labelling: Labelling, batch: Batch) -> Keys:
+    seen = {label for own in set(batch.labels or ()) for label in own}
+    if batch.has_id_column and schema.id:
+        keys = [it and f"id:{plain_id(it)}" for it in batch.ids]
+    elif list(schema.kinds.values()) == ["image"] and batch.vectors is None:
+        keys = list(map(image_key, batch.columns[schema.columns[0].name]))
+    else:
+        return Keys(seen)
+    bad, mark = unlabelled(batch, labelling), (ALL_ROWS,) * bool(labelling.separator)
+    rows = enumerate(batch.labels or ())
+    keyed = [(row, keys[row], mark + own) for row, own in rows if keys[row] and row not in bad]
+    return Keys(seen, keyed, batch.place_prefix, batch.places)
+
+
 class KnownRows:
     """With `again`, rows are noted but none counts as known."""
 
     def __init__(
         self, log: Log, schema: Schema, data: Data, again: bool, labelling: Labelling
     ) -> None:
-        self._log, self._schema, self._data, self._again = log, schema, data, again
-        self._labels_of_file: set[str | None] = set()
+        self._log, self.schema, self._data, self._again = log, schema, data, again
+        self._file_keys: dict[Path | None, str] = {}
         self._n_relabelled, self._takes_several = 0, bool(labelling.separator)
 
-    def of_new_file(self, source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """Give a source's batches, unless it is a file that was learned whole."""
-        key = self._file_key(source)
-        had = self._labels_of_file = set(
-            self._log.labels_of(key) if key and not self._again else ()
-        )
-        if _WHOLE_FILE in had and None not in had:
-            note = "%s was learned before, so it is skipped. `again=True` forces it."
-            _log.warning(note, source.name)
-            return
-        seen = {_WHOLE_FILE}
-        for batch in batches:
-            seen.update(*set(batch.labels or ()))
-            yield batch
-        self._log.record((key, label) for label in sorted(seen) if key)
+    def new_files(self, streams: Sequence[Stream]) -> Iterator[Stream]:
+        """Leave out each file that was learned whole, or that comes twice."""
+        files = [it.source.file if self._is_known_whole(it.source) else None for it in streams]
+        digests = WORKERS.get().at_files([(it, partial(_digest, it)) for it in files if it])
+        label, taken = self._data.reading.label, set[str]()
+        suffix = f":{label}" * (label not in (None, self.schema.label))
+        for stream, file in zip(streams, files, strict=True):
+            key = self._file_keys[stream.source.file] = (
+                f"file:{next(digests)}{suffix}" if file else ""
+            )
+            had = self._labels_of_file(key)
+            if (_WHOLE_FILE in had or key in taken) and None not in had:
+                note = "%s was learned before, so it is skipped. `again=True` forces it."
+                _log.warning(note, stream.source.name)
+                continue
+            if key and not self._again:
+                taken.add(key)
+            yield stream
 
-    def record_new(self, batch: Batch) -> Batch:
-        """Return the rows that are new. They are noted at once, so that a repeat is known."""
+    def known_labels(self, source: Source) -> set[str | None]:
+        """The labels whose rows in this file have been learned."""
         # With several labels a row, one that was forgotten also needs the rows that lack it.
-        if (had := self._labels_of_file) and not self._takes_several:
-            rows = enumerate(batch.labels or ())
-            batch = batch.without({row for row, own in rows if had.issuperset(own)})
+        return set() if self._takes_several else self._labels_of_file(self._file_keys[source.file])
+
+    def record_file(self, source: Source, labels: Iterable[str]) -> None:
+        if key := self._file_keys[source.file]:
+            self._log.record((key, label) for label in sorted({_WHOLE_FILE, *labels}))
+
+    def record_new(self, batch: Keys, known_labels: set[str | None]) -> set[int]:
+        """Return the rows that are known. The others are noted at once, so that a repeat is too."""
         pairs, known = [], set()
         learned: dict[str, list[str]] = {}
-        for row, key, labels in self._keyed(batch):
+        for row, key, labels in batch.rows:
+            if known_labels.issuperset(labels):
+                continue
             if not self._again:
                 if key not in learned:
                     learned[key] = [label for label in self._log.labels_of(key) if label]
@@ -68,14 +105,15 @@ class KnownRows:
                     known.add(row)
                     continue
                 if earlier and not self._takes_several:
-                    self._warn_of_new_label(batch.where(row), earlier[-1], labels[0])
+                    place = f"{batch.place_prefix}{batch.places[row]}"
+                    self._warn_of_new_label(place, earlier[-1], labels[0])
                 learned[key] += labels
             pairs += [(key, label) for label in labels]
         self._log.record(pairs)
-        return batch.without(known)
+        return known
 
-    def retract(self, bad: Batch) -> None:
-        self._log.retract([(key, it) for _, key, labels in self._keyed(bad) for it in labels])
+    def retract(self, batch: Keys, bad: Collection[int]) -> None:
+        self._log.retract([(key, it) for row, key, own in batch.rows if row in bad for it in own])
 
     def finish(self) -> None:
         if self._n_relabelled > 1:
@@ -95,26 +133,13 @@ class KnownRows:
                 new,
             )
 
-    def _keyed(self, batch: Batch) -> list[tuple[int, str, tuple[str, ...]]]:
-        """The rows that something tells from all others: each one's index, key and labels."""
-        if batch.has_id_column and self._schema.id:
-            keys = [it and f"id:{plain_id(it)}" for it in batch.ids]
-        elif list(self._schema.kinds.values()) == ["image"] and batch.vectors is None:
-            keys = list(map(image_key, batch.columns[self._schema.columns[0].name]))
-        else:
-            return []
-        rows, mark = enumerate(batch.labels or ()), (ALL_ROWS,) * self._takes_several
-        return [(row, keys[row], mark + own) for row, own in rows if keys[row]]
+    def _labels_of_file(self, key: str) -> set[str | None]:
+        return set(self._log.labels_of(key) if key and not self._again else ())
 
-    def _file_key(self, source: Source) -> str:
+    def _is_known_whole(self, source: Source) -> bool:
         # A table of image paths may stay the same while its images come and go.
-        has_images = source.kind == "table" and self._schema.of("image")
-        if not source.file or self._data.labels is not None or has_images:
-            return ""
-        label = self._data.reading.label
-        return f"file:{_digest(source.file)}" + f":{label}" * (
-            label not in (None, self._schema.label)
-        )
+        has_images = source.kind == "table" and self.schema.of("image")
+        return self._data.labels is None and not has_images
 
 
 def image_key(image: Any) -> str:

@@ -5,33 +5,31 @@ from __future__ import annotations
 import contextlib
 import itertools
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from memhead.data.batches import Batch
-from memhead.data.labels import SEPARATOR
+from memhead.data.batches import Stream
 from memhead.data.readers.base import Source
 from memhead.errors import MemheadError
 from memhead.heads.base import Head
 from memhead.heads.multi_label import MultiLabelHead
-from memhead.model.categories import Categories, note_categories
 from memhead.model.correcting import corrected
 from memhead.model.evaluating import evaluate
-from memhead.model.inputs import MOST_BAD_ROWS_LISTED, Data, Inputs, opened
-from memhead.model.known_rows import KnownRows
+from memhead.model.inputs import Data, Inputs, opened
+from memhead.model.known_rows import Keys, KnownRows, keys_of
 from memhead.model.label_options import with_options
 from memhead.model.lesson import Lesson
 from memhead.model.lesson_notes import Conflicts, warn_of_lesson
-from memhead.model.missing import Totals, warn_of_empty_columns
+from memhead.model.missing import warn_of_empty_columns
 from memhead.model.recording import Recorder
+from memhead.model.screening import Faults, Preparing
 from memhead.model.state import Mendable, State
+from memhead.model.training import Training
 from memhead.model.weighting import warn_of_strangers
-from memhead.model.workers import WORKERS, Part
+from memhead.model.workers import Held, Tally
 from memhead.storage.log import Log
 
 _log = logging.getLogger("memhead")
@@ -113,22 +111,30 @@ class _Teaching:
     lesson: Lesson = field(default_factory=Lesson)
     counts: Counter[str] = field(default_factory=Counter)
     conflicts: Conflicts = field(default_factory=Conflicts)
-    categories: Categories = field(default_factory=dict)
+    bad: Faults = field(default_factory=Faults)
     uses_inner: bool = False
+    started: deque[Keys] = field(default_factory=deque)
+    """The batches that the workers have been given, and have not yet told of."""
+    unsettled: set[str] = field(default_factory=set)
+    """The keys of their rows."""
 
     def run(self, state: State) -> tuple[State, Lesson]:
-        head, totals, lesson = self._fitting(state.head), dict(state.totals), self.lesson
-        self.categories |= state.categories
-        # All sources are checked first, so that a missing column does not wait for a long file.
-        streams = [(source, self._open(source)) for source in self.inputs.sources]
-        batches = (batch for stream in streams for batch in self._new_rows(*stream))
-        size = getattr(head.settings, "batch_size", 1)
-        WORKERS.get().teach(head, self._parts(_whole_batches(self._encoded(batches), size), totals))
-        self.inputs.reader.finish()
+        inputs, lesson = self.inputs, self.lesson
+        labelling, schema, head = (
+            state.labelling,
+            inputs.vectorizer.schema,
+            self._fitting(state.head),
+        )
+        training = Training(head, dict(state.totals), dict(state.categories), schema, labelling)
+        for source in inputs.sources:
+            self._check_marked(source)
+        inputs.workers.teach(training, self._examples(inputs.streams(labelled=True)))
+        inputs.reader.finish()
+        head, totals = training.head, training.totals
+        lesson.n_bad, lesson.bad_rows = self.bad.count, self.bad.first
         if lesson.n_bad and not lesson.rows and not lesson.n_known:
             raise MemheadError(f"Every row is bad. The first is {lesson.bad_rows[0]}.")
         lesson.labels = dict(sorted(self.counts.items()))
-        labelling, schema = state.labelling, self.inputs.vectorizer.schema
         new = self.counts.keys() - state.head.label_rows - {labelling.none_label}
         lesson.new_labels = sorted(new)
         self.conflicts.warn()
@@ -137,7 +143,7 @@ class _Teaching:
         if self.known:
             self.known.finish()
         warn_of_strangers(taught := replace(state, head=head, totals=totals))
-        return replace(taught, categories=self.categories), lesson
+        return replace(taught, categories=training.categories), lesson
 
     def _fitting(self, head: Head) -> Head:
         """Return a copy of the head for these rows. It keeps an inner layer if all rows have it."""
@@ -158,84 +164,63 @@ class _Teaching:
             head.begin_lesson()
         return head
 
-    def _open(self, source: Source) -> Iterator[Batch]:
+    def _check_marked(self, source: Source) -> None:
         is_unmarked = source.kind == "vectors" and source.file and source.encoder is None
         if is_unmarked and self.inputs.vectorizer.encoders:
             raise MemheadError(
                 f"The model has an encoder, and nothing shows that the vectors of "
                 f"{source.name} came from it. Give the texts or images, or use `Model.embed_to`."
             )
-        return self.inputs.batches(source, labelled=True)
 
-    def _new_rows(self, source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
-        for whole in self.known.of_new_file(source, batches) if self.known else batches:
-            sound = whole.without(self._skipped(whole, self.inputs.unlabelled(whole)))
-            batch = self.known.record_new(sound) if self.known else sound
-            self.lesson.n_known += len(sound) - len(batch)
-            self.inputs.report(whole, len(whole) - len(batch))
-            if len(batch):
-                yield batch
+    def _examples(self, streams: list[Stream]) -> Iterator[tuple[Held, Tally]]:
+        """Give the rows that prove sound and new."""
+        inputs, lesson, vectorizer = self.inputs, self.lesson, self.inputs.vectorizer
+        options = (inputs.data.skip_bad, self.uses_inner, self.recorder.mode != "none")
+        step = Preparing(vectorizer, inputs.labelling, *options, inputs.workers.are_remote)
+        jobs = self._jobs(streams)
+        for held, told in inputs.workers.map(step, jobs, vectorizer.encoders.values()):
+            if self.known:
+                keys = self.started.popleft()
+                self.unsettled.difference_update(key for _, key, _ in keys.rows)
+                if told.unencoded:
+                    self.known.retract(keys, told.unencoded)
+            self.bad.add(told.bad)
+            self.counts.update(told.labels)
+            lesson.rows += told.shape[0]
+            lesson.n_known += told.n_known
+            lesson.n_cut += told.n_cut
+            lesson.n_unreadable += told.n_unreadable
+            if told.compared:
+                self.conflicts.add(told.compared)
+            if told.to_record:
+                self.recorder.add(*told.to_record, vectorizer.schema)
+            if told.shape[0]:
+                yield held, Tally(*told.shape, told.labels)
+            inputs.report(*told.progress)
 
-    def _encoded(self, batches: Iterator[Batch]) -> Iterator[tuple[NDArray[Any], list[Any]]]:
-        """Give the vectors and labels of the rows that prove sound."""
-        for batch, encoded in self.inputs.encode(batches):
-            self.lesson.n_cut += encoded.n_cut
-            self.lesson.n_unreadable += len(encoded.unreadable)
-            bad = self._skipped(batch, encoded.problems)
-            if self.known and bad:
-                self.known.retract(batch.without(range(len(batch)) - bad.keys()))
-            sound, kept = batch.without(bad), encoded.without(bad)
-            vectors, schema, labelling = (
-                kept.vectors,
-                self.inputs.vectorizer.schema,
-                self.inputs.labelling,
-            )
-            labels = list(sound.labels or ())
-            classes = labelling.classes(labels)
-            if not (self.recorder.corrects or labelling.separator):
-                self.conflicts.add(sound, vectors)
-            note_categories(self.categories, classes, sound.columns, schema)
-            self.counts.update(itertools.chain.from_iterable(labels))
-            self.lesson.rows += len(labels)
-            if self.uses_inner and kept.inner is not None:
-                vectors = np.hstack([kept.inner, vectors])
-            self.recorder.add(sound, vectors, kept.vectors, schema)
-            yield vectors, labels if labelling.separator else classes
+    def _jobs(self, streams: list[Stream]) -> Iterator[tuple[Any, ...] | None]:
+        """Give each batch with what is known of it. The log sees them in order."""
+        inputs, known = self.inputs, self.known
+        if not known:
+            for _, held, _ in inputs.read(streams, len, labelled=True):
+                yield held, set(), set(), self._n_compared()
+            return
+        look = partial(keys_of, known.schema, inputs.labelling)
+        batches = inputs.read(known.new_files(streams), look, labelled=True)
+        for _, own in itertools.groupby(batches, lambda it: id(it[0])):
+            seen, known_labels = set[str](), None
+            for (source, *_), held, keys in own:
+                if known_labels is None:
+                    known_labels = known.known_labels(source)
+                seen |= keys.labels
+                # A repeat of a row is known only if the row turns out to be sound.
+                while not self.unsettled.isdisjoint(key for _, key, _ in keys.rows):
+                    yield None
+                self.started.append(keys)
+                self.unsettled.update(key for _, key, _ in keys.rows)
+                yield held, known.record_new(keys, known_labels), known_labels, self._n_compared()
+            known.record_file(source, seen)
 
-    def _parts(
-        self, rows: Iterator[tuple[NDArray[Any], list[Any]]], totals: Totals
-    ) -> Iterator[Part]:
-        for vectors, labels in rows:
-            yield Part.of(vectors, labels, totals, self.inputs.vectorizer.schema)
-
-    def _skipped(self, batch: Batch, problems: dict[int, str]) -> dict[int, str]:
-        for row in sorted(problems):
-            fault = f"{batch.where(row)}: {problems[row]}"
-            if not self.inputs.data.skip_bad:
-                cure = "Mend it, or use `skip_bad=True`"
-                labels = itertools.chain.from_iterable(batch.labels or ())
-                if not self.inputs.labelling.separator and any(SEPARATOR in it for it in labels):
-                    cure += ". Some labels look joined: if so, use `multi_label=True` instead"
-                raise MemheadError(f"{fault}. {cure}. Nothing was learned.")
-            self.lesson.n_bad += 1
-            if len(self.lesson.bad_rows) < MOST_BAD_ROWS_LISTED:
-                self.lesson.bad_rows.append(fault)
-        return problems
-
-
-def _whole_batches(
-    parts: Iterator[tuple[NDArray[Any], list[Any]]], size: int
-) -> Iterator[tuple[NDArray[Any], list[Any]]]:
-    """Recut parts to multiples of `size`, so that only the lesson's last batch is short."""
-    spare_vectors, spare_labels = np.empty((0, 0)), list[Any]()
-    for vectors, labels in parts:
-        if spare_labels and spare_vectors.shape[1] == vectors.shape[1]:
-            vectors, labels = np.vstack([spare_vectors, vectors]), spare_labels + labels
-        elif spare_labels:  # The head will refuse the second width.
-            yield spare_vectors, spare_labels
-        stop = len(labels) - len(labels) % size
-        if stop:
-            yield vectors[:stop], labels[:stop]
-        spare_vectors, spare_labels = vectors[stop:], labels[stop:]
-    if spare_labels:
-        yield spare_vectors, spare_labels
+    def _n_compared(self) -> int:
+        is_moot = self.recorder.corrects or self.inputs.labelling.separator
+        return 0 if is_moot else self.conflicts.n_wanted

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,27 +25,42 @@ _MOST_CONFLICTS_LISTED = 3
 _log = logging.getLogger("memhead")
 
 
+class Compared(NamedTuple):
+    """The first rows of a batch, each with its place, a hash of its input, and its labels."""
+
+    place_prefix: str
+    rows: list[tuple[Any, int, Labels]]
+
+
+def compared(batch: Batch, vectors: NDArray[Any], most: int, *, is_remote: bool) -> Compared:
+    # A text's vector varies in its last bits with the batch, so cells are compared if they can.
+    texts = [cells for cells in batch.columns.values() if type(cells[0]) is str]
+    numbers = [cells for cells in batch.columns.values() if isinstance(cells, np.ndarray)]
+    if not texts or len(texts) + len(numbers) < len(batch.columns):
+        texts = [map(np.ndarray.tobytes, vectors)]
+    elif numbers:
+        texts.append(map(np.ndarray.tobytes, np.column_stack(numbers)))
+    keys = map(_lasting_hash if is_remote else hash, zip(*texts, strict=True))
+    rows = zip(batch.places[:most], keys, batch.labels or (), strict=False)
+    return Compared(batch.place_prefix, list(rows))
+
+
+def _lasting_hash(cells: object) -> int:
+    """Python's own is quicker, but differs from process to process."""
+    return int.from_bytes(hashlib.blake2b(ascii(cells).encode(), digest_size=8).digest())
+
+
 class Conflicts:
     """Finds an input that has two labels, among the first rows of a lesson."""
 
     def __init__(self) -> None:
         self._first: dict[int, tuple[Labels, str, Any]] = {}
-        self._n_rows = self._n_found = 0
+        self._n_found, self.n_wanted = 0, _MOST_ROWS_COMPARED
 
-    def add(self, batch: Batch, vectors: NDArray[Any]) -> None:
-        count = min(len(batch), _MOST_ROWS_COMPARED - self._n_rows)
-        if count <= 0:
-            return
-        self._n_rows += count
-        # A text's vector varies in its last bits with the batch, so cells are compared if they can.
-        texts = [cells for cells in batch.columns.values() if type(cells[0]) is str]
-        numbers = [cells for cells in batch.columns.values() if isinstance(cells, np.ndarray)]
-        if not texts or len(texts) + len(numbers) < len(batch.columns):
-            texts = [map(np.ndarray.tobytes, vectors)]
-        elif numbers:
-            texts.append(map(np.ndarray.tobytes, np.column_stack(numbers)))
-        keys = map(hash, zip(*texts, strict=True))
-        for place, key, labels in zip(batch.places[:count], keys, batch.labels or (), strict=False):
+    def add(self, batch: Compared) -> None:
+        rows = batch.rows[: self.n_wanted]
+        self.n_wanted -= len(rows)
+        for place, key, labels in rows:
             old, prefix, first = self._first.setdefault(key, (labels, batch.place_prefix, place))
             if old != labels:
                 self._n_found += 1

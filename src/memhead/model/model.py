@@ -277,8 +277,8 @@ class Model:
         if top < 1:
             raise MemheadError(f"`top` must be at least 1, not {top}.")
         rows = Data.of(data, None, reading, progress, echo=echo)
-        chunks = predicting.answers(_state_to_answer(self), rows, top, explain=explain)
-        yield from (found for *_, found in chunks)
+        state, keep = _state_to_answer(self), predicting.only_predictions
+        yield from predicting.answers(state, rows, top, keep, explain=explain)
 
     def evaluate(
         self,

@@ -52,7 +52,7 @@ class Recorder:
         self._has_place = bool(found or is_logged) and isinstance(state.head, Mendable)
         self._record = self._before = found or Record()
         self._lasting = asked or self._record.manifest.mode
-        usual = self._has_place and WORKERS.get().records_unasked
+        usual = self._has_place and not WORKERS.get().are_remote
         self.mode = asked or ((self._lasting or "vectors") if usual else "none")
         if self.mode != "none":
             self._record, self._lasting = self._record.with_layer(), self.mode

@@ -24,7 +24,7 @@ from memhead.model.record.catalog import Catalog, Group, Mask
 from memhead.model.record.manifest import Event
 from memhead.model.record.record import Record
 from memhead.model.state import State
-from memhead.model.workers import Part, learn_part
+from memhead.model.training import Part, learn_part
 from memhead.storage.blocks import Block
 
 

@@ -1,72 +1,73 @@
-"""Where the two costly steps run: encoding rows, and teaching them to the head."""
+"""Where the work on rows runs: reading them, encoding and answering them, and learning them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Self
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+from memhead.data.batches import Batch, BatchReader, Stream
+from memhead.data.readers import here
+from memhead.model.training import Training
 
-from memhead.data.batches import Batch
-from memhead.data.schema import Schema
-from memhead.data.tables import number_features
-from memhead.encoders.base import Encoded
-from memhead.heads.base import Head
-from memhead.heads.growing import GrowingHead
-from memhead.model.missing import Restatement, Totals, fill_lesson
-from memhead.model.vectorizer import Vectorizer
+T = TypeVar("T")
+
+Held: TypeAlias = Any
+"""A batch or its vectors, wherever the workers keep them. It can only be handed back to them."""
 
 
-class Part(NamedTuple):
-    """Rows for the head, with what must be restated of earlier rows before they are learned."""
+class Tally(NamedTuple):
+    """What is known of examples that the workers hold."""
 
-    vectors: NDArray[Any]
-    labels: list[Any]
-    """Each row's label, or its labels."""
-    gaps: NDArray[np.bool_]
-    """Where a number was missing, and has been filled in."""
-    restatements: list[Restatement]
-
-    @classmethod
-    def of(cls, vectors: NDArray[Any], labels: list[Any], totals: Totals, schema: Schema) -> Self:
-        """Fill in the gaps of rows that have a class. `totals` and `vectors` change in place."""
-        gaps = np.isnan(vectors[:, number_features(schema, vectors.shape[1])])
-        if labels and isinstance(labels[0], tuple):
-            return cls(vectors, labels, gaps, [])
-        return cls(vectors, labels, gaps, fill_lesson(totals, vectors, labels, schema))
+    n_rows: int
+    width: int
+    labels: Mapping[str, int]
 
 
 class Workers:
-    """Does the work in this process. `memhead.cluster` does it on Ray."""
+    """Does the work in this process. `memhead.cluster` does it on Ray.
 
-    records_unasked = True
+    A function that is given to them must be fit to run in another process. One that returns a
+    pair has its first half held, and its second given back. Results, notes and errors come in
+    the order of the rows.
+    """
 
-    def encode(
-        self, vectorizer: Vectorizer, batches: Iterable[Batch]
-    ) -> Iterator[tuple[Batch, Encoded]]:
-        """Encode batches in order. This may read ahead of what it has given back."""
-        return ((batch, vectorizer.encode(batch)) for batch in batches)
+    are_remote = False
 
-    def teach(self, head: Head, parts: Iterable[Part]) -> None:
-        """Learn each part while the next is read, which keeps busy the cores that reading idles."""
-        with ThreadPoolExecutor(1) as pool:
-            learning = pool.submit(lambda: None)
-            for part in parts:
-                learning.result()
-                learning = pool.submit(learn_part, head, part)
-            learning.result()
+    def can_reach(self, path: Path) -> bool:
+        """Whether they are other processes, and all have this file or folder."""
+        return False
 
+    def at_files(self, calls: Sequence[tuple[Path | None, Callable[[], T]]]) -> Iterator[T]:
+        """Make calls, each of which reads its path."""
+        return here(calls)
 
-def learn_part(head: Head, part: Part) -> None:
-    if isinstance(head, GrowingHead):
-        for restatement in part.restatements:
-            head.restate(*restatement)
-        head.learn(part.vectors, part.labels, part.gaps)
-    else:
-        head.learn(part.vectors, part.labels)
+    def read(
+        self,
+        reader: BatchReader,
+        streams: Iterable[Stream],
+        look: Callable[[Batch], tuple[Batch, T]],
+    ) -> Iterator[tuple[Stream, Held, T]]:
+        for stream in streams:
+            for batch in reader.read(stream):
+                yield stream, *look(batch)
+
+    def map(
+        self,
+        step: Callable[..., tuple[Any, T]],
+        jobs: Iterable[tuple[Any, ...] | None],
+        encoders: Iterable[Any] = (),
+    ) -> Iterator[tuple[Held, T]]:
+        """Call a step, which uses these encoders, with each job's held batch and other arguments.
+
+        This may take jobs ahead of its results. A job of None has it give a result first.
+        """
+        return (step(*job) for job in jobs if job is not None)
+
+    def teach(self, training: Training, examples: Iterable[tuple[Held, Tally]]) -> None:
+        training.learn(held for held, _ in examples)
+        training.finish()
 
 
 WORKERS = ContextVar("workers", default=Workers())  # noqa: B039

@@ -95,8 +95,10 @@ def _embed(
         cache.mkdir(parents=True, exist_ok=True)
         Model(encoder=encoder).embed_to(cached, files, label=label)
     rows = _read_npz(cached, str(files[0]))
-    with open_sources(files, Hints([label or "label"])) as sources:
-        counts = [sum(map(len, source.chunks(4096))) for source in sources]
+    counts = []
+    for file in files:
+        with open_sources(file, Hints([label or "label"])) as sources:
+            counts.append(sum(len(chunk) for source in sources for chunk in source.chunks(4096)))
     places = np.split(np.arange(len(rows.X)), np.cumsum(counts)[:-1])
     return {name: rows.take(which) for name, which in zip(paths, places, strict=True)}
 

@@ -29,7 +29,6 @@ from memhead.data.readers.plain import LABEL_MARK, open_lines
 from memhead.data.readers.text import TextFile
 from memhead.errors import MemheadError
 
-
 _T = TypeVar("_T")
 
 

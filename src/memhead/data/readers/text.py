@@ -8,7 +8,7 @@ import itertools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO, cast
 
 from memhead.data.readers.base import MOST_LINE_CHARACTERS
 from memhead.errors import MemheadError
@@ -30,7 +30,7 @@ class TextFile:
         """With an `encoding`, the caller decodes in the file's own. `offset` is in bytes."""
         try:
             with self.path.open(encoding=encoding or self.encoding, newline="") as file:
-                file.buffer.seek(offset)
+                cast(BinaryIO, file.buffer).seek(offset)
                 yield file
         except UnicodeError as error:
             raise self._undecodable(self.encoding) from error
