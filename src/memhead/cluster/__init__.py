@@ -30,6 +30,7 @@ __all__ = ["RayWorkers", "on_ray"]
 def on_ray(address: str, *, gpu: bool) -> Iterator[None]:
     """Run the block's work on the Ray at `address`, or on one started here for "local"."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")  # Or a late call would start a new Ray.
     if address == "local":
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Listen on localhost only.
     ray = import_extra("ray", "ray")

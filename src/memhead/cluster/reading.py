@@ -114,14 +114,13 @@ class _Job(NamedTuple):
 
 
 def _read(context: Context, job: _Job) -> Iterator[Report | Batch]:
-    """Give a report before each batch, and one more for an error."""
+    """Give a report before each batch, and one more at the end, with any error."""
     batches = job.batches()
     while True:
         with context.reporting() as report:
-            if found := next(batches, None):
-                report.value = len(found[0]), found[1]
-        if report.error:
-            yield report
-        if report.error or not found:
+            for batch, found in itertools.islice(batches, 1):
+                report.value = len(batch), found
+        yield report
+        if not report.value:
             return
-        yield from (report, found[0])
+        yield batch

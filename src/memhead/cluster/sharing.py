@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copyreg
+import functools
 import io
 import pickle
 from typing import Any, NamedTuple
@@ -37,6 +38,8 @@ def packed(ray: Any, value: Any) -> Parcel:
 
 def _whole(part: Any) -> tuple[Any, ...] | None:
     """A head's own pickle leaves out its read-out, which each worker would then derive again."""
+    if hasattr(part, "cache_info") and "<locals>" in part.__qualname__:
+        return functools.cache, (part.__wrapped__,)
     if isinstance(part, State):
         _derive_readout(part)
         fields = vars(part) | {"record": None}

@@ -140,7 +140,7 @@ class _Block(Piece):
             return 0
         with self.blocks.open(cursor) as reader:
             block = reader.read(self.stop - cursor.offset)
-            return self.blocks.count(block, reader.lines(), cursor)
+            return self.blocks.count(block, reader.lines(), cursor) if block else 0
 
     def likely_start(self) -> Cursor:
         """A line may start inside a quoted cell, but a parser soon falls into step again."""
