@@ -15,6 +15,7 @@ import pandas as pd
 
 from benchmarks.measuring import print_table
 from benchmarks.scaling import clusters
+from tests import tiny
 
 # Threads count, and Ray's own processes do not.
 _COMMAND = """
@@ -27,29 +28,32 @@ main(sys.argv[1:])
 
 class Case(NamedTuple):
     suffix: str
-    n_rows: int
-    has_text: bool = False
+    n_rows: int = 100_000
     options: tuple[str, ...] = ()
 
 
 CASES = {
-    "csv": Case("csv", 100_000),
-    "parquet": Case("parquet", 100_000),
-    "jsonl": Case("jsonl", 100_000),
-    "texts": Case("csv", 3_000, has_text=True),
-    "ids": Case("parquet", 100_000, options=("--id", "ticket")),
-    "record": Case("parquet", 100_000, options=("--record", "vectors")),
+    "csv": Case("csv"),
+    "parquet": Case("parquet"),
+    "jsonl": Case("jsonl"),
+    "vectors": Case("npz", 20_000),
+    "texts": Case("csv", options=("--encoder", "encoder")),
+    "ids": Case("parquet", options=("--id", "ticket")),
+    "record": Case("parquet", options=("--record", "vectors")),
 }
 
 
 def write(path: Path, case: Case, n_rows: int) -> None:
-    X, y = clusters(n_rows, 26, 16)
-    if case.has_text:
-        words = np.array(["card", "lost", "money", "back", "hello", "tax", "form", "late"])
-        table = pd.DataFrame({"text": map(" ".join, words[np.argsort(X[:, :8])[:, :5]])})
+    X, y = clusters(n_rows, 26, 384 if case.suffix == "npz" else 16)
+    if case.suffix == "npz":
+        np.savez(path, X=X, y=y)
+        return
+    if "--encoder" in case.options:  # The command's work is the same with a real encoder.
+        tiny.text_encoder(path.with_name("encoder"))
+        words = np.array(tiny.VOCABULARY[4:])[np.argsort(X)[:, :8]]
+        table = pd.DataFrame({"text": map(" ".join, words.tolist()), "label": y})
     else:
-        table = pd.DataFrame(X.astype(float).round(4)).add_prefix("x")
-    table["label"] = y
+        table = pd.DataFrame(X.astype(float).round(4)).add_prefix("x").assign(label=y)
     if "--id" in case.options:
         table["ticket"] = [f"T{row}" for row in range(n_rows)]
     if case.suffix == "csv":
@@ -75,12 +79,14 @@ def measure(case: Case, n_rows: int) -> dict[tuple[str, str], float]:
     with tempfile.TemporaryDirectory() as name:
         write((folder := Path(name)) / (data := f"rows.{case.suffix}"), case, n_rows)
         for way, ray in (("alone", ()), ("ray", ("--ray",))):
-            options = ("--no-align", "--record", "none", *case.options, *ray)
+            options = ("--no-align", "--set=max_units=16", "--record=none", *case.options, *ray)
             times["learn", way] = own_seconds(folder, "learn", way, data, *options)
-            if not case.options:
-                times["predict", way] = own_seconds(folder, "predict", way, data, *ray, out="out")
-        if (folder / "alone").read_bytes() != (folder / "ray").read_bytes():
-            sys.exit("The two models differ.")
+            if not {"--id", "--record"} & set(case.options):
+                asking = ("predict", way, data, *ray)
+                times["predict", way] = own_seconds(folder, *asking, out=f"{way}.csv")
+        for alone in filter(Path.exists, (folder / "alone", folder / "alone.csv")):
+            if alone.read_bytes() != alone.with_stem("ray").read_bytes():
+                sys.exit(f"The {'answers' if alone.suffix else 'models'} differ.")
     return times
 
 

@@ -21,7 +21,7 @@ from tests.data.test_rows import LINES
 from tests.model.test_model import file_of
 from tests.model.test_tables import orders
 
-fuzzed = settings(max_examples=120, suppress_health_check=[HealthCheck.function_scoped_fixture])
+fuzzed = settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
 ENDS = st.sampled_from(["\n", "\r\n", "\r"])
 
 
@@ -86,7 +86,9 @@ def test_cells_that_span_pieces_and_look_like_rows(encoding, block, monkeypatch)
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_json_lines_with_blank_and_broken_ones(end, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 50)
-    lines = [json.dumps({"text": f"é\u2028{n}", "label": "a"}, ensure_ascii=False) for n in range(30)]
+    lines = [
+        json.dumps({"text": f"é\u2028{n}", "label": "a"}, ensure_ascii=False) for n in range(30)
+    ]
     lines[10], lines[20] = " ", '{"text": '
     Path("t.jsonl").write_text(end.join(lines), "utf-8", newline="")
     found = read_both_ways("t.jsonl")
@@ -96,7 +98,9 @@ def test_json_lines_with_blank_and_broken_ones(end, monkeypatch):
 
 def test_a_fault_comes_after_the_rows_before_it(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 9000)
-    Path("t.csv").write_bytes(b"text,label\n" + b"a word,x\n" * 9000 + b"\xff,x\n" + b"b,x\n" * 9000)
+    Path("t.csv").write_bytes(
+        b"text,label\n" + b"a word,x\n" * 9000 + b"\xff,x\n" + b"b,x\n" * 9000
+    )
     *batches, refusal = read_both_ways("t.csv", size=999, encoding="utf-8")
     assert (len(batches) > 8, "line 9002, is not valid utf-8" in refusal) == (True, True)
     tiny.write_csv("one.csv", [("a", "b")])

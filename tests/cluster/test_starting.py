@@ -1,5 +1,6 @@
 """The commands with `--ray`, each of which starts a real Ray with two workers, on localhost."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from memhead.cli.options import with_ray_address
+from memhead.cli.options import with_ray_address, workers
 from tests import tiny
 
 
@@ -29,6 +30,14 @@ def test_the_commands(outside_requests, memhead, image_encoder):
     refusal = on_ray("embed", "photos", "--out", "v.npz", "--gpu")
     assert (refusal.returncode, "has no GPU" in refusal.stderr) == (2, True)
     assert outside_requests == []
+
+
+def test_what_ray_prints_stays_out_of_the_answers(monkeypatch, capsys):
+    monkeypatch.setattr("memhead.cluster.on_ray", lambda *_, gpu: contextlib.nullcontext())
+    with workers("local", gpu=False) as out:
+        print("A worker died")
+        out.write("id,label")
+    assert capsys.readouterr() == ("id,label", "A worker died\n")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from memhead import Model, cluster
@@ -74,7 +73,9 @@ def mixed_texts(n_rows=100, seed=0):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
 def test_an_awkward_csv(encoding, both, text_encoder):
-    rows = [(f'{text}\n"Où", é' if n % 3 else text, it) for n, (text, it) in enumerate(mixed_texts())]
+    rows = [
+        (f'{text}\n"Où", é' if n % 3 else text, it) for n, (text, it) in enumerate(mixed_texts())
+    ]
     rows[150], rows[250], rows[350] = ("card", ""), ("", "cards"), ("tax", "taxes", "more")
     rows[399] = (rows[0][0], "other")
     tiny.write_csv("t.csv", rows, encoding=encoding)
@@ -233,7 +234,6 @@ def test_the_model_is_the_same_though_workers_are_killed(
 
     def kill_once(source, n_rows, done):
         if done > 0.4 and not killed:
-            print([it.cmdline()[:1] for it in psutil.Process().children(recursive=True)])
             for process in psutil.Process().children(recursive=True):
                 with contextlib.suppress(psutil.Error):
                     if re.match(r"ray::(IDLE|called|_)", " ".join(process.cmdline()[:1])):

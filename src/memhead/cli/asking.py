@@ -50,17 +50,15 @@ def predict(
         raise MemheadError("--sort-into copies images, and this model reads none. Leave it out.")
 
     has_inputs = bool(explain and input_columns(state_of(loaded)))
-    writer, n_copied = (
-        answers.Writer(info, spreadsheet, top, explain, has_inputs, bool(sort_into)),
-        0,
-    )
+    writer = answers.Writer(info, spreadsheet, top, explain, has_inputs, bool(sort_into))
+    n_copied = 0
     reading = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
-    with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu):
+    with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu) as out:
         rows = Data.of(data or texts, None, reading, progress, echo=echo)
         chunks = predicting.answers(state_of(loaded), rows, top, writer, explain=explain)
         # Nothing is written before the first answer, so that a refusal leaves stdout empty.
         for number, (header, lines, to_sort) in enumerate(chunks):
-            sys.stdout.write(lines if number else header + lines)
+            out.write(lines if number else header + lines)
             n_copied += to_sort.sort_into(sort_into) if to_sort and sort_into else 0
     sys.stdout.flush()
     terminal.note_if_stale(info)

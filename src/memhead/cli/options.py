@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 from typer import Argument, Option
 
@@ -125,12 +127,17 @@ def with_ray_address(arguments: list[str]) -> list[str]:
     return completed
 
 
-def workers(ray: str | None, gpu: bool) -> contextlib.AbstractContextManager[None]:
-    """Return a context in which models work where the options ask."""
+@contextlib.contextmanager
+def workers(ray: str | None, gpu: bool) -> Iterator[TextIO]:
+    """Have models work where the options ask. Give stdout, which is for results alone."""
+    out = sys.stdout
     if ray is None:
         if gpu:
             raise MemheadError("--gpu works through Ray. Add --ray.")
-        return contextlib.nullcontext()
+        yield out
+        return
     from memhead.cluster import on_ray
 
-    return on_ray(ray, gpu=gpu)
+    # Ray prints there when a worker dies, which would be a line among the answers.
+    with contextlib.redirect_stdout(sys.stderr), on_ray(ray, gpu=gpu):
+        yield out
