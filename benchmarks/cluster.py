@@ -28,7 +28,7 @@ main(sys.argv[1:])
 
 class Case(NamedTuple):
     suffix: str
-    n_rows: int = 100_000
+    n_rows: int = 50_000
     options: tuple[str, ...] = ()
 
 
@@ -36,8 +36,8 @@ CASES = {
     "csv": Case("csv"),
     "parquet": Case("parquet"),
     "jsonl": Case("jsonl"),
-    "vectors": Case("npz", 20_000),
-    "texts": Case("csv", options=("--encoder", "encoder")),
+    "vectors": Case("npz", 10_000),
+    "texts": Case("csv", 20_000, ("--encoder", "encoder")),
     "ids": Case("parquet", options=("--id", "ticket")),
     "record": Case("parquet", options=("--record", "vectors")),
 }

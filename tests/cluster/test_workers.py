@@ -46,7 +46,7 @@ def using(workers):
 
 @pytest.fixture
 def both(workers, memhead, monkeypatch):
-    """Run a command in one process and on Ray, each in its own folder, and compare all it leaves."""
+    """Run a command alone and on Ray, each in its own folder, and compare the outcomes."""
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(teaching, "_ROUND_VALUES", 3000)
 
