@@ -36,7 +36,9 @@ def remote(function=None, **options):
 
 def in_pieces(reader, streams, look):
     ray = SimpleNamespace(remote=remote, get=lambda it: it)
-    return PieceReader(ray, 2, reader).batches(streams, look)
+    for stream, slot, found in PieceReader(ray, 1, reader).batches(streams, look):
+        assert slot.is_last == (slot.place + 1 == len(slot.group))
+        yield stream, slot.group[slot.place], found
 
 
 def batches_of(read, *names, kind="text", size=3, **hints):

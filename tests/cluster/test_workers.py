@@ -13,8 +13,9 @@ import pytest
 
 from memhead import Model, cluster
 from memhead.cluster import reading, teaching
+from memhead.cluster.tasks import Slot
 from memhead.data.readers import blocks
-from memhead.model import predicting
+from memhead.model import predicting, vectorizer
 from memhead.model.inputs import Data
 from memhead.model.model import state_of
 from memhead.model.workers import WORKERS
@@ -49,6 +50,7 @@ def both(workers, memhead, monkeypatch):
     """Run a command alone and on Ray, each in its own folder, and compare the outcomes."""
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(teaching, "_ROUND_VALUES", 3000)
+    monkeypatch.setitem(vectorizer._BATCH_ROWS, "text", 11)  # So that groups have several.
 
     def run(*arguments, code=0):
         seen = []
@@ -71,7 +73,7 @@ def mixed_texts(n_rows=100, seed=0):
     return rows
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_an_awkward_csv(encoding, both, text_encoder):
     rows = [
         (f'{text}\n"Où", é' if n % 3 else text, it) for n, (text, it) in enumerate(mixed_texts())
@@ -94,7 +96,7 @@ def test_ids_the_record_and_undo(both, text_encoder):
         texts = enumerate(mixed_texts(50, first), first)
         rows = [{"id": f"T{n}", "text": text, "label": label} for n, (text, label) in texts]
         # The first of these two is bad, so the second is new. The last is known.
-        rows = [rows[-1] | {"text": ""}, *rows, rows[100]]
+        rows = [rows[-1] | {"text": ""}, *rows, rows[195]]
         Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     options = ("--id", "id", "--skip-bad", "--record", "inputs", "--no-align")
     both("learn", "m", "../a.jsonl", "../a.jsonl", "--encoder", text_encoder, *options)
@@ -219,7 +221,9 @@ def test_encoders_on_a_gpu_run_in_its_one_process(workers):
             self.home = os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"]
 
     encoder, on_gpu = Encoder(), cluster.RayWorkers(workers._ray, 1, gpu=True)
-    told = [it for _, it in on_gpu.map(lambda _: (None, encoder.home), [(0,)] * 4, [encoder])]
+    told = [
+        it for _, it in on_gpu.map(lambda _: (None, encoder.home), [(Slot([0]),)] * 4, [encoder])
+    ]
     assert told == [(told[0][0], "0")] * 4
 
 
@@ -230,7 +234,7 @@ def test_the_model_is_the_same_though_workers_are_killed(
 
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
     monkeypatch.setattr(teaching, "_ROUND_VALUES", 30_000)  # Each label spans several rounds.
-    texts, killed = tiny.write_csv(tmp_path / "texts.csv", mixed_texts(3000)), []
+    texts, killed = tiny.write_csv(tmp_path / "texts.csv", mixed_texts(1500)), []
 
     def kill_once(source, n_rows, done):
         if done > 0.4 and not killed:

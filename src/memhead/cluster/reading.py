@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from memhead.cluster.tasks import Context, Note, Ref, Report, ahead, called
+from memhead.cluster.tasks import Context, Note, Ref, Report, Slot, ahead, called
 from memhead.data.batches import Batch, BatchReader, Stream
 from memhead.data.readers.base import Chunk, empty_error
 from memhead.data.readers.pieces import Cursor, Piece, Survey
@@ -22,8 +22,10 @@ from memhead.data.readers.pieces import Cursor, Piece, Survey
 Look: TypeAlias = Callable[[Batch], tuple[Batch, Any]]
 
 _MOST_BYTES_AT_ONCE = 1 << 28
-_BATCHES_AHEAD = 16
+_GROUPS_AHEAD = 16
 """The reader of a piece that is larger than that waits, once it is so far ahead."""
+_GROUP_ROWS = 1 << 14
+_MOST_IN_A_GROUP = 16
 
 
 class _Placed(NamedTuple):
@@ -40,16 +42,18 @@ class PieceReader:
         self._read = ray.remote(_read)
         # While it waits it must hold no CPU, for which the tasks that it waits for may queue.
         self._read_slowly = ray.remote(
-            num_cpus=0, _generator_backpressure_num_objects=2 * _BATCHES_AHEAD
+            num_cpus=0, _generator_backpressure_num_objects=2 * _GROUPS_AHEAD
         )(_read)
 
-    def batches(self, streams: list[Stream], look: Look) -> Iterator[tuple[Stream, Ref, Any]]:
+    def batches(self, streams: list[Stream], look: Look) -> Iterator[tuple[Stream, Slot, Any]]:
         told, reader, before = set[Note](), self._reader, self._reader.n_rows
         for placed, results in ahead(self._started(streams, look), self._n_workers):
-            for report in results:
-                if found := self._ray.get(report).result(told):
-                    reader.n_rows += found[0]
-                    yield placed.stream, next(results), found[1]
+            for reports in map(self._ray.get, results):
+                group, n_batches = next(results), sum(bool(it.value) for it in reports)
+                for place, report in enumerate(reports):
+                    if found := report.result(told):
+                        reader.n_rows += found[0]
+                        yield placed.stream, Slot(group, place, place + 1 == n_batches), found[1]
             if placed.is_last:
                 if reader.n_rows == before:
                     raise empty_error(placed.stream.source.name)
@@ -62,7 +66,7 @@ class PieceReader:
             stream, piece, start = placed.stream, placed.piece, None if placed.is_first else start
             bare = replace(stream.source, chunks=_nothing, sample=None, pieces=None)
             task = self._read if piece.n_bytes <= _MOST_BYTES_AT_ONCE else self._read_slowly
-            job = _Job(reader, stream._replace(source=bare), piece, start, look)
+            job = _Job(reader, stream._replace(source=bare), piece, start, look, self._n_workers)
             yield placed, task.remote(self._context, job)
             if survey:
                 _, start, n_rows = self._settled(survey, piece, start)
@@ -107,20 +111,32 @@ class _Job(NamedTuple):
     piece: Piece
     start: Cursor | None
     look: Look
+    n_workers: int
 
     def batches(self) -> Iterator[tuple[Batch, Any]]:
         chunks = self.piece.chunks(self.start or self.piece.likely_start(), self.stream.size)
         yield from map(self.look, self.reader.batches(self.stream, chunks))
 
+    def group_size(self) -> int:
+        """A task costs the command milliseconds, so groups grow as the rows go by.
 
-def _read(context: Context, job: _Job) -> Iterator[Report | Batch]:
-    """Give a report before each batch, and one more at the end, with any error."""
-    batches = job.batches()
-    while True:
-        with context.reporting() as report:
-            for batch, found in itertools.islice(batches, 1):
-                report.value = len(batch), found
-        yield report
-        if not report.value:
-            return
-        yield batch
+        One has at most a quarter of a worker's rows so far, and so leaves none idle for long.
+        """
+        n_rows = min(self.reader.n_rows // (4 * self.n_workers), _GROUP_ROWS)
+        return min(max(n_rows // self.stream.size, 1), _MOST_IN_A_GROUP)
+
+
+def _read(context: Context, job: _Job) -> Iterator[list[Report] | list[Batch]]:
+    """Give the reports of each group, and then its batches. One more report has any error."""
+    batches, is_done = job.batches(), False
+    while not is_done:
+        reports, group, size = [], list[Batch](), job.group_size()
+        while len(group) < size and not is_done:
+            with context.reporting() as report:
+                for batch, found in itertools.islice(batches, 1):
+                    group.append(batch)
+                    report.value = len(batch), found
+            reports.append(report)
+            is_done = not report.value
+        yield reports
+        yield group

@@ -39,6 +39,14 @@ class Report:
         return self.value
 
 
+class Slot(NamedTuple):
+    """A batch in Ray's store. Small ones lie together in a list, which one task then takes."""
+
+    group: Ref
+    place: int = 0
+    is_last: bool = True
+
+
 class Context(NamedTuple):
     """What a worker takes over from the command."""
 

@@ -6,6 +6,7 @@ A share's state stays in Ray's store between its tasks, so one that is killed ca
 from __future__ import annotations
 
 import copy
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -44,11 +45,13 @@ class Teacher:
 
     def teach(self, examples: Iterable[tuple[Ref, Tally]]) -> None:
         width, batches, counts, n_values = self._training.head.n_features, [], Counter[str](), 0
-        for held, tally in examples:
-            width = check_vectors(np.empty((0, tally.width)), width).shape[1]
-            batches.append(held)
-            counts.update(tally.labels)
-            if (n_values := n_values + tally.n_rows * width) >= _ROUND_VALUES:
+        for group, own in itertools.groupby(examples, lambda it: it[0]):
+            batches.append(group)
+            for _, tally in own:
+                width = check_vectors(np.empty((0, tally.width)), width).shape[1]
+                counts.update(tally.labels)
+                n_values += tally.n_rows * width
+            if n_values >= _ROUND_VALUES:
                 self._round(batches, counts, n_values)
                 batches, counts, n_values = [], Counter(), 0
         if batches:
@@ -101,21 +104,22 @@ class Teacher:
         return training
 
 
-def _dealt(share_of: Mapping[str, int], *batches: Examples) -> list[Examples | None]:
+def _dealt(share_of: Mapping[str, int], *groups: list[Examples]) -> list[list[Examples] | None]:
     """Split rows by share, keeping their order. With None first, Ray always returns a list."""
-    rows = Examples.joined(batches)
+    rows = Examples.joined([batch for group in groups for batch in group])
     owners = np.fromiter(map(share_of.__getitem__, rows.labels), np.intp, len(rows.labels))
-    return [None, *(rows.take(np.flatnonzero(owners == it)) for it in np.unique(owners))]
+    return [None, *([rows.take(np.flatnonzero(owners == it))] for it in np.unique(owners))]
 
 
 def _taught(
-    state: Training | None, earlier: Training | None, is_last: bool, *batches: Examples
+    state: Training | None, earlier: Training | None, is_last: bool, *groups: list[Examples]
 ) -> Training:
     # What comes from the store is read-only.
     training = copy.deepcopy(state or earlier)
     assert training
     if state and earlier:
         training.adopt(copy.deepcopy(earlier))
+    batches = itertools.chain.from_iterable(groups)
     training.learn(batch._replace(vectors=batch.vectors.copy()) for batch in batches)
     if is_last:
         training.finish()

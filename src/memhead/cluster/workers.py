@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 from memhead.cluster.reading import PieceReader
 from memhead.cluster.sharing import packed
-from memhead.cluster.tasks import Context, Note, Ref, Report, ahead, called
+from memhead.cluster.tasks import Context, Note, Ref, Report, Slot, ahead, called
 from memhead.cluster.teaching import Teacher
 from memhead.data.batches import Batch, BatchReader, Stream
 from memhead.errors import import_extra
 from memhead.model.training import Training
-from memhead.model.workers import Held, Tally, Workers
+from memhead.model.workers import Held, Job, Tally, Workers
 
 T = TypeVar("T")
 
@@ -65,12 +65,12 @@ class RayWorkers(Workers):
                 yield from PieceReader(self._ray, self._n_cpus, reader).batches(list(own), look)
             else:
                 for stream, batch, found in super().read(reader, own, look):
-                    yield stream, self._ray.put(batch), found
+                    yield stream, Slot(self._ray.put([batch])), found
 
     def map(
         self,
         step: Callable[..., tuple[Any, T]],
-        jobs: Iterable[tuple[Any, ...] | None],
+        jobs: Iterable[Job | None],
         encoders: Iterable[Any] = (),
     ) -> Iterator[tuple[Held, T]]:
         on_gpu = list(encoders) if self._gpu else []
@@ -79,9 +79,10 @@ class RayWorkers(Workers):
         n_workers = self._n_workers if on_gpu else self._n_cpus
         tasks = itertools.cycle(self._gpu_actors() if on_gpu else [self._step])
         context, told = Context(Path.cwd()), set[Note]()
-        started = (job and next(tasks).remote(context, shared, *job) for job in jobs)
-        for held, report in ahead(started, 2 * n_workers):
-            yield held, self._ray.get(report).result(told)
+        started = (it and next(tasks).remote(context, shared, *it) for it in _grouped(jobs))
+        for group, reports in ahead(started, 2 * n_workers):
+            for report in self._ray.get(reports):
+                yield group, report.result(told)
 
     def teach(self, training: Training, examples: Iterable[tuple[Held, Tally]]) -> None:
         Teacher(self._ray, self._n_cpus, training).teach(examples)
@@ -130,13 +131,35 @@ def _loaded(shared: Ref) -> Any:
     return step
 
 
-def _stepped(context: Context, shared: list[Ref], *job: Any) -> tuple[Any, Report]:
-    held = None
-    with context.reporting() as report:
-        held, report.value = _loaded(*shared)(*job)
-    return held, report
+def _grouped(jobs: Iterable[Job | None]) -> Iterator[tuple[Ref, list[Job]] | None]:
+    """Give a group of batches with its jobs, each of which starts with its batch's place there."""
+    group, gathered = None, list[Job]()
+    for job in jobs:
+        if job:
+            group = job[0].group
+            gathered.append((job[0].place, *job[1:]))
+        if gathered and (not job or job[0].is_last):
+            yield group, gathered
+            gathered = []
+        if not job:
+            yield None
+
+
+def _stepped(
+    context: Context, shared: list[Ref], batches: list[Batch], jobs: list[Job]
+) -> tuple[list[Any], list[Report]]:
+    """Return all that the step made to be held, and a report for each job."""
+    made, reports = [], []
+    for place, *arguments in jobs:
+        with context.reporting() as report:
+            held, report.value = _loaded(*shared)(batches[place], *arguments)
+            made += [] if held is None else [held]
+        reports.append(report)
+        if report.error:
+            break
+    return made, reports
 
 
 class _Actor:
-    def step(self, context: Context, shared: list[Ref], *job: Any) -> tuple[Any, Report]:
-        return _stepped(context, shared, *job)
+    def step(self, *arguments: Any) -> tuple[list[Any], list[Report]]:
+        return _stepped(*arguments)

@@ -29,7 +29,7 @@ from memhead.model.screening import Faults, Preparing
 from memhead.model.state import Mendable, State
 from memhead.model.training import Training
 from memhead.model.weighting import warn_of_strangers
-from memhead.model.workers import Held, Tally
+from memhead.model.workers import Held, Job, Tally
 from memhead.storage.log import Log
 
 _log = logging.getLogger("memhead")
@@ -198,7 +198,7 @@ class _Teaching:
                 yield held, Tally(*told.shape, told.labels)
             inputs.report(*told.progress)
 
-    def _jobs(self, streams: list[Stream]) -> Iterator[tuple[Any, ...] | None]:
+    def _jobs(self, streams: list[Stream]) -> Iterator[Job | None]:
         """Give each batch with what is known of it. The log sees them in order."""
         inputs, known = self.inputs, self.known
         if not known:

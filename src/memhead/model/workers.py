@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 Held: TypeAlias = Any
 """A batch or its vectors, wherever the workers keep them. It can only be handed back to them."""
+Job: TypeAlias = tuple[Any, ...]
+"""A held batch, and a step's other arguments."""
 
 
 class Tally(NamedTuple):
@@ -56,10 +58,10 @@ class Workers:
     def map(
         self,
         step: Callable[..., tuple[Any, T]],
-        jobs: Iterable[tuple[Any, ...] | None],
+        jobs: Iterable[Job | None],
         encoders: Iterable[Any] = (),
     ) -> Iterator[tuple[Held, T]]:
-        """Call a step, which uses these encoders, with each job's held batch and other arguments.
+        """Call a step, which uses these encoders, for each job. Every batch that is read has one.
 
         This may take jobs ahead of its results. A job of None has it give a result first.
         """
