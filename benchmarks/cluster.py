@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import io
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +18,11 @@ import pandas as pd
 
 from benchmarks.measuring import print_table
 from benchmarks.scaling import clusters
+from memhead.cli import app
+from memhead.cluster import on_ray
 from tests import tiny
 
+_OPTIONS = ("--no-align", "--set=max_units=16", "--record=none")
 # Threads count, and Ray's own processes do not.
 _COMMAND = """
 import atexit, pathlib, sys, time
@@ -79,7 +85,7 @@ def measure(case: Case, n_rows: int) -> dict[tuple[str, str], float]:
     with tempfile.TemporaryDirectory() as name:
         write((folder := Path(name)) / (data := f"rows.{case.suffix}"), case, n_rows)
         for way, ray in (("alone", ()), ("ray", ("--ray",))):
-            options = ("--no-align", "--set=max_units=16", "--record=none", *case.options, *ray)
+            options = (*_OPTIONS, *case.options, *ray)
             times["learn", way] = own_seconds(folder, "learn", way, data, *options)
             if not {"--id", "--record"} & set(case.options):
                 asking = ("predict", way, data, *ray)
@@ -90,20 +96,42 @@ def measure(case: Case, n_rows: int) -> dict[tuple[str, str], float]:
     return times
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"some of {', '.join(CASES)}; by default all")
+def growth(names: list[str]) -> None:
     rows = []
-    for name in parser.parse_args().cases or CASES:
+    for name in names:
         case = CASES[name]
         few, many = measure(case, case.n_rows), measure(case, 10 * case.n_rows)
         for verb in dict.fromkeys(verb for verb, _ in few):
-            row = [f"{verb}, {name}", f"{case.n_rows:,}"]
+            rows.append(row := [f"{verb}, {name}", f"{case.n_rows:,}"])
             for way in ("alone", "ray"):
                 first, second = few[verb, way], many[verb, way]
                 row += [f"{first:.1f} s, {second:.1f} s", f"{second / first:.2f}×"]
-            rows.append([*row, f"{1e6 * (second - first) / (9 * case.n_rows):.2f} µs"])
-    print_table(("Work", "Rows", "One process", "Growth", "On Ray", "Growth", "A row"), rows)
+    print_table(("Work", "Rows", "One process", "Growth", "On Ray", "Growth"), rows)
+
+
+def cost_of_a_text(n_rows: int = 400_000) -> None:
+    """Start-up varies by more than the rows cost, so here Ray is running and all is imported."""
+    rows = []
+    with tempfile.TemporaryDirectory() as name, contextlib.chdir(name), on_ray("local", gpu=False):
+        for size in (2000, n_rows):
+            write(data := Path(f"{size}.csv"), CASES["texts"], size)
+            learn = ["learn", f"{size}", "--encoder=encoder", *_OPTIONS]
+            for arguments in (learn, ["predict", f"{size}"]):
+                start = time.process_time()
+                with contextlib.redirect_stdout(io.StringIO()):
+                    app([*arguments, str(data)], standalone_mode=False)
+                rows.append((arguments[0], f"{1e6 * (time.process_time() - start) / size:.1f} µs"))
+    print_table((f"{n_rows:,} texts", "The command's time for a row"), rows[2:])
+
+
+def main() -> None:
+    parser, known = argparse.ArgumentParser(description=__doc__), [*CASES, "row"]
+    parser.add_argument("cases", nargs="*", help=f"some of {', '.join(known)}; by default all")
+    chosen = parser.parse_args().cases or known
+    if names := [name for name in chosen if name != "row"]:
+        growth(names)
+    if "row" in chosen:
+        cost_of_a_text()
 
 
 if __name__ == "__main__":
