@@ -42,6 +42,9 @@ _PINNED = {
         ("config.json", "preprocessor_config.json", "model.safetensors"),
     ),
 }
+_WEIGHT_BYTES = {DEFAULT_TEXT: 90_387_606, DEFAULT_IMAGE: 88_249_960}
+
+_being_fetched: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -154,6 +157,19 @@ def find_known(name: str, revision: str | None, files: Iterable[str]) -> Place:
     return place
 
 
+def downloads() -> list[dict[str, Any]]:
+    """The encoders that this process is fetching, with their bytes so far and, if known, in all."""
+    found = []
+    for name in sorted({*_being_fetched}):
+        from huggingface_hub.constants import HF_HUB_CACHE
+
+        blobs, sizes = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "blobs"), {0.0: 0}
+        with contextlib.suppress(OSError):  # A file is renamed once it is whole.
+            sizes |= {it.st_mtime: it.st_size for it in map(Path.stat, blobs.glob("*.incomplete"))}
+        found.append({"name": name, "bytes": sizes[max(sizes)], "total": _WEIGHT_BYTES.get(name)})
+    return found
+
+
 def _local(name: str) -> Place:
     path = Path(name).absolute()
     return Place(str(path), None, path.parent if path.is_file() else path)
@@ -180,6 +196,7 @@ def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
 
 @contextlib.contextmanager
 def _fetching(name: str) -> Iterator[None]:
+    _being_fetched.append(name)
     try:
         yield
     except Exception as error:  # The errors of the Hub's HTTP library share no narrower base.
@@ -188,3 +205,5 @@ def _fetching(name: str) -> Iterator[None]:
             f"huggingface.co ({type(error).__name__}). Check its name and your connection, or "
             "give a folder that holds it."
         ) from error
+    finally:
+        _being_fetched.remove(name)

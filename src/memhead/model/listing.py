@@ -52,6 +52,15 @@ def listed(state: State, catalog: Catalog, wanted: Mask) -> Iterator[dict[str, A
             }
 
 
+def picture(state: State, row_id: str) -> bytes:
+    """The file of a row's picture. It is empty if the record keeps none."""
+    catalog = catalog_of(state, "show its pictures")
+    for rows, _ in catalog.groups(catalog.live & (catalog.tags == codec.tags_of([row_id])), True):
+        for files in rows.named(codec.PICTURE).values():
+            return files[0] or b""
+    return b""
+
+
 def input_columns(state: State) -> list[str]:
     """The names that an example's `input` may have."""
     names = record.manifest.columns if (record := record_of(state)) else ()

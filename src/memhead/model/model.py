@@ -350,9 +350,12 @@ class Model:
         state = self._change(lambda it: calibrating.calibrate(it.aligned_if_due(), *wanted))
         return state.target.to_json(state.head) if state.target else None
 
-    def forget(self, *labels: str, align: bool = True) -> None:
-        """Become the model that never saw these labels."""
-        self._change(relabelling.forget, labels, align)
+    def forget(self, *labels: str, align: bool = True, undoable: bool = False) -> None:
+        """Become the model that never saw these labels.
+
+        If that is to be `undoable`, the log keeps its copies of them, as for any other change.
+        """
+        self._change(relabelling.forget, labels, align, undoable)
 
     def rename(self, old: str, new: str) -> None:
         """Rename a label. Later rows with the old name go to the new one."""
@@ -443,6 +446,11 @@ def _state_to_answer(model: Model) -> State:
         head = state.head.nearly_aligned()
         return replace(state, head=head) if head else state_of(model)
     return state_of(model)
+
+
+def state_to_answer(model: Model) -> State:
+    """The state that `Model.predict` answers from."""
+    return _state_to_answer(model)
 
 
 def next_change(model: Model) -> int:

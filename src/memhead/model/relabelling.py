@@ -13,13 +13,18 @@ from memhead.model.categories import united
 from memhead.model.following import after_relabelling
 from memhead.model.label_options import with_labelling
 from memhead.model.state import State
+from memhead.storage.log import SET_ASIDE
 
 
-def forget(state: State, names: Iterable[Any], align: bool) -> State:
+def forget(state: State, names: Iterable[Any], align: bool, undoable: bool = False) -> State:
     labels = existing(state, names)
     head = state.mendable_copy("forget a label exactly")
     head.forget(labels)
-    return _relabelled(replace(state, alignment_due=align), head, "forget", labels, None)
+    after = _relabelled(replace(state, alignment_due=align), head, "forget", labels, None)
+    if undoable:
+        relabels = (*state.provenance.relabels, *((label, SET_ASIDE) for label in labels))
+        return replace(after, provenance=replace(after.provenance, relabels=relabels))
+    return after
 
 
 def rename(state: State, old: Any, new: Any) -> State:

@@ -63,10 +63,22 @@ class Teaching(Labelled):
     columns: dict[str, str] = Field({}, description="Their kinds, for a model's first lesson.")
     record: str | None = Field(None, description="What to keep: none, vectors or inputs.")
     correct: bool = Field(False, description="Whether to replace rows with the same id or input.")
+    alone: bool = Field(False, description="Whether to share its save with no other lesson.")
 
 
 class Forgetting(BaseModel):
     labels: list[str | bool | int]
+    undoable: bool = Field(False, description="Whether the log keeps what `undo` needs.")
+
+
+class Renaming(BaseModel):
+    old: str
+    new: str
+
+
+class Joining(BaseModel):
+    labels: list[str]
+    into: str
 
 
 class Erasing(BaseModel):
@@ -108,12 +120,21 @@ class Learned(BaseModel):
     rows: int
     labels: dict[str, int]
     new_labels: list[str]
+    change: int | None = Field(None, description="With `alone`, its number in the history.")
 
 
 def most_rows(labels: list[str], top: int) -> int:
     """How many rows an answer has room for, were every guess the longest label."""
     guess_bytes = 48 + max((len(label.encode()) for label in labels), default=0)
     return max(1, MOST_ANSWER_BYTES // (32 + guess_bytes * max(1, min(top, len(labels)))))
+
+
+def check_room(n_rows: int, labels: list[str], top: int) -> None:
+    if n_rows > (most := most_rows(labels, top)):
+        raise MemheadError(
+            f"The answer could be over {MOST_ANSWER_BYTES // 10**6} MB, which is the limit. "
+            f"Send at most {most:,} rows at a time, or lower top."
+        )
 
 
 def listed(answers: Predictions) -> list[dict[str, Any]]:

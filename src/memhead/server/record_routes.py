@@ -14,12 +14,17 @@ from memhead.model import Model, listing
 from memhead.model.model import state_of
 from memhead.server import bodies
 from memhead.server.served import ReadOnlyError, ServedModel
+from memhead.server.thumbnails import thumbnail
 
 _Limit = Annotated[int, Query(ge=1, le=10_000, description="The most rows to give.")]
 
 
 class _ModelFile(Response):
     media_type = "application/octet-stream"
+
+
+class _Jpeg(Response):
+    media_type = "image/jpeg"
 
 
 def record_routes(served: ServedModel) -> APIRouter:
@@ -45,6 +50,15 @@ def record_routes(served: ServedModel) -> APIRouter:
         found = listing.examples(state_of(served.model()), label, change, search)
         rows = list(itertools.islice(found, offset, offset + limit + 1))
         return bodies.within_limit({"rows": rows[:limit], "cut": len(rows) > limit}, shows_inputs)
+
+    @router.get("/examples/thumbnail", response_class=_Jpeg)
+    def picture(id: str) -> Response:
+        """Give a small JPEG of a row's kept picture."""
+        if not shows_inputs:
+            raise ReadOnlyError("This server is read-only, so it does not show kept inputs.")
+        if not (small := thumbnail(listing.picture(state_of(served.model()), id))):
+            raise MemheadError(f"The record keeps no picture of the row {id!r}.")
+        return _Jpeg(small, headers={"Cache-Control": "no-store"})
 
     @router.post("/erase")
     async def erase(erasing: bodies.Erasing) -> dict[str, int]:

@@ -28,6 +28,8 @@ MOST_UNDO_BYTES = 1 << 30
 
 Relabel: TypeAlias = tuple[str, str | None]
 """An old name and a new one. A forgotten label has no new name."""
+SET_ASIDE = ""
+"""The new name of a label that is forgotten, but whose copies for undo stay."""
 
 _IN_FORCE = """
 SELECT seq, entry FROM changes WHERE listed AND undoes IS NULL
@@ -293,5 +295,5 @@ def _renamed(label: str, relabels: Iterable[Relabel]) -> str | None:
     current: str | None = label
     for old, new in relabels:
         if current == old:
-            current = new
+            current = None if new == SET_ASIDE else new
     return current

@@ -85,6 +85,8 @@ class Source:
     """A table's first rows, once they have been read."""
     no_labels_because: str | None = None
     """The cause and the cure, where a source that seems to have labels has none."""
+    header: Sequence[Any] = ()
+    """Each column's name as the file spells it, where the reader has that."""
 
     def where(self, place: object) -> str:
         """Name a row for a message."""

@@ -68,7 +68,13 @@ def open_delimited(text: TextFile, hints: Hints) -> Source:
     table = _Table(text, separator, header, line, column_names(header, text.name), hints.keep_empty)
     usual_decimal = _USUAL_DECIMALS[separator]
     return Source(
-        text.name, "table", table.columns, table.chunks, "line", usual_decimal=usual_decimal
+        text.name,
+        "table",
+        table.columns,
+        table.chunks,
+        "line",
+        usual_decimal=usual_decimal,
+        header=header,
     )
 
 

@@ -99,7 +99,7 @@ def open_excel(path: Path, name: str, expected: Collection[str]) -> Source:
         and sheet.header_row < last
         and (first < last or last == sheet.header_row + 1)
     }
-    return Source(name, "table", columns, chunks, unusable=faults)
+    return Source(name, "table", columns, chunks, unusable=faults, header=sheet.header)
 
 
 def _sampled(sheet: Any, name: str, expected: Collection[str]) -> _Sheet | None:

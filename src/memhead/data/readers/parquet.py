@@ -19,7 +19,7 @@ def open_parquet(path: Path, name: str) -> Source:
     """Read one batch of rows at a time. The fields of a struct get dotted names."""
     with refusing_damage(name, "Parquet", _DAMAGE), parquet.ParquetFile(path) as file:
         empty = pa.Table.from_batches([], file.schema_arrow)
-        columns = column_names(_flat(empty).column_names, name)
+        columns = column_names(header := _flat(empty).column_names, name)
 
     def chunks(size: int) -> Iterator[Chunk]:
         with refusing_damage(name, "Parquet", _DAMAGE), parquet.ParquetFile(path) as file:
@@ -30,7 +30,7 @@ def open_parquet(path: Path, name: str) -> Source:
                 cells = dict(zip(columns, (ArrowCells(it.chunk(0)) for it in arrays), strict=True))
                 yield Chunk(cells, range(start + 1, stop + 1), done=stop / file.metadata.num_rows)
 
-    return Source(name, "table", columns, chunks)
+    return Source(name, "table", columns, chunks, header=header)
 
 
 def _flat(table: Any) -> Any:
