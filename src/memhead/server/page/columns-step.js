@@ -1,0 +1,93 @@
+// The first step with a table: which of its columns the model reads.
+
+import { button, createNotice, field, form, h, select } from "./dom.js";
+import { model } from "./model.js";
+import { count } from "./words.js";
+
+const KINDS = [["text", "Text"], ["number", "Number"], ["category", "Category"], ["ignore", "Don’t use"]];
+const MOST_SAMPLE_CHARACTERS = 120;
+
+const plain = (name) => name.toLowerCase().replace(/[\s_]+/g, " ").trim();
+const titleOf = (column, at) => column.title.trim() || `Column ${at + 1}`;
+
+function samplesOf(table, at) {
+  const cells = table.rows.slice(0, 200).map((row) => row.cells[at]).filter((it) => it.trim());
+  return [...new Set(cells)].slice(0, 3).join(" · ").slice(0, MOST_SAMPLE_CHARACTERS);
+}
+
+function drawTable(headings, lines) {
+  const head = h("thead", h("tr", headings.map((it) => h("th", { scope: "col" }, it))));
+  return h("table.columns", head, h("tbody", lines.map(([name, sample, control]) => h("tr", h("th", { scope: "row" }, name), h("td.hint", sample), h("td", control)))));
+}
+
+/** For an empty model, which takes its columns from this file. */
+function kindChoices(table) {
+  const isAdded = ({ name }) => /^(new_)*(label|decided_by|confidence)$/.test(name);
+  const columns = [...table.columns.entries()].filter(([, { name }]) => name !== "label");
+  const hasText = columns.some(([, { kind }]) => kind === "text");
+  const controls = columns.map(([at, column]) => {
+    const control = select(KINDS, { "aria-label": `Use ${titleOf(column, at)} as` });
+    // Beside a text, other columns are mostly bookkeeping. With a few labels they only mislead.
+    const isUsed = !isAdded(column) && column.kind !== "image" && (column.kind === "text" || !hasText);
+    control.value = isUsed ? column.kind : "ignore";
+    return control;
+  });
+  const lines = columns.map(([at, column], place) => [titleOf(column, at), samplesOf(table, at), controls[place]]);
+  return {
+    node: [h("p", "Which columns should the model read? The first lesson fixes them."), drawTable(["Column", "For example", "Use as"], lines)],
+    reads(labelsAt) {
+      const all = columns.map(([at, { name }], place) => ({ name, kind: controls[place].value, at }));
+      const reads = all.filter(({ kind, at }) => kind !== "ignore" && at !== labelsAt);
+      if (!reads.length) throw new Error("Choose at least one column for the model to read.");
+      return reads;
+    },
+  };
+}
+
+/** For a model that has its columns, which this file may call otherwise. */
+function sourceChoices(table) {
+  const options = [["", "Choose a column"], ...table.columns.map((column, at) => [at, titleOf(column, at)])];
+  const nameOf = ({ name }) => (model.takes === "texts" ? "The text" : name);
+  const lines = model.columns.map((wanted) => {
+    let at = table.columns.findIndex(({ name }) => plain(name) === plain(wanted.name));
+    if (at < 0 && model.takes === "texts") at = table.columns.findIndex(({ kind }) => kind === "text");
+    const [control, sample] = [select(options, { "aria-label": `Column for ${nameOf(wanted)}` }), h("span")];
+    control.value = at < 0 ? "" : at;
+    (control.onchange = () => (sample.textContent = control.value && samplesOf(table, Number(control.value))))();
+    return [nameOf(wanted), sample, control];
+  });
+  return {
+    node: [h("p", "Where in the file is what the model reads?"), drawTable(["The model reads", "For example", "Column in the file"], lines)],
+    reads: () => model.columns.map((wanted, place) => {
+      const { value } = lines[place][2];
+      if (!value) throw new Error(`Choose the column for “${nameOf(wanted)}”.`);
+      return { ...wanted, at: Number(value) };
+    }),
+  };
+}
+
+/** In a file that this page wrote, the model's own guesses are no lessons. */
+function givenLabels(table, at) {
+  const name = table.columns[at].name.replace(/label$/, "decided_by");
+  const who = table.columns.findIndex((it, place) => it.name === name && place !== at);
+  const pairs = table.rows.map(({ cells }, row) => [row, cells[who] === "model" ? [] : model.split(cells[at])]);
+  return pairs.filter(([, labels]) => labels.length);
+}
+
+/** `onStart` takes the job's `reads`, and the labels that the file has, as [row, labels]. */
+export function drawColumnsStep(table, onStart, onCancel) {
+  const notice = createNotice();
+  const choices = model.takes ? sourceChoices(table) : kindChoices(table);
+  const labels = select([["", "No"], ...table.columns.map((column, at) => [at, `Yes, in ${titleOf(column, at)}`])]);
+  const start = notice.guard(() => {
+    const at = labels.value ? Number(labels.value) : null;
+    return onStart(choices.reads(at), at === null ? [] : givenLabels(table, at));
+  });
+  return form(".card.stack", start,
+    h("h3.large", table.name, h("span.hint", ` ${count(table.rows.length, "row")}`)),
+    table.note && h("p.caution", table.note),
+    choices.node,
+    model.canTeach && table.columns.length > 1 && field("Do some rows have labels already, which the model should learn?", labels),
+    notice.node,
+    h(".row", h("button.primary", "Start labelling"), button("Cancel", onCancel)));
+}

@@ -1,0 +1,147 @@
+// Rows to label, with what the user has decided: a file, some photos, or what was typed.
+
+import { Inbox } from "./inbox.js";
+import { model } from "./model.js";
+import { jobChanged } from "./signals.js";
+
+/** The open jobs: what was tried, and the file that is worked through. */
+export const jobs = { tried: null, file: null };
+
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+export const PHOTOS = { columns: [{ title: "file" }], reads: [{ name: "input", kind: "image", at: 0 }] };
+
+/** Take off the marks of these changes of the history, so that any earlier ones count again. */
+export function withdraw(changes) {
+  for (const job of Object.values(jobs)) job?.unmark((mark) => changes.has(mark.change));
+}
+
+export class Job {
+  /** Each has its `cells`, and may have a `problem`. A photo also has its `file`. */
+  rows = [];
+  /** By row, oldest first: `labels`, the `lesson` that teaches them, and once saved its `change`. */
+  marks = new Map();
+  thumbnails = new Map();
+  /** Files that never became rows, as [name, why]. */
+  leftOut = [];
+  /** Where the user is in it. The queue keeps this. */
+  place = null;
+
+  /** `reads` names the model's inputs, each with its `kind` and the column that it is `at`. */
+  constructor({ name, columns, reads, note = "", id = newId() }, store = null) {
+    Object.assign(this, { name, columns, reads, note, id, store });
+    this.inbox = new Inbox(this);
+  }
+
+  static restored(entries, store) {
+    const own = entries.find(([kind]) => kind === "job");
+    const job = own ? new Job(own[2], store) : null;
+    job?.take(entries);
+    return job;
+  }
+
+  /** Take in entries of the store. */
+  take(entries) {
+    for (const [kind, at, value] of entries) {
+      if (kind === "rows") value.forEach((row, offset) => (this.rows[at + offset] = row));
+      if (kind === "marks") this.marks.set(at, value);
+      if (kind === "thumbnail") this.thumbnails.set(at, value);
+      if (kind === "left out") this.leftOut = value;
+      if (kind === "place") this.place = value;
+    }
+    jobChanged.emit(this);
+  }
+
+  put(entries) {
+    this.take(entries);
+    return this.store?.write(entries);
+  }
+
+  /** Make this the store's job. */
+  keep() {
+    const { name, columns, reads, note, id } = this;
+    const marks = [...this.marks].map(([row, own]) => ["marks", row, own]);
+    const entries = [["job", 0, { name, columns, reads, note, id }], ["rows", 0, [...this.rows]], ...marks];
+    return this.store.write(entries, { replaces: true });
+  }
+
+  add(rows, leftOut = []) {
+    this.put([["rows", this.rows.length, rows], ["left out", 0, [...this.leftOut, ...leftOut]]]);
+  }
+
+  get isPhotos() {
+    return this.reads[0].kind === "image";
+  }
+
+  get noun() {
+    return this.isPhotos ? "photo" : "row";
+  }
+
+  get isOneText() {
+    return this.reads.length === 1 && this.reads[0].kind === "text";
+  }
+
+  /** A job that was begun on an empty model may not suit what that has been taught since. */
+  get fitsModel() {
+    if (!model.takes) return true;
+    if (this.isPhotos || this.isOneText) return model.takes === (this.isPhotos ? "photos" : "texts");
+    const has = ({ name, kind }) => this.reads.some((it) => it.name === name && it.kind === kind);
+    return model.columns.length === this.reads.length && model.columns.every(has);
+  }
+
+  inputsOf(row) {
+    return this.reads.map(({ at }) => this.rows[row].cells[at]);
+  }
+
+  titleOf(row) {
+    return this.inputsOf(row).filter(Boolean).join(", ");
+  }
+
+  sizeOf(row) {
+    const cells = () => this.titleOf(row).length * 3 + this.reads.length * 32;
+    return this.rows[row].file?.size ?? cells();
+  }
+
+  /** The rows as a request takes them, unless they are photos. */
+  bodyOf(rows) {
+    if (this.isOneText && (model.takes || this.reads[0].name === "input")) {
+      return { texts: rows.map((row) => this.inputsOf(row)[0]) };
+    }
+    const named = (value) => Object.fromEntries(this.reads.map((it) => [it.name, value(it)]));
+    const columns = model.takes ? {} : named((it) => it.kind);
+    return { rows: rows.map((row) => named((it) => this.rows[row].cells[it.at])), columns };
+  }
+
+  /** Why a row is set aside, if it is. */
+  problemOf(row) {
+    const isBlank = !this.inputsOf(row).some((cell) => cell.trim());
+    return this.rows[row].problem ?? (isBlank ? "blank" : this.inbox.problems.get(row));
+  }
+
+  get usable() {
+    return [...this.rows.keys()].filter((row) => !this.problemOf(row));
+  }
+
+  markOf(row) {
+    return this.marks.get(row)?.at(-1);
+  }
+
+  /** The user's labels under today's names, or undefined. */
+  labelsOf(row) {
+    const labels = this.markOf(row)?.labels;
+    return labels && [...new Set(labels.map((it) => model.today(it)))];
+  }
+
+  /** `edit` takes a row's marks and its number, and returns its new marks. */
+  editMarks(rows, edit) {
+    if (rows.length) this.put(rows.map((row) => ["marks", row, edit(this.marks.get(row) ?? [], row)]));
+  }
+
+  rowsMarked(matches) {
+    return [...this.marks].filter(([, marks]) => marks.some(matches)).map(([row]) => row);
+  }
+
+  unmark(matches) {
+    this.editMarks(this.rowsMarked(matches), (marks) => marks.filter((it) => !matches(it)));
+  }
+}

@@ -1,0 +1,89 @@
+// Teaching a job's rows. They are marked at once, and saved in the background.
+
+import { call, sendSome, upload, withQuery } from "./api.js";
+import { announce, perform, takeBack } from "./changes.js";
+import { newId, withdraw } from "./job.js";
+import { canCorrect, recordToSend } from "./keeping.js";
+import { model } from "./model.js";
+import { labelText } from "./verdict.js";
+import { count, quoted } from "./words.js";
+
+const PHOTOS_AT_ONCE = 64;
+
+const isSame = (a, b) => a?.length === b.length && a.every((label) => b.includes(label));
+
+function nameOf(job, labelled) {
+  const [[row, labels]] = labelled;
+  const what = labelled.size === 1 ? quoted(job.titleOf(row), 40) : count(labelled.size, job.noun);
+  const isOne = [...labelled.values()].every((it) => isSame(it, labels));
+  return `Taught ${what}${isOne ? ` as ${quoted(labelText(labels))}` : ""}`;
+}
+
+async function learn(job, rows, labels) {
+  const options = { alone: true, correct: canCorrect(), record: recordToSend(), multi_label: model.takesSeveral };
+  if (!job.isPhotos) {
+    const given = model.takesSeveral ? labels : labels.map(([label]) => label);
+    return call("learn", { ...job.bodyOf(rows), labels: given, ...options });
+  }
+  const data = await upload("images", rows.map((row) => job.rows[row].file));
+  const separator = model.info.label_separator ?? ";";
+  for (const own of labels) data.append("labels", own.join(separator) || separator);
+  return call(withQuery("learn/images", options), data);
+}
+
+/** A model with no record cannot replace a row, but it can undo a lesson that was its last. */
+async function undoEarlier(job, row) {
+  const change = job.marks.get(row).findLast((mark) => mark.change)?.change;
+  if (!change) return;
+  const isAlone = job.rowsMarked((mark) => mark.change === change).length === 1;
+  const isGone = isAlone && (await takeBack(change).then(() => true, () => false));
+  if (!isGone) announce("Taught again. This model keeps no record of its examples, so the earlier lesson still counts.");
+}
+
+function lessonOf(job, labelled, afterUndo) {
+  let [lesson, left] = [null, []];
+  const isMine = (mark) => mark.lesson === lesson;
+  return {
+    name: nameOf(job, labelled),
+    afterUndo,
+    begin() {
+      [lesson, left] = [newId(), [...labelled.keys()]];
+      for (const label of [...labelled.values()].flat()) {
+        if (label !== model.info.none_label) model.coming.add(label);
+      }
+      job.editMarks(left, (marks, row) => [...marks, { labels: labelled.get(row), lesson }]);
+    },
+    async apply() {
+      if (!canCorrect() && left.length === 1) await undoEarlier(job, left[0]);
+      while (left.length) {
+        const next = job.isPhotos ? left.slice(0, PHOTOS_AT_ONCE) : left;
+        const sent = await sendSome(next, (row) => job.sizeOf(row), async (rows) => {
+          const { change } = await learn(job, rows, rows.map((row) => labelled.get(row)));
+          this.changes.push(change);
+          model.version++;
+          job.editMarks(rows, (marks) => marks.map((it) => (isMine(it) ? { ...it, change } : it)));
+        });
+        left = left.slice(sent);
+      }
+    },
+    end: () => job.unmark((mark) => isMine(mark) && !mark.change),
+  };
+}
+
+/** `pairs` are [row, labels]. Rows that have those labels already are left as they are. */
+export async function teach(job, pairs, afterUndo) {
+  const news = pairs.filter(([row, labels]) => !isSame(job.labelsOf(row), labels));
+  if (news.length) await perform(lessonOf(job, new Map(news), afterUndo));
+}
+
+/** After a reload: teach what was not saved in time, and unmark what has been undone since. */
+export async function catchUp(job) {
+  const unsaved = [...job.marks.keys()].filter((row) => job.markOf(row) && !job.markOf(row).change);
+  const pairs = unsaved.map((row) => [row, job.labelsOf(row)]);
+  if (model.canTeach && job.fitsModel && pairs.length) {
+    job.unmark((mark) => !mark.change);
+    await teach(job, pairs);
+  }
+  const { changes } = await call("history");
+  withdraw(new Set(changes.filter((it) => it.undone).map((it) => it.change)));
+}

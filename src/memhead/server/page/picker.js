@@ -1,0 +1,152 @@
+// Choosing a row's labels. Once a row is shown, its buttons keep their places and their keys.
+
+import { button, fill, h, key, setText } from "./dom.js";
+import { model } from "./model.js";
+import { guessOf, showsShares } from "./verdict.js";
+import { percent, quoted } from "./words.js";
+
+/** As many as there are digits to press. */
+export const MOST_CHOICES = 9;
+const SUGGESTIONS = 5;
+
+const plain = (text) => text.toLowerCase().replaceAll("_", " ");
+
+function matchesOf(typed) {
+  const wanted = plain(model.today(typed));
+  const rank = (name) => (name === wanted ? 0 : name.startsWith(wanted) ? 1 : 2);
+  const found = model.labels.filter((label) => wanted.split(/\s+/).every((word) => plain(label).includes(word)));
+  return found.sort((a, b) => (b === typed) - (a === typed) || rank(plain(a)) - rank(plain(b))).slice(0, MOST_CHOICES - 1);
+}
+
+function sharesOf(answer) {
+  const guesses = answer ? [...(answer.labels ?? [answer]), ...answer.runners_up] : [];
+  return new Map(guesses.map((it) => [it.label, it.confidence]));
+}
+
+/** `onPick` takes a list of labels. `onLeave` puts the focus back where the shortcuts work. */
+export function createPicker(onPick, onLeave) {
+  const search = h("input.search", { autocomplete: "off", "aria-label": "Find or add a label", enterKeyHint: "done" });
+  const choices = h(".choices", { role: "group", "aria-label": "Labels" });
+  const matches = h(".choices", { role: "group", "aria-label": "Matching labels" });
+  const none = button([key("0"), "None of these"], () => pickNone(), ".none");
+  const confirm = button(["Teach the ticked labels", key("Enter")], () => accept(), ".primary");
+  const node = h(".picker", search, h(".row.decide", confirm, none), matches, choices);
+  const buttons = new Map();
+  let [answer, taught, ticked] = [undefined, undefined, null];
+
+  const tickedNow = () => ticked ?? taught ?? guessOf(answer) ?? [];
+  const hasNone = () => model.takesSeveral || model.info.none_label !== null;
+
+  function pick(label) {
+    if (!model.canTeach) return;
+    const wasTyped = Boolean(search.value);
+    search.value = "";
+    if (model.takesSeveral) {
+      const isOff = !wasTyped && tickedNow().includes(label);
+      ticked = isOff ? tickedNow().filter((it) => it !== label) : [...new Set([...tickedNow(), ...model.split(label)])];
+      if (wasTyped) onLeave();
+    } else {
+      onPick([label]);
+    }
+    draw();
+  }
+
+  function pickNone() {
+    if (!hasNone() || !model.canTeach) return;
+    ticked = null;
+    onPick(model.takesSeveral ? [] : [model.info.none_label]);
+  }
+
+  /** Enter never teaches "none", which would be too easy to do by mistake. */
+  function accept() {
+    if (model.canTeach && tickedNow().length) onPick(tickedNow());
+  }
+
+  function drawMatches() {
+    const typed = search.value.trim();
+    const found = typed ? matchesOf(typed) : [];
+    const isNew = typed && !found.includes(model.today(typed));
+    const options = found.map((label) => [label, label]).concat(isNew ? [[typed, `Add the label ${quoted(typed)}`]] : []);
+    const signature = JSON.stringify(options);
+    choices.hidden = Boolean(typed);
+    if (matches.dataset.options === signature) return;
+    matches.dataset.options = signature;
+    fill(matches, options.map(([label, text], at) => button([h("span.name", text), !at && key("Enter")], () => pick(label), ".choice")));
+  }
+
+  function addButtons(shares) {
+    const own = tickedNow().filter((label) => label !== model.info.none_label);
+    const isFew = model.labels.length <= MOST_CHOICES;
+    const likely = [...shares.keys()].slice(0, buttons.size < SUGGESTIONS ? SUGGESTIONS : 1);
+    const recent = [...model.coming].slice(-1); // The model cannot suggest it yet.
+    for (const label of isFew ? [...model.labels, ...own] : [...likely, ...own, ...recent.filter((it) => !model.counts.has(it))]) {
+      if (buttons.has(label)) continue;
+      const digit = buttons.size < MOST_CHOICES && key(buttons.size + 1);
+      buttons.set(label, button([digit, h("span.name", label), h("span.share")], () => pick(label), ".choice"));
+      choices.append(buttons.get(label));
+    }
+  }
+
+  function draw() {
+    const shares = sharesOf(answer);
+    addButtons(shares);
+    for (const [label, choice] of buttons) {
+      const share = showsShares(answer) ? shares.get(label) : undefined;
+      const isOn = (model.takesSeveral ? tickedNow() : taught ?? []).includes(label);
+      choice.style.setProperty("--share", percent(share ?? 0));
+      choice.classList.toggle("best", !taught && Boolean(guessOf(answer)?.includes(label)));
+      choice.setAttribute("aria-pressed", isOn);
+      choice.setAttribute("aria-disabled", !model.canTeach);
+      setText(choice.lastChild, share === undefined ? "" : percent(share));
+    }
+    search.hidden = !model.canTeach;
+    search.placeholder = model.labels.length ? "Find or add a label" : "Name its label, and press Enter";
+    none.hidden = !model.canTeach || !hasNone();
+    none.setAttribute("aria-pressed", Boolean(taught) && (!taught.length || taught[0] === model.info.none_label));
+    confirm.hidden = !model.canTeach || !model.takesSeveral;
+    confirm.setAttribute("aria-disabled", !tickedNow().length);
+    node.classList.toggle("several", model.takesSeveral);
+    drawMatches();
+  }
+
+  search.oninput = drawMatches;
+  node.onkeydown = (event) => {
+    const stops = [search, ...(search.value.trim() ? matches : choices).children];
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (event.isComposing) return;
+    if (step) {
+      stops[stops.indexOf(event.target) + step]?.focus();
+    } else if (event.key === "Escape") {
+      search.value = "";
+      drawMatches();
+      onLeave();
+    } else if (event.key === "Enter" && event.target === search && !event.repeat) {
+      if (matches.firstChild) matches.firstChild.click();
+      else accept();
+    } else {
+      return;
+    }
+    event.preventDefault();
+  };
+
+  return {
+    node,
+    search,
+    accept,
+    /** For another row. */
+    reset() {
+      [ticked, search.value] = [null, ""];
+      buttons.clear();
+      fill(choices);
+    },
+    update(newAnswer, newTaught) {
+      if (String(newTaught) !== String(taught)) ticked = null;
+      [answer, taught] = [newAnswer, newTaught];
+      draw();
+    },
+    pressDigit(digit) {
+      if (digit === 0) pickNone();
+      else if (digit <= buttons.size) pick([...buttons.keys()][digit - 1]);
+    },
+  };
+}

@@ -1,0 +1,120 @@
+// One row, the model's answer to it, the reasons, and the buttons that teach it.
+
+import { createNotice, fill, h, isShown, setText } from "./dom.js";
+import { isTyping, onKey } from "./gestures.js";
+import { drawExample, drawRow, exampleText } from "./inputs.js";
+import { mayTeach } from "./keeping.js";
+import { teach } from "./lessons.js";
+import { model } from "./model.js";
+import { createPicker, MOST_CHOICES } from "./picker.js";
+import { coalesced, jobChanged, modelChanged, rowsRead, whileShown } from "./signals.js";
+import { verdictOf } from "./verdict.js";
+import { quoted } from "./words.js";
+
+const EXAMPLES = 3;
+
+function drawEvidence({ examples, rival, columns }) {
+  const isPhotos = model.takes === "photos";
+  const list = (own) => h(isPhotos ? "ul.thumbnails" : "ul.quotes", own.map((it) => h("li", drawExample(it))));
+  if (!examples.length) return [];
+  if (!model.info.shows_inputs) return h("p.hint", "This server does not show the examples behind an answer.");
+  const isKept = isPhotos ? model.info.record.keeps === "inputs" : examples.some(exampleText);
+  return [
+    columns.length > 0 && h("p", `The fields that mattered most: ${columns.join(", ")}.`),
+    isKept ? [h("h3", `Closest examples of ${quoted(examples[0].label)}`), list(examples)] : h("p.hint", "The examples behind this answer were not kept, so they cannot be shown."),
+    isKept && rival && [h("h3", `Closest of ${quoted(rival.label)}`), list([rival])],
+  ];
+}
+
+/** `onTaught` is called as soon as a label is chosen. `onUndone` takes the job and the row. */
+export function createSheet({ onTaught, onUndone }) {
+  const notice = createNotice();
+  const subject = h(".subject", { tabIndex: 0, role: "group", "aria-label": "What is to be labelled" });
+  const [tag, headline, why, evidence] = [h("span.tag"), h("strong.headline"), h("p.why"), h(".evidence")];
+  const several = h("input", { type: "checkbox" });
+  const severalField = h("label.check", several, "One example can have several labels");
+  const focus = () => subject.focus({ preventScroll: true });
+  const picker = createPicker(notice.guard(pick), focus);
+  const verdict = h("p.verdict", { role: "status" }, tag, headline);
+  const answer = h(".answer", verdict, picker.node, severalField, notice.node);
+  const node = h(".sheet.card", h(".parts", subject, answer, h(".reasons", why, evidence)));
+  let [job, row, drawn] = [null, null, {}];
+
+  async function pick(labels) {
+    const [own, at] = [job, row];
+    if (!(await mayTeach(own))) return;
+    const saved = teach(own, [[at, labels]], () => onUndone(own, at));
+    focus();
+    onTaught();
+    await saved.catch((error) => {
+      throw new Error(`${quoted(own.titleOf(at))} was not taught. ${error.message}`);
+    });
+  }
+
+  function draw() {
+    if (!job) return;
+    const [found, said] = [job.inbox.answerOf(row), verdictOf(job, row)];
+    const now = { row: job.rows[row], photo: job.thumbnails.get(row), evidence: JSON.stringify(found?.explanation) };
+    if (now.row !== drawn.row || now.photo !== drawn.photo) fill(subject, drawRow(job, row));
+    // Until the new explanation comes, the last one of this row stays, so that nothing flickers.
+    if (found && !now.evidence && now.row === drawn.row) now.evidence = drawn.evidence;
+    else if (now.evidence !== drawn.evidence) fill(evidence, now.evidence && drawEvidence(found.explanation));
+    drawn = now;
+    tag.dataset.tone = said.tone;
+    setText(tag, said.tag);
+    setText(headline, said.headline);
+    setText(why, said.why);
+    picker.node.hidden = Boolean(job.problemOf(row));
+    picker.update(found, job.labelsOf(row));
+    severalField.hidden = !model.canTeach || model.labels.length > 0 || model.info.rows > 0 || model.info.multi_label || model.info.head === "memory";
+    several.checked = model.wantsSeveral;
+  }
+
+  const ask = coalesced(notice.watch(async () => {
+    const known = job?.inbox.answerOf(row);
+    const explain = model.hasExamples ? EXAMPLES : 0;
+    if (known?.version === model.version && known.explanation) return;
+    await job?.inbox.predict([row], { top: MOST_CHOICES, explain });
+  }));
+
+  several.onchange = () => {
+    model.wantsSeveral = several.checked;
+    draw();
+  };
+  let labels = [];
+  modelChanged.on(() => {
+    const wasRenamed = labels.some((it) => model.today(it) !== it);
+    const hasLost = labels.some((it) => !model.counts.has(it));
+    if (wasRenamed || hasLost) picker.reset();
+    labels = [...model.counts.keys()];
+    draw();
+  });
+  jobChanged.on((changed) => changed === job && draw());
+  rowsRead.on((read) => read === job && ask());
+  whileShown(node, ask);
+  onKey((event) => {
+    const isHere = node.contains(event.target) || event.target.matches("body, main, .shortcuts *");
+    if (!isShown(picker.node) || !isHere || isTyping(event) || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (/^\d$/.test(event.key)) picker.pressDigit(Number(event.key));
+    else if (event.key === "Enter" && !event.target.matches("button, input, a")) picker.accept();
+    else if (/^\p{L}$/u.test(event.key)) return picker.search.focus(); // The letter then lands there.
+    else if (event.key === "/") picker.search.focus();
+    else return;
+    event.preventDefault();
+  });
+
+  return {
+    node,
+    /** With no labels to choose from, the only thing to do is to name one. */
+    focus: () => (model.labels.length || !model.canTeach ? focus() : picker.search.focus()),
+    show(newJob, newRow) {
+      if (newJob === job && newRow === row) return;
+      [job, row] = [newJob, newRow];
+      node.hidden = !job;
+      subject.scrollTop = 0;
+      picker.reset();
+      draw();
+      ask();
+    },
+  };
+}

@@ -1,0 +1,74 @@
+// An answer in plain words: what the model says, why, and what to do next.
+
+import { model } from "./model.js";
+import { count, percent, quoted } from "./words.js";
+
+/** About so many examples show how much a label's examples differ. */
+export const ENOUGH_EXAMPLES = 10;
+const SURE = 0.7;
+
+export function labelText(labels) {
+  const isNone = !labels.length || labels[0] === model.info.none_label;
+  return isNone ? "None of these" : labels.join(", ");
+}
+
+/** The labels that the model would give. There are none for an unknown row. */
+export function guessOf(answer) {
+  if (!answer || answer.unknown) return undefined;
+  return answer.labels?.map((it) => it.label) ?? [answer.label];
+}
+
+/** A share among labels says nothing of a row that is like none of them, or if there is one label. */
+export const showsShares = (answer) =>
+  Boolean(answer) && (model.info.multi_label || (!answer.unknown && model.counts.size > 1));
+
+function whyUnknown(answer) {
+  if (model.info.multi_label) return "No label is likely enough. Tick any that fit, or choose “None of these”.";
+  const examples = model.counts.get(answer.label) ?? 0;
+  if (examples < ENOUGH_EXAMPLES) {
+    return `It is closest to ${quoted(answer.label)}, but with only ${count(examples, "example")} of that, the model `
+      + `recognises little else than near copies. Give this one its label: about ${ENOUGH_EXAMPLES} of each kind usually do.`;
+  }
+  const or = model.info.none_rows ? ", or like the examples that have no label" : "";
+  return `It is unlike anything that the model was taught${or}. The closest label is ${quoted(answer.label)}. `
+    + "Choose that if it fits, or name a new one.";
+}
+
+function whyKnown(answer) {
+  const [rival] = answer.runners_up;
+  if (answer.review) {
+    const { precision, limit } = model.info.target ?? {};
+    const needed = limit ? ` To be right ${percent(precision)} of the time, it must be ${percent(limit)} sure.` : "";
+    return `The model is only ${percent(answer.confidence)} sure.${needed} So a person should check this one.`;
+  }
+  if (model.counts.size === 1) return "That is the only label so far. Teach an example of another kind, and the model can choose.";
+  if (answer.confidence >= SURE || answer.labels || !rival) return `The model is ${percent(answer.confidence)} sure.`;
+  return `The model is torn between this and ${quoted(rival.label)}. Your label will help it tell them apart.`;
+}
+
+function whyTaught(labels, mark, answer) {
+  const isFresh = mark.change && answer?.version === model.version;
+  const guess = isFresh && guessOf(answer);
+  if (guess && guess.toSorted().join("\n") !== labels.toSorted().join("\n")) {
+    return `The model still leans to ${quoted(labelText(guess))}. More examples like this one will settle that.`;
+  }
+  if (model.labels.length < 2) return "Now add an example of another kind, so that the model has something to tell apart.";
+  return "If that was a mistake, choose another label. It replaces this one.";
+}
+
+/** Returns a `tone`, a `tag` for it, a `headline`, and `why`. */
+export function verdictOf(job, row) {
+  const [labels, answer] = [job.labelsOf(row), job.inbox.answerOf(row)];
+  const verdict = (tone, tag, headline, why) => ({ tone, tag, headline, why });
+  if (labels) return verdict("good", "Taught", labelText(labels), whyTaught(labels, job.markOf(row), answer));
+  const problem = job.problemOf(row);
+  if (problem) return verdict("bad", "Unreadable", "No answer", `This cannot be read: ${problem}.`);
+  if (!model.counts.size) {
+    const why = model.canTeach ? "Name what this is. The model learns from its first example on." : "";
+    return verdict("quiet", "New", model.labels.length ? "Choose a label" : "No labels yet", why);
+  }
+  if (!answer) return verdict("quiet", "Wait", "Reading…", "");
+  if (answer.unknown) return verdict("warn", "Unknown", "Not recognised", whyUnknown(answer));
+  const [tone, tag] = answer.review ? ["warn", "Needs review"] : ["guess", "Answer"];
+  return verdict(tone, tag, labelText(guessOf(answer)), whyKnown(answer));
+}

@@ -1,0 +1,17 @@
+// Numbers and names as the page writes them.
+
+export const number = (value) => value.toLocaleString("en");
+
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+/** Only certainty is written as 100%. */
+export const percent = (share) => `${Math.min(Math.round(100 * share), share < 1 ? 99 : 100)}%`;
+
+export const megabytes = (bytes) => `${number(Math.round(bytes / 1e6))} MB`;
+
+export function quoted(text, most = 48) {
+  const letters = [...text.slice(0, 4 * most).replace(/\s+/g, " ").trim()];
+  return `“${letters.slice(0, most).join("")}${letters.length > most ? "…" : ""}”`;
+}
+
+export const byName = new Intl.Collator(undefined, { numeric: true }).compare;

@@ -1,0 +1,132 @@
+// An open file: its rows one at a time, or all in a list, with the progress through them.
+
+import { downloadCsv } from "./csv.js";
+import { button, createNotice, emptyState, fill, h, isShown, key, setText } from "./dom.js";
+import { isTyping, onKey } from "./gestures.js";
+import { model } from "./model.js";
+import { Queue } from "./queue.js";
+import { createReadingNote } from "./reading-note.js";
+import { createRowList } from "./row-list.js";
+import { createSheet } from "./sheet.js";
+import { coalesced, jobChanged, rowsRead, screenChanged, whileShown } from "./signals.js";
+import { count, number } from "./words.js";
+
+const KEYS = [["1–9", "choose a label"], ["Enter", "accept the answer"], ["A–Z", "find or add a label"], ["Ctrl+Z", "undo"]];
+
+export function createWorkbench(onClose) {
+  const notice = createNotice();
+  const [title, tally, place, caution] = [h("h3.large"), h("span"), h("span.hint"), h("p.caution")];
+  const bar = h("progress", { "aria-label": "Labelled so far" });
+  const reading = createReadingNote();
+  const sheet = createSheet({ onTaught: () => move("advance"), onUndone: (own, row) => own === job && queue.jump(row) });
+  const list = createRowList({ onOpen: openRow });
+  const previous = button([key("←"), "Previous"], () => move("previous"), ".repeats");
+  const skipText = h("span");
+  const skip = button([skipText, key("→")], () => move("skip"), ".repeats");
+  const ending = h(".card");
+  const keys = h("p.keys", KEYS.map(([name, text]) => h("span", h("kbd", name), text)));
+  const single = h(".stack", h(".row.steer.shortcuts", previous, place, skip), sheet.node, ending, keys);
+  const all = h(".card", { hidden: true }, list.node);
+  const modes = [button("One at a time", () => setMode(single)), button("All rows", () => setMode(all))];
+  const download = notice.guard(() => downloadCsv(job));
+  const heading = h(".row", title, h(".switch.shortcuts", { role: "group", "aria-label": "View" }, modes), button("Download CSV", download), button("Close", onClose));
+  const node = h(".stack.workbench", h(".card.stack.tight", heading, h("p.tally", bar, tally), caution, reading.node, notice.node), single, all);
+  let [job, queue, drawnEnding] = [null, null, ""];
+
+  const reorder = coalesced(notice.watch(async () => {
+    const own = queue;
+    try {
+      await own?.reorder();
+    } finally {
+      // The first row waits for the order. Later ones never do.
+      const canStart = own && own === queue && (job.inbox.size || job.inbox.failure);
+      if (canStart && (queue.current === undefined ? job.usable.some((row) => queue.isOpen(row)) : job.problemOf(queue.current))) {
+        queue.advance();
+        if (document.activeElement.matches("body, main")) focus();
+      }
+    }
+  }));
+
+  function focus() {
+    if (isShown(sheet.node)) sheet.focus();
+    else if (isShown(ending)) ending.querySelector("button")?.focus();
+  }
+
+  function move(step) {
+    queue[step]();
+    focus();
+    if (step !== "advance") reorder(); // A lesson asks for that once it is saved.
+  }
+
+  function setMode(shown) {
+    [single, all].forEach((it, at) => {
+      it.hidden = it !== shown;
+      modes[at].setAttribute("aria-pressed", it === shown);
+    });
+    screenChanged.emit();
+    if (shown === all) list.arrange();
+    else focus();
+  }
+
+  function openRow(row) {
+    queue.jump(row);
+    setMode(single);
+    node.scrollIntoView();
+  }
+
+  function drawEnding(nUsable, nDone) {
+    const { nSkipped } = queue;
+    const state = !nUsable ? "none" : nDone + nSkipped < nUsable ? "reading" : `done ${nSkipped}`;
+    if (drawnEnding === (drawnEnding = state)) return;
+    const again = nSkipped > 0 && button("Go through the skipped", () => move("unskip"));
+    if (state === "none") fill(ending, emptyState("Nothing to label", "Every row is blank or unreadable. Close the file, and choose other columns or another file."));
+    else if (state === "reading") fill(ending, emptyState("Reading…", "The first rows come in a moment."));
+    else fill(ending, emptyState("You are through", nSkipped ? `Only what you skipped is left: ${count(nSkipped, job.noun)}.` : `Every ${job.noun} has its label.`, h(".row", button("Download the labels", download, ".primary"), again)));
+  }
+
+  function draw() {
+    const [{ usable }, row] = [job, queue.current];
+    const nDone = usable.filter((it) => job.markOf(it)).length;
+    const skipped = queue.nSkipped ? ` · ${number(queue.nSkipped)} skipped` : "";
+    setText(title, job.name);
+    setText(tally, `${number(nDone)} of ${number(usable.length)} labelled${skipped}`);
+    Object.assign(bar, { max: usable.length || 1, value: nDone });
+    setText(caution, job.store?.isBroken ? "This browser cannot store the work, so download it before you leave the page." : job.note);
+    setText(place, row === undefined ? "" : `${job.isPhotos ? "Photo" : "Row"} ${number(row + 1)}`);
+    setText(skipText, row !== undefined && (job.markOf(row) || !model.canTeach) ? "Next" : "Skip");
+    previous.setAttribute("aria-disabled", queue.at === 0);
+    skip.setAttribute("aria-disabled", row === undefined);
+    sheet.show(row === undefined ? null : job, row);
+    sheet.node.hidden = row === undefined;
+    keys.hidden = row === undefined || !model.canTeach;
+    ending.hidden = row !== undefined;
+    if (!ending.hidden) drawEnding(usable.length, nDone);
+  }
+
+  jobChanged.on((changed) => changed === job && draw());
+  rowsRead.on((read) => read === job && isShown(single) && reorder());
+  whileShown(single, reorder);
+  onKey((event) => {
+    const step = { ArrowLeft: "previous", ArrowRight: "skip" }[event.key];
+    const isPlain = !(event.altKey || event.ctrlKey || event.metaKey || event.shiftKey);
+    if (!step || !isPlain || !isShown(single) || (isTyping(event) && event.target.value)) return;
+    event.preventDefault();
+    move(step);
+  });
+
+  return {
+    node,
+    focus,
+    notice,
+    show(newJob) {
+      if (newJob === job) return;
+      [job, queue, drawnEnding] = [newJob, newJob && new Queue(newJob), ""];
+      list.show(job, "Least sure first");
+      reading.show(job);
+      notice.clear();
+      if (!job) return sheet.show(null, null);
+      draw();
+      setMode(single);
+    },
+  };
+}
