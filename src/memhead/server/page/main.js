@@ -1,0 +1,79 @@
+// Putting the page together: its screens, and where dropped files go.
+
+import { fill, h, setText } from "./dom.js";
+import { sorted, watchDrops } from "./drops.js";
+import { createFileView } from "./file-view.js";
+import { ignoreRepeats } from "./gestures.js";
+import { createKeepingNote } from "./keeping.js";
+import { createLabelsView } from "./labels-view.js";
+import { model, watchModel } from "./model.js";
+import { modelChanged, screenChanged } from "./signals.js";
+import { showStatusBar } from "./status-bar.js";
+import { createTryView } from "./try-view.js";
+import { createUpkeepView } from "./upkeep-view.js";
+import { count } from "./words.js";
+
+const $ = (selector) => document.querySelector(selector);
+const TITLES = { try: "Try and teach", file: "Label a file", labels: "Labels", upkeep: "Upkeep" };
+
+ignoreRepeats();
+await new Promise((resolve) => {
+  modelChanged.on(resolve);
+  watchModel();
+});
+
+const views = { try: createTryView(receive), file: createFileView(receive), labels: createLabelsView(), upkeep: createUpkeepView() };
+const links = Object.entries(TITLES).map(([name, title]) => h("a", { href: `#${name}` }, title));
+let [current, received] = [null, views.file.ready];
+
+function showScreen() {
+  const asked = location.hash.slice(1);
+  const name = Object.hasOwn(views, asked) ? asked : "try";
+  if (name === current) return;
+  current = name;
+  for (const [own, view] of Object.entries(views)) view.node.hidden = own !== name;
+  for (const link of links) link.setAttribute("aria-current", link.hash === `#${name}` ? "page" : "false");
+  screenChanged.emit();
+  scrollTo(0, 0);
+  views[name].focus?.();
+}
+
+function go(name) {
+  location.hash = name;
+  showScreen();
+}
+
+/** Batches are taken in the order in which they came, even if a folder is slow to list. */
+function receive(items) {
+  received = received.then(async () => {
+    if (!views[current].addPhotos) go("try");
+    try {
+      views[current].notice.clear();
+      const found = sorted(await items);
+      if (!found.table) return await views[current].addPhotos(found);
+      go("file");
+      views.file.notice.clear();
+      await views.file.openTable(found.table);
+    } catch (error) {
+      (views[current].notice ?? views.file.notice).show(error.message);
+    }
+  });
+}
+
+function drawSummary() {
+  const name = model.info.file.split(/[\\/]/).at(-1);
+  document.title = `${name} · memhead`;
+  setText($("#summary"), `${count(model.counts.size, "label")} · ${count(model.info.rows, "example")}`);
+}
+
+await views.file.ready;
+fill($("nav"), links);
+$("nav").hidden = false;
+fill($("main"), Object.values(views).map((view) => view.node));
+fill($("footer"), createKeepingNote());
+showStatusBar($("#bar"));
+watchDrops(receive);
+modelChanged.on(drawSummary);
+modelChanged.emit();
+addEventListener("hashchange", showScreen);
+showScreen();
