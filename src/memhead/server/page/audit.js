@@ -1,7 +1,7 @@
 // Likely wrong labels: examples that the others contradict, to confirm or to fix.
 
 import { call } from "./api.js";
-import { changes, perform } from "./changes.js";
+import { perform } from "./changes.js";
 import { button, createNotice, emptyState, fill, form, h, isShown, working } from "./dom.js";
 import { relabel } from "./examples.js";
 import { drawExample } from "./inputs.js";
@@ -20,17 +20,18 @@ const keyOf = ({ id, label }) => JSON.stringify([id, label]);
 const named = (cell) => quoted(labelText(model.split(cell)), 32);
 
 /** The model has this label already, so there is only to stop asking. */
-function confirm(example) {
+function confirm(example, hooks) {
   const others = () => (confirmed().get() ?? []).filter((it) => it !== keyOf(example));
   return perform({
     name: `Confirmed ${named(example.label)}`,
     apply: () => confirmed().set([...others(), keyOf(example)]),
     revert: () => confirmed().set(others()),
+    ...hooks,
   });
 }
 
 /** A line that is settled stays where it is, so that the next does not slide under the pointer. */
-function drawSuspect(example, settle) {
+function drawSuspect(example) {
   const notice = createNotice();
   const outcome = h("span.tag", { "data-tone": "good", hidden: true, tabIndex: -1 });
   const other = h("input", { list: "known-labels", required: true, autocomplete: "off", "aria-label": "Another label", placeholder: "Another label" });
@@ -38,18 +39,20 @@ function drawSuspect(example, settle) {
     [outcome.textContent, outcome.hidden, actions.hidden] = [text, !text, Boolean(text)];
   };
   const decide = (text, action) => notice.guard(async () => {
-    const saved = action();
-    settle(() => show(""));
-    show(text());
+    const settled = text();
+    const saved = action({ begin: () => show(settled), afterUndo: () => show("") });
     outcome.focus();
     await saved.catch((error) => {
       show("");
       throw error;
     });
   });
-  const moveTo = (cell) => decide(() => `Changed to ${named(cell())}`, () => relabel([example], () => model.split(cell())));
+  const moveTo = (cell) => decide(() => `Changed to ${named(cell())}`, (hooks) => {
+    const labels = model.split(cell());
+    return relabel([example], () => labels, hooks);
+  });
   const actions = h(".row",
-    button(`Keep ${named(example.label)}`, decide(() => `Kept ${named(example.label)}`, () => confirm(example))),
+    button(`Keep ${named(example.label)}`, decide(() => `Kept ${named(example.label)}`, (hooks) => confirm(example, hooks))),
     button(`Change to ${named(example.suggested)}`, moveTo(() => example.suggested), ".suggested"),
     form(".row.joined", moveTo(() => other.value), other, h("button", "Change")));
   const said = h("span.hint", `Labelled ${named(example.label)}, but it looks like ${named(example.suggested)}.`);
@@ -61,9 +64,6 @@ export function createAudit() {
   const [results, check] = [h(".stack"), button("Check the labels", notice.guard(load))];
   const node = h(".card.stack", h(".row", h("h3.large", "Likely wrong labels"), check), h("p.hint", "Examples that look more like another label than their own, the most doubtful first."), notice.node, results);
   let checked = null;
-
-  /** The action that was just begun reopens its line when it is undone. */
-  const settle = (reopen) => (changes.done.at(-1).afterUndo = reopen);
 
   const canCheck = () => model.hasExamples && model.counts.size > 1;
 
@@ -77,7 +77,7 @@ export function createAudit() {
     const drawAlike = ({ labels: [a, b] }) => h("p.row.caution", `${quoted(a)} and ${quoted(b)} are often taken for each other.`, model.canTeach && button("Join them…", () => join(a, b), ".link"));
     fill(results,
       found.alike.map(drawAlike),
-      suspects.length ? h("ul.suspects", suspects.slice(0, AT_ONCE).map((it) => drawSuspect(it, settle))) : emptyState("None found", "Every example agrees with the others, or was confirmed."),
+      suspects.length ? h("ul.suspects", suspects.slice(0, AT_ONCE).map(drawSuspect)) : emptyState("None found", "Every example agrees with the others, or was confirmed."),
       suspects.length > AT_ONCE && h("p.hint", `Check again after these, for ${count(suspects.length - AT_ONCE, "more example")}.`));
   }
 

@@ -2,17 +2,16 @@
 
 import { button, createNotice, field, form, h, select } from "./dom.js";
 import { model } from "./model.js";
-import { count } from "./words.js";
+import { count, quoted } from "./words.js";
 
 const KINDS = [["text", "Text"], ["number", "Number"], ["category", "Category"], ["ignore", "Don’t use"]];
-const MOST_SAMPLE_CHARACTERS = 120;
 
 const plain = (name) => name.toLowerCase().replace(/[\s_]+/g, " ").trim();
 const titleOf = (column, at) => column.title.trim() || `Column ${at + 1}`;
 
 function samplesOf(table, at) {
   const cells = table.rows.slice(0, 200).map((row) => row.cells[at]).filter((it) => it.trim());
-  return [...new Set(cells)].slice(0, 3).join(" · ").slice(0, MOST_SAMPLE_CHARACTERS);
+  return [...new Set(cells)].slice(0, 3).map((it) => quoted(it, 36)).join(", ");
 }
 
 function drawTable(headings, lines) {
@@ -57,7 +56,7 @@ function sourceChoices(table) {
     return [nameOf(wanted), sample, control];
   });
   return {
-    node: [h("p", "Where in the file is what the model reads?"), drawTable(["The model reads", "For example", "Column in the file"], lines)],
+    node: [h("p", "Which of the file’s columns should the model read?"), drawTable(["The model’s input", "For example", "Column in the file"], lines)],
     reads: () => model.columns.map((wanted, place) => {
       const { value } = lines[place][2];
       if (!value) throw new Error(`Choose the column for “${nameOf(wanted)}”.`);

@@ -13,14 +13,14 @@ import { count, number, quoted } from "./words.js";
 const AT_ONCE = 30;
 
 /** `labelsOf` gives an example's new labels. Undo moves each back to those that it had. */
-export function relabel(examples, labelsOf) {
+export function relabel(examples, labelsOf, hooks = {}) {
   const send = (own) => {
     const fixes = examples.map((it) => [it.id, model.takesSeveral ? own(it) : own(it)[0]]);
     return call("relabel", { fixes: Object.fromEntries(fixes) });
   };
   const text = examples.length === 1 && exampleText(examples[0]);
   const name = `Moved ${text ? quoted(text, 40) : count(examples.length, "example")} to ${quoted(labelText(labelsOf(examples[0])))}`;
-  return perform({ name, apply: () => send(labelsOf), revert: () => send((it) => model.split(it.label)) });
+  return perform({ name, apply: () => send(labelsOf), revert: () => send((it) => model.split(it.label)), ...hooks });
 }
 
 export function createExamples() {

@@ -28,11 +28,11 @@ async function readTable(file) {
 export function createFileView(onItems) {
   const notice = createNotice();
   const store = new Store(`${location.pathname} ${model.info.file}`);
-  const [table, folder] = [chooser("table", onItems, ".primary"), chooser("folder", onItems)];
+  const [table, photos, folder] = [chooser("table", onItems, ".primary"), chooser("photos", onItems), chooser("folder", onItems)];
   const start = h(".card", h(".drop-zone.large", emptyState(
     "Work through a file",
     "Drop a CSV, Excel, JSON or text file, or a folder of photos. The model shows you first what it is least sure of, learns from each label, and labels the rest for you.",
-    h(".row", table, folder),
+    h(".row", table, photos, folder),
     h("p.hint", "Your progress is kept in this browser, so you can stop at any time."),
   )));
   const step = h("div");
@@ -46,7 +46,7 @@ export function createFileView(onItems) {
     step.hidden = !step.firstChild;
     bench.node.hidden = !job || !step.hidden;
     table.hidden = model.takes === "photos";
-    folder.hidden = Boolean(model.takes) && model.takes !== "photos";
+    photos.hidden = folder.hidden = Boolean(model.takes) && model.takes !== "photos";
   }
 
   function showStep(...children) {

@@ -62,7 +62,7 @@ export function createLabelsView() {
       title.focus();
     }, ".open");
     open.setAttribute("aria-current", label === current);
-    const score = recall === undefined ? h("span.hint", "–") : [h("progress", { value: recall, "aria-hidden": true }), percent(recall)];
+    const score = recall === undefined ? h("span.hint", "–") : [h("progress", { value: recall, "aria-hidden": true }), h("span", percent(recall))];
     const isNone = label === model.info.none_label;
     return h("tr", h("th", { scope: "row" }, open, isNone && h("span.hint", " (none of these)")), h("td", number(examplesOf(label))), h("td", score));
   }
@@ -78,7 +78,7 @@ export function createLabelsView() {
     if (!canEstimate()) return `An estimate needs two labels with ${LEAST_TO_ESTIMATE} examples each.`;
     if (isEstimating) return "Estimating…";
     const stale = report && report.version !== model.version ? " The model has changed since." : "";
-    return `Each example is put to a model that was made without it. If you labelled the hardest rows first, new rows will do better than this.${stale}`;
+    return `Each example is put to a model that was made without it. If you labelled the hardest rows first, new rows usually do better than this.${stale}`;
   }
 
   function draw() {

@@ -84,6 +84,11 @@ export async function catchUp(job) {
     job.unmark((mark) => !mark.change);
     await teach(job, pairs);
   }
+  await withdrawUndone();
+}
+
+/** A lesson may be undone in another tab, or by the command. */
+export async function withdrawUndone() {
   const { changes } = await call("history");
   withdraw(new Set(changes.filter((it) => it.undone).map((it) => it.change)));
 }

@@ -33,8 +33,10 @@ export function createReadingNote() {
     node.hidden = !job;
     if (!job) return;
     const { size, failure: error } = job.inbox;
-    progress.hidden = Boolean(error) || size >= job.rows.length || (job.rows.length - size === 1 && !job.isPhotos);
-    setText(text, `Read ${number(size)} of ${count(job.rows.length, job.noun)}`);
+    // The line stays once all are read, so that nothing below it moves.
+    progress.hidden = !job.store && !job.isPhotos;
+    bar.hidden = size >= job.rows.length;
+    setText(text, bar.hidden ? `Read ${count(job.usable.length, job.noun)}` : `Read ${number(size)} of ${number(job.rows.length)}`);
     Object.assign(bar, { max: job.rows.length || 1, value: size });
     failed.hidden = !error;
     setText(failure, error?.message ?? "");
@@ -44,7 +46,7 @@ export function createReadingNote() {
     aside.hidden = !parts.length;
     if (drawn === (drawn = `${job.id} ${parts}`)) return;
     setText(summary, `Set aside: ${parts.join(" and ")}`);
-    aside.open = job.isPhotos;
+    aside.open = !job.store;
     fill(list,
       nBlank > 0 && h("li", "Blank rows stay in the download, with no label."),
       named.slice(0, MOST_LISTED).map(([name, why]) => h("li", h("strong", name), `: ${why}.`)),

@@ -80,6 +80,7 @@ export function createTryView(onItems) {
     open(known < 0 ? job.rows.length - 1 : known);
     if (job.isOneText) typing.reset(); // A row's fields stay, so that one of them can be varied.
     if (!model.labels.length) sheet.focus();
+    sheet.node.querySelector(".verdict").scrollIntoView({ block: "nearest" });
     await job.inbox.fill();
   }
 
@@ -107,7 +108,7 @@ export function createTryView(onItems) {
     const nRows = job?.usable.length ?? 0;
     const isPhotos = takes === "photos" || (!takes && job?.isPhotos && nRows > 0);
     typing.hidden = isPhotos || takes === "other";
-    dropZone.hidden = takes === "other";
+    dropZone.hidden = takes === "other" || (!isPhotos && current !== null);
     otherKind.hidden = takes !== "other";
     photos.hidden = folder.hidden = Boolean(takes) && !isPhotos;
     table.hidden = Boolean(isPhotos);

@@ -26,8 +26,8 @@ function whyUnknown(answer) {
   if (model.info.multi_label) return "No label is likely enough. Tick any that fit, or choose “None of these”.";
   const examples = model.counts.get(answer.label) ?? 0;
   if (examples < ENOUGH_EXAMPLES) {
-    return `It is closest to ${quoted(answer.label)}, but with only ${count(examples, "example")} of that, the model `
-      + `recognises little else than near copies. Give this one its label: about ${ENOUGH_EXAMPLES} of each kind usually do.`;
+    return `It is closest to ${quoted(answer.label)}, but the model has only ${count(examples, "example")} of that, too few to `
+      + `tell how much they vary. Give this one its label, and go on to about ${ENOUGH_EXAMPLES} of each kind.`;
   }
   const or = model.info.none_rows ? ", or like the examples that have no label" : "";
   return `It is unlike anything that the model was taught${or}. The closest label is ${quoted(answer.label)}. `

@@ -29,7 +29,7 @@ export function createWorkbench(onClose) {
   const all = h(".card", { hidden: true }, list.node);
   const modes = [button("One at a time", () => setMode(single)), button("All rows", () => setMode(all))];
   const download = notice.guard(() => downloadCsv(job));
-  const heading = h(".row", title, h(".switch.shortcuts", { role: "group", "aria-label": "View" }, modes), button("Download CSV", download), button("Close", onClose));
+  const heading = h(".row.heading", title, h(".switch.shortcuts", { role: "group", "aria-label": "View" }, modes), button("Download", download), button("Close", onClose));
   const node = h(".stack.workbench", h(".card.stack.tight", heading, h("p.tally", bar, tally), caution, reading.node, notice.node), single, all);
   let [job, queue, drawnEnding] = [null, null, ""];
 

@@ -1,0 +1,86 @@
+"""What a user does on the page."""
+
+import base64
+import csv
+import mimetypes
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+_DROP = """async (files) => {
+    const dataTransfer = new DataTransfer();
+    for (const [name, type, bytes] of files) {
+        const content = typeof bytes === "number"
+            ? new Uint8Array(bytes) : Uint8Array.from(atob(bytes), (it) => it.charCodeAt(0));
+        dataTransfer.items.add(new File([content], name, { type }));
+    }
+    const event = new Event("drop", { bubbles: true, cancelable: true });
+    document.body.dispatchEvent(Object.assign(event, { dataTransfer }));
+}"""
+
+
+class Studio:
+    def __init__(self, page):
+        self.page, self.keys = page, page.keyboard
+        self.message, self.dialog = page.locator("#message"), page.get_by_role("dialog")
+
+    def shown(self, selector):
+        return self.page.locator(selector).locator("visible=true")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def choice(self, label):
+        return self.shown(".choice").filter(has=self.page.get_by_text(label, exact=True))
+
+    def go(self, screen, part=None):
+        self.page.get_by_role("link", name=screen, exact=True).click()
+        if part:
+            self.button(part).click()
+
+    def confirm(self, name):
+        self.dialog.get_by_role("button", name=name, exact=True).click()
+        expect(self.dialog).to_have_count(0)
+
+    def try_text(self, text):
+        self.shown("textarea").fill(text)
+        self.keys.press("Enter")
+        expect(self.shown(".subject .text")).to_have_text(text)
+
+    def name_label(self, label):
+        self.shown(".search").fill(label)
+        self.keys.press("Enter")
+
+    def expect_saved(self, summary=None):
+        if summary:
+            expect(self.page.locator("#summary")).to_have_text(summary)
+        expect(self.page.locator("#saving")).to_have_text("Saved")
+
+    def drop(self, *files):
+        """Each is a path, or a name with a number of bytes."""
+        pairs = [
+            (it.name, base64.b64encode(it.read_bytes()).decode()) if isinstance(it, Path) else it
+            for it in files
+        ]
+        typed = [[name, mimetypes.guess_type(name)[0] or "", content] for name, content in pairs]
+        self.page.evaluate(_DROP, typed)
+
+    def open_table(self, path):
+        self.drop(path)
+        self.button("Start labelling").click()
+        expect(self.shown(".workbench .subject")).to_be_visible()
+
+    def download(self, name="Download"):
+        with self.page.expect_download() as started:
+            self.button(name).click()
+        with started.value.path().open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.reader(file))
+
+    def expect_in_sight(self, locator):
+        """On screen, and not under either bar."""
+        expect(locator).to_be_visible()
+        assert locator.evaluate("""(node) => {
+            const { x, y, width, height } = node.getBoundingClientRect();
+            const at = (top) => document.elementFromPoint(x + width / 2, top);
+            return [y + 2, y + height - 2].every((top) => node.contains(at(top)));
+        }""")

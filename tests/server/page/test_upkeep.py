@@ -1,0 +1,108 @@
+from playwright.sync_api import expect
+
+from memhead import Model
+from tests import tiny
+
+
+def counts(path):
+    return Model.load(path).info()["labels"]
+
+
+def test_labels_are_renamed_joined_and_removed_with_a_way_back(start, visit, teach, path, tmp_path):
+    teach()
+    studio = visit(start())
+    studio.open_table(tiny.write_csv(tmp_path / "in.csv", [["pin card"]], ["text"]))
+    studio.choice("cards").click()
+    studio.go("Labels")
+    expect(studio.shown(".figure").last).to_have_text("100%Estimated accuracy")
+    expect(studio.shown("tbody tr")).to_contain_text(["cards13", "greetings12", "refunds12"])
+    before = counts(path)
+
+    studio.button("Rename…").click()
+    studio.keys.type("refunds\n")
+    expect(studio.dialog).to_contain_text("use Join")
+    studio.page.get_by_label("New name").fill("plastic")
+    studio.confirm("Rename")
+    expect(studio.shown(".split h3")).to_have_text("plastic")
+    studio.button("Join…").click()
+    studio.page.get_by_label("Join it into").select_option("refunds")
+    expect(studio.dialog).to_contain_text("“plastic” will go. Its 13 examples will count as “ref")
+    studio.confirm("Join")
+    assert counts(path) == {"greetings": 12, "refunds": 25}
+    studio.go("Label a file")
+    assert studio.download()[1][1:3] == ["refunds", "user"]
+    studio.go("Labels")
+    studio.button("Remove…").click()
+    expect(studio.dialog).to_contain_text("The label and its 25 examples will go")
+    studio.confirm("Remove")
+    assert counts(path) == {"greetings": 12}
+    expect(studio.page.locator(".tally")).to_have_text("0 of 1 labelled")
+
+    for name in ("Removed “refunds”", "Joined “plastic” into", "Renamed “cards” to"):
+        studio.keys.press("Control+z")
+        expect(studio.message).to_contain_text(f"Undone: {name}")
+    assert counts(path) == before
+    assert len(Model.load(path).examples(label="cards")) == 13
+    studio.go("Label a file")
+    assert studio.download()[1][1:3] == ["cards", "user"]
+
+
+def test_examples_are_moved_and_erased(start, visit, teach, path):
+    teach([*tiny.texts("cards", "refunds"), ("refund Amara", "cards"), ("pin Bo", "cards")])
+    studio = visit(start())
+    studio.go("Labels")
+    studio.page.get_by_label("refund Amara").check()
+    studio.page.get_by_label("Label to move to").fill("refunds")
+    studio.button("Move").click()
+    expect(studio.shown(".examples li")).to_have_count(13)
+    assert counts(path) == {"cards": 13, "refunds": 13}
+    studio.button("Undo").click()
+    expect(studio.shown(".examples li")).to_have_count(14)
+    studio.page.get_by_label("Search the examples").fill("amara")
+    expect(studio.shown(".examples li")).to_have_count(1)
+    studio.page.get_by_label("refund Amara").check()
+    studio.button("Erase").click()
+    studio.confirm("Erase")
+    assert counts(path) == {"cards": 13, "refunds": 12}
+    assert not any(b"Amara" in it.read_bytes() for it in path.parent.rglob("*") if it.is_file())
+
+
+def test_likely_wrong_labels_are_fixed_or_confirmed(start, visit, teach, path):
+    wrong = [("refund money back", "cards"), ("hello hi hey", "refunds")]
+    teach(tiny.texts("cards", "refunds", "greetings") + wrong)
+    studio = visit(start())
+    studio.go("Upkeep")
+    suspects = studio.shown(".suspects > li")
+    suspects.filter(has_text=wrong[0][0]).get_by_text("Change to “refunds”").click()
+    suspects.filter(has_text=wrong[1][0]).get_by_text("Keep “refunds”").click()
+    studio.expect_saved()
+    assert counts(path) == {"cards": 12, "greetings": 12, "refunds": 14}
+    studio.page.reload()
+    expect(studio.shown(".empty")).to_contain_text("None found")
+
+
+def test_a_new_topic_is_named_in_one_step_and_any_lesson_undone(
+    start, visit, teach, path, tmp_path
+):
+    teach()
+    rows = [[text] for text in {it for it, _ in tiny.texts("cards", "taxes", n_rows=20, seed=1)}]
+    studio = visit(start())
+    studio.open_table(tiny.write_csv(tmp_path / "in.csv", sorted(rows), ["text"]))
+    studio.go("Upkeep", "New topics")
+    studio.page.get_by_label("Name of this topic").first.fill("taxes")
+    studio.keys.press("Enter")
+    expect(studio.shown(".topics .tag")).to_have_text("Taught as “taxes”")
+    studio.expect_saved()
+    taught = [it["input"]["input"] for it in Model.load(path).examples(label="taxes")]
+    assert len(taught) >= 5
+    assert set(" ".join(taught).split()) <= set(tiny.TOPICS["taxes"])
+
+    with Model.edit(path) as model:
+        model.learn(["good evening"], ["greetings"])
+    studio.button("History").click()
+    names = ["Taught “good evening” as “greetings”", f"Taught {len(taught)} examples as “taxes”"]
+    expect(studio.shown(".history .what")).to_have_text([*names, "Taught 36 examples"])
+    studio.shown(".history button").nth(1).click()
+    studio.confirm("Undo it")
+    assert counts(path) == {"cards": 12, "greetings": 13, "refunds": 12}
+    expect(studio.page.locator(".tally")).to_contain_text(f"0 of {len(rows)} labelled")
