@@ -142,7 +142,7 @@ def test_axe_finds_nothing_serious(start, visit, text_encoder, tmp_path, scheme,
     studio.try_text("lost card")
     check(".quotes")
     studio.go("Labels")
-    check(".labels progress")
+    check(".labels td > progress + span")
     for part, selector in (
         ("Wrong labels", ".suspects"),
         ("New topics", ".topics"),

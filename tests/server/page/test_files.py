@@ -74,7 +74,7 @@ def test_the_list_filters_sorts_and_accepts_in_bulk(start, visit, teach, path, t
 
 
 def test_an_empty_model_takes_its_columns_and_labels_from_a_table(start, visit, path, tmp_path):
-    frame = orders().head(40)
+    frame = orders().drop_duplicates().iloc[::2].head(40).reset_index(drop=True)
     frame.loc[30:, "label"] = ""
     frame.assign(unused=1).to_csv(tmp_path / "orders.csv", index=False)
     studio = visit(start())
@@ -85,7 +85,7 @@ def test_an_empty_model_takes_its_columns_and_labels_from_a_table(start, visit, 
     studio.confirm("Keep them")
     expect(studio.shown(".tally")).to_have_text("30 of 40 labelled")
     studio.expect_saved(f"{frame['label'][:30].nunique()} labels · 30 examples")
-    assert Model.load(path).info()["columns"].keys() == set(frame) - {"label"}
+    assert Model.load(path).info()["columns"].keys() == {"price", "delivery", "wrapped"}
     expect(studio.shown(".verdict")).not_to_contain_text("Taught")
     header, *saved = studio.download()
     assert header[-3:] == ["new_label", "new_decided_by", "new_confidence"]

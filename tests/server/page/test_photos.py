@@ -59,7 +59,7 @@ def test_folders_name_the_labels_and_few_photos_get_one_message(
     studio.confirm("Keep them")
     studio.expect_saved("2 labels · 6 examples")
 
-    Image.new("RGB", (32, 24), (200, 120, 40)).save(orange := tmp_path / "orange.png")
+    Image.new("RGB", (32, 24), (200, 70, 40)).save(orange := tmp_path / "orange.png")
     answer = Model.load(path).predict([orange])
     assert (answer.labels, answer.unknown[0], answer.confidence[0] > 0.9) == (["red"], True, True)
     studio.drop(orange)

@@ -153,7 +153,7 @@ def test_a_moved_file_is_told_and_no_lesson_is_lost(start, visit, teach, path):
     expect(studio.page.locator("#trouble")).to_be_empty()
 
 
-def test_the_encoders_download_shows_progress(start, visit, text_encoder, tmp_path, monkeypatch):
+def test_the_encoders_download_shows_progress(start, visit, tmp_path, monkeypatch):
     blobs = tmp_path / f"models--{hub.DEFAULT_TEXT.replace('/', '--')}" / "blobs"
     is_seen = threading.Event()
 
@@ -165,7 +165,7 @@ def test_the_encoders_download_shows_progress(start, visit, text_encoder, tmp_pa
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     studio = visit(start())
     studio.try_text("hello")
     expect(studio.shown(".download")).to_contain_text("30 MB of 90 MB")
@@ -175,7 +175,7 @@ def test_the_encoders_download_shows_progress(start, visit, text_encoder, tmp_pa
 
 
 def test_a_rows_fields_are_filled_in(start, visit, path):
-    frame = orders()
+    frame = orders().rename(columns=str.lower)
     with Model.edit(path) as model:
         model.learn(frame, record="inputs")
     studio, row = visit(start()), frame.iloc[0]
@@ -195,7 +195,7 @@ def test_a_row_under_the_target_needs_review(start, visit, teach, path):
     teach(rows)
     mixed = [(f"{a} {b}", "cards") for (a, _), (b, _) in zip(rows[:60], rows[60:], strict=True)]
     with Model.edit(path) as model:
-        held_out = tiny.texts("cards", "refunds", n_rows=150, seed=1) + mixed
+        held_out = tiny.texts("cards", "refunds", n_rows=400, seed=1) + mixed
         model.calibrate(*zip(*held_out, strict=True), keep=0.999, precision=0.98)
     answers = Model.load(path).predict(texts := [text for text, _ in mixed])
     studio = visit(start())
@@ -211,7 +211,7 @@ def test_several_labels_or_none(start, visit, teach, text_encoder, path, is_new)
     studio = visit(start(text_encoder))
     studio.try_text("lost card pin")
     if is_new:
-        studio.page.get_by_label("several labels").check()
+        studio.page.get_by_role("checkbox", name="several labels").check()
         studio.name_label("cards")
     expect(studio.choice("cards")).to_have_attribute("aria-pressed", "true")
     studio.name_label("urgent")

@@ -97,8 +97,8 @@ export function createSheet({ onTaught, onUndone }) {
     if (!isShown(picker.node) || !isHere || isTyping(event) || event.ctrlKey || event.metaKey || event.altKey) return;
     if (/^\d$/.test(event.key)) picker.pressDigit(Number(event.key));
     else if (event.key === "Enter" && !event.target.matches("button, input, a")) picker.accept();
-    else if (/^\p{L}$/u.test(event.key)) return picker.search.focus(); // The letter then lands there.
     else if (event.key === "/") picker.search.focus();
+    else if (/^\S$/u.test(event.key)) return picker.search.focus(); // The letter then lands there.
     else return;
     event.preventDefault();
   });
