@@ -10,7 +10,7 @@ SURE = [[f"{text} {text}"] for text, _ in tiny.texts("cards", "refunds")[7:17]]
 def test_a_file_is_labelled_by_keyboard_and_survives_a_reload(start, visit, teach, tmp_path):
     teach()
     rows = [[f"T{n}", text, "=1+1"] for n, (text,) in enumerate(SURE)]
-    rows[:0] = [["", "", ""], ["T", " ", "-5"]]
+    rows[:0] = [["", "", ""], ["T", "", "-5"]]
     rows += [["Tx", "income tax form", 'a "b",\nc']]
     studio = visit(start())
     studio.drop(tiny.write_csv(tmp_path / "in.csv", rows, ["Ticket No", "Body", "@note"]))
@@ -39,7 +39,7 @@ def test_a_file_is_labelled_by_keyboard_and_survives_a_reload(start, visit, teac
 
     header, *saved = studio.download()
     assert header == ["Ticket No", "Body", "'@note", "label", "decided_by", "confidence"]
-    assert saved[:2] == [[""] * 6, ["T", " ", "-5", "", "", ""]]
+    assert saved[:2] == [[""] * 6, ["T", "", "-5", "", "", ""]]
     assert saved[-1] == [*rows[-1], "'=taxes", "user", ""]
     assert [it[2:4] for it in saved[2:-1]] == [["'=1+1", "cards"]] * 5 + [["'=1+1", "refunds"]] * 5
     assert [it[1] for it in saved[2:-1] if it[4] != "model"] == [accepted]

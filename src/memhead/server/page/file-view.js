@@ -73,7 +73,7 @@ export function createFileView(onItems) {
   /** Resolves to whether the open file may go. */
   async function mayClose() {
     const job = jobs.file;
-    const nDone = job ? job.usable.filter((row) => job.markOf(row)).length : 0;
+    const nDone = job?.labelled.length;
     return !nDone || openDialog({
       title: `Close ${quoted(job.name)}?`,
       body: h("p", `The model keeps what it has learned. But this browser forgets the file and its ${count(nDone, "label")}, so download them first if you need them.`),

@@ -75,7 +75,8 @@ export class Inbox {
 
   #note({ rows, problems }) {
     this.size = rows;
-    this.problems = new Map(Object.entries(problems).map(([row, why]) => [Number(row), why]));
+    const found = Object.entries(problems).map(([row, why]) => [Number(row), why]);
+    if (String(found) !== String([...this.problems])) this.problems = new Map(found);
     jobChanged.emit(this.job);
     rowsRead.emit(this.job);
   }

@@ -26,6 +26,7 @@ export class Job {
   leftOut = [];
   /** Where the user is in it. The queue keeps this. */
   place = null;
+  #usable = {};
 
   /** `reads` names the model's inputs, each with its `kind` and the column that it is `at`. */
   constructor({ name, columns, reads, note = "", id = newId() }, store = null) {
@@ -43,7 +44,7 @@ export class Job {
   /** Take in entries of the store. */
   take(entries) {
     for (const [kind, at, value] of entries) {
-      if (kind === "rows") value.forEach((row, offset) => (this.rows[at + offset] = row));
+      if (kind === "rows") this.rows = this.rows.slice(0, at).concat(value, this.rows.slice(at + value.length));
       if (kind === "marks") this.marks.set(at, value);
       if (kind === "thumbnail") this.thumbnails.set(at, value);
       if (kind === "left out") this.leftOut = value;
@@ -61,7 +62,7 @@ export class Job {
   keep() {
     const { name, columns, reads, note, id } = this;
     const marks = [...this.marks].map(([row, own]) => ["marks", row, own]);
-    const entries = [["job", 0, { name, columns, reads, note, id }], ["rows", 0, [...this.rows]], ...marks];
+    const entries = [["job", 0, { name, columns, reads, note, id }], ["rows", 0, this.rows], ...marks];
     return this.store.write(entries, { replaces: true });
   }
 
@@ -118,8 +119,17 @@ export class Job {
     return this.rows[row].problem ?? (isBlank ? "blank" : this.inbox.problems.get(row));
   }
 
+  /** The rows that are not set aside. It is the same array until those may have changed. */
   get usable() {
-    return [...this.rows.keys()].filter((row) => !this.problemOf(row));
+    const { rows, inbox: { problems } } = this;
+    if (this.#usable.rows !== rows || this.#usable.problems !== problems) {
+      this.#usable = { rows, problems, found: [...rows.keys()].filter((row) => !this.problemOf(row)) };
+    }
+    return this.#usable.found;
+  }
+
+  get labelled() {
+    return [...this.marks.keys()].filter((row) => this.markOf(row) && !this.problemOf(row));
   }
 
   markOf(row) {

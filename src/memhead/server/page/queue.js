@@ -25,6 +25,10 @@ export class Queue {
     return [...this.skipped].filter((row) => !this.job.markOf(row)).length;
   }
 
+  get isRunningLow() {
+    return this.upcoming.filter((row) => this.isOpen(row)).length <= ROWS_AHEAD / 2;
+  }
+
   isOpen(row) {
     return !this.job.markOf(row) && !this.skipped.has(row) && !this.job.problemOf(row);
   }
@@ -32,7 +36,7 @@ export class Queue {
   /** Ask the model, as it now is, which rows would teach it most. */
   async reorder() {
     const { job } = this;
-    const labelled = job.inbox.had([...job.marks.keys()].filter((row) => job.markOf(row)));
+    const labelled = job.inbox.had(job.labelled);
     const unusable = [...job.rows.keys()].filter((row) => job.rows[row].problem);
     // The row on screen is about to be labelled, so rows like it can wait.
     const shown = this.current === undefined ? [] : job.inbox.had([this.current]);

@@ -40,11 +40,11 @@ export function createReadingNote() {
     Object.assign(bar, { max: job.rows.length || 1, value: size });
     failed.hidden = !error;
     setText(failure, error?.message ?? "");
+    if (drawn === (drawn = `${job.id} ${job.rows.length - job.usable.length} ${job.leftOut.length}`)) return;
     const { nBlank, named } = asideOf(job);
     const unread = job.isPhotos ? count(named.length, "file") : count(named.length, "unreadable row");
     const parts = [nBlank && count(nBlank, "blank row"), named.length && unread].filter(Boolean);
     aside.hidden = !parts.length;
-    if (drawn === (drawn = `${job.id} ${parts}`)) return;
     setText(summary, `Set aside: ${parts.join(" and ")}`);
     aside.open = !job.store;
     fill(list,

@@ -1,5 +1,6 @@
 // An open file: its rows one at a time, or all in a list, with the progress through them.
 
+import { changes } from "./changes.js";
 import { downloadCsv } from "./csv.js";
 import { button, createNotice, emptyState, fill, h, isShown, key, setText } from "./dom.js";
 import { isTyping, onKey } from "./gestures.js";
@@ -55,7 +56,7 @@ export function createWorkbench(onClose) {
   function move(step) {
     queue[step]();
     focus();
-    if (step !== "advance") reorder(); // A lesson asks for that once it is saved.
+    if (step !== "advance" && queue.isRunningLow) reorder(); // A lesson does so once it is saved.
   }
 
   function setMode(shown) {
@@ -86,7 +87,7 @@ export function createWorkbench(onClose) {
 
   function draw() {
     const [{ usable }, row] = [job, queue.current];
-    const nDone = usable.filter((it) => job.markOf(it)).length;
+    const nDone = job.labelled.length;
     const skipped = queue.nSkipped ? ` · ${number(queue.nSkipped)} skipped` : "";
     setText(title, job.name);
     setText(tally, `${number(nDone)} of ${number(usable.length)} labelled${skipped}`);
@@ -104,8 +105,9 @@ export function createWorkbench(onClose) {
   }
 
   jobChanged.on((changed) => changed === job && draw());
-  rowsRead.on((read) => read === job && isShown(single) && reorder());
-  whileShown(single, reorder);
+  // Ordering answers every row. While the server has rows to read or lessons to save, those go first.
+  rowsRead.on((read) => read === job && isShown(single) && (queue.isRunningLow || job.inbox.size === job.rows.length) && reorder());
+  whileShown(single, () => (queue.isRunningLow || changes.waiting <= 1) && reorder());
   onKey((event) => {
     const step = { ArrowLeft: "previous", ArrowRight: "skip" }[event.key];
     const isPlain = !(event.altKey || event.ctrlKey || event.metaKey || event.shiftKey);
