@@ -5,6 +5,7 @@
 // work is never touched. `begin()` and `end()` show it on the page before it is saved.
 
 import { call } from "./api.js";
+import { painted } from "./dom.js";
 import { withdraw } from "./job.js";
 import { model, refreshModel } from "./model.js";
 
@@ -43,7 +44,7 @@ async function persist(task) {
 /** Run a task after all earlier ones, and again for as long as the server is away. */
 export function inTurn(task) {
   note({ waiting: changes.waiting + 1 });
-  const result = last.then(async () => {
+  const result = Promise.all([last, painted()]).then(async () => {
     let wasRefused = true;
     try {
       await persist(task);

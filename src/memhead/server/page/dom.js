@@ -43,7 +43,14 @@ export function form(style, onsubmit, ...children) {
   return node;
 }
 
-export const isShown = (node) => node.getClientRects().length > 0;
+export const isShown = (node) => node.isConnected && !node.closest("[hidden]");
+
+/** What the user sees goes before the requests that it leads to. A hidden tab paints nothing. */
+export const painted = () =>
+  new Promise((resolve) => {
+    requestAnimationFrame(() => setTimeout(resolve));
+    setTimeout(resolve, 100);
+  });
 
 export const emptyState = (title, text, ...more) =>
   h(".empty", h("p.title", title), h("p", text), more);

@@ -1,6 +1,6 @@
 // One row, the model's answer to it, the reasons, and the buttons that teach it.
 
-import { createNotice, fill, h, isShown, setText } from "./dom.js";
+import { createNotice, fill, h, isShown, painted, setText } from "./dom.js";
 import { isTyping, onKey } from "./gestures.js";
 import { drawExample, drawRow, exampleText } from "./inputs.js";
 import { mayTeach } from "./keeping.js";
@@ -33,18 +33,18 @@ export function createSheet({ onTaught, onUndone }) {
   const [tag, headline, why, evidence] = [h("span.tag"), h("strong.headline"), h("p.why"), h(".evidence")];
   const several = h("input", { type: "checkbox" });
   const severalField = h("label.check", several, "One example can have several labels");
-  const focus = () => subject.focus({ preventScroll: true });
+  const focus = () => document.activeElement === subject || subject.focus({ preventScroll: true });
   const picker = createPicker(notice.guard(pick), focus);
   const verdict = h("p.verdict", { role: "status" }, tag, headline);
   const answer = h(".answer", verdict, picker.node, severalField, notice.node);
   const node = h(".sheet.card", h(".parts", subject, answer, h(".reasons", why, evidence)));
-  let [job, row, drawn] = [null, null, {}];
+  let [job, row, drawn, isScrolled] = [null, null, {}, false];
 
   async function pick(labels) {
     const [own, at] = [job, row];
     if (!(await mayTeach(own))) return;
-    const saved = teach(own, [[at, labels]], () => onUndone(own, at));
     focus();
+    const saved = teach(own, [[at, labels]], () => onUndone(own, at));
     onTaught();
     await saved.catch((error) => {
       throw new Error(`${quoted(own.titleOf(at))} was not taught. ${error.message}`);
@@ -56,6 +56,7 @@ export function createSheet({ onTaught, onUndone }) {
     const [found, said] = [job.inbox.answerOf(row), verdictOf(job, row)];
     const now = { row: job.rows[row], photo: job.thumbnails.get(row), evidence: JSON.stringify(found?.explanation) };
     if (now.row !== drawn.row || now.photo !== drawn.photo) fill(subject, drawRow(job, row));
+    if (now.row !== drawn.row && isScrolled) subject.scrollTop = 0; // That forces a layout.
     // Until the new explanation comes, the last one of this row stays, so that nothing flickers.
     if (found && !now.evidence && now.row === drawn.row) now.evidence = drawn.evidence;
     else if (now.evidence !== drawn.evidence) fill(evidence, now.evidence && drawEvidence(found.explanation));
@@ -71,12 +72,14 @@ export function createSheet({ onTaught, onUndone }) {
   }
 
   const ask = coalesced(notice.watch(async () => {
+    await painted();
     const known = job?.inbox.answerOf(row);
     const explain = model.hasExamples ? EXAMPLES : 0;
     if (known?.version === model.version && known.explanation) return;
     await job?.inbox.predict([row], { top: MOST_CHOICES, explain });
   }));
 
+  subject.onscroll = () => (isScrolled = subject.scrollTop > 0);
   several.onchange = () => {
     model.wantsSeveral = several.checked;
     draw();
@@ -111,7 +114,6 @@ export function createSheet({ onTaught, onUndone }) {
       if (newJob === job && newRow === row) return;
       [job, row] = [newJob, newRow];
       node.hidden = !job;
-      subject.scrollTop = 0;
       picker.reset();
       draw();
       ask();
