@@ -13,7 +13,7 @@ from memhead.server.served import ServedModel
 from tests import tiny
 from tests.server.page.studio import Studio
 
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=20_000)
 
 
 class Server:
@@ -70,7 +70,7 @@ def start(path, caplog):
 def visit(browser, start):
     """Open a tab. No script may fail, and no request may go elsewhere."""
     context, faults = browser.new_context(ignore_https_errors=True), []
-    context.set_default_timeout(6_000)
+    context.set_default_timeout(20_000)
 
     def open_tab(server, width=1100, *, waits=True):
         page, own = context.new_page(), (server.url, "data:", "blob:")

@@ -70,9 +70,9 @@ class Studio:
         self.button("Start labelling").click()
         expect(self.shown(".workbench .subject")).to_be_visible()
 
-    def download(self, name="Download"):
+    def download(self):
         with self.page.expect_download() as started:
-            self.button(name).click()
+            self.button("Download").click()
         with started.value.path().open(encoding="utf-8-sig", newline="") as file:
             return list(csv.reader(file))
 

@@ -101,12 +101,12 @@ def test_labelling_goes_on_while_the_server_is_away(start, visit, teach, path, t
     server.stop()
     studio.keys.type("taxes\ntaxes\n")
     expect(studio.shown("#saving")).to_have_text("2 changes not saved yet")
-    expect(studio.message).to_contain_text("cannot be reached")
+    expect(studio.shown("#trouble")).to_contain_text("cannot be reached")
     server.start()  # It no longer has the file's rows.
     studio.expect_saved("4 labels · 38 examples")
     expect(studio.shown(".evidence")).to_contain_text("Closest examples of “taxes”")
     studio.keys.type("taxes\n")
-    expect(studio.shown(".empty")).to_contain_text("You are through")
+    expect(studio.shown(".empty")).to_contain_text("All done")
 
 
 def test_two_tabs_share_a_file_and_what_was_not_saved(start, visit, teach, path, tmp_path):

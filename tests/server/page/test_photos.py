@@ -88,8 +88,8 @@ def test_a_second_batch_waits_for_the_first(
     expect(studio.shown(".reading")).to_have_text("Read 8 of 13")
     may_go_on.release(99)
     expect(studio.shown(".reading")).to_have_text("Read 13 photos")
+    assert [it[0] for it in studio.download()[1:]] == [it.name for it in first + second]
     if screen == "Label a file":
         studio.page.reload()
         studio.button("All rows").click()
-    expect(studio.shown(".tiles .clamp")).to_have_text([it.name for it in first + second])
     expect(studio.shown(".tiles img")).to_have_count(13)

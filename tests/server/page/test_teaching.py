@@ -179,6 +179,9 @@ def test_a_rows_fields_are_filled_in(start, visit, path):
     with Model.edit(path) as model:
         model.learn(frame, record="inputs")
     studio, row = visit(start()), frame.iloc[0]
+    studio.page.get_by_label("price").fill("2,001")
+    studio.keys.press("Enter")
+    expect(studio.shown(".why")).to_contain_text("could mark decimals or thousands")
     for name in Model.load(path).info()["columns"]:
         studio.page.get_by_label(name, exact=True).fill(str(row[name]))
     studio.keys.press("Enter")

@@ -18,6 +18,9 @@ class Refusal extends Error {
   }
 }
 
+/** A cure that names a Python argument, in backticks, is of no use here. */
+const withoutCode = (text) => text.split(/(?<=\.) /).filter((it, at) => !at || !it.includes("`")).join(" ");
+
 async function send(path, body, options) {
   const headers = authorization();
   const isUpload = body instanceof FormData;
@@ -39,7 +42,7 @@ export async function request(path, body, options) {
   if (response.ok) return response;
   const { status } = response;
   const { detail } = await response.json().catch(() => ({}));
-  if (typeof detail === "string") throw new Refusal(status, detail);
+  if (typeof detail === "string") throw new Refusal(status, withoutCode(detail));
   if (status === 413) throw new Refusal(status, TOO_LARGE);
   const who = PROXY_STATUSES.includes(status) ? "The proxy gets no answer from the server" : "The server failed";
   throw new Refusal(status, `${who} (error ${status}).`);

@@ -16,7 +16,7 @@ export function createBulkBar(selected, onChange) {
   const notice = createNotice();
   const all = h("input", { type: "checkbox" });
   const allText = h("span");
-  const name = h("input", { list: "known-labels", autocomplete: "off", "aria-label": "Label for the selected", placeholder: "Label for the selected" });
+  const name = h("input", { list: "known-labels", autocomplete: "off", "aria-label": "Label for the selected", placeholder: "Their label" });
   let [job, listed] = [null, []];
 
   const pairsBy = (labelsOf) => [...selected].map((row) => [row, labelsOf(row)]).filter(([, labels]) => labels?.length);

@@ -15,8 +15,8 @@ export const changes = {
   done: [],
   undone: [],
   waiting: 0,
-  /** Why the first of those that wait cannot be saved just now. */
-  obstacle: null,
+  /** Whether the server cannot save just now. The banner at the top says why. */
+  isBlocked: false,
   /** Whether the last one to end was refused. */
   wasRefused: false,
   message: "",
@@ -35,7 +35,8 @@ async function persist(task) {
       return await task();
     } catch (error) {
       if (!error.isPassing) throw error;
-      note({ obstacle: error.message });
+      note({ isBlocked: true });
+      refreshModel();
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   }
@@ -53,7 +54,7 @@ export function inTurn(task) {
       model.version++;
       await refreshModel();
       if (changes.waiting === 1) model.coming.clear();
-      note({ waiting: changes.waiting - 1, obstacle: null, wasRefused });
+      note({ waiting: changes.waiting - 1, isBlocked: false, wasRefused });
     }
   });
   last = result.catch(() => {});

@@ -34,6 +34,8 @@ export const select = (options, props = {}) =>
 
 export const key = (name) => h("kbd", { "aria-hidden": true }, name);
 
+export const drawKeys = (pairs) => h("p.keys", pairs.map(([name, text]) => h("span", h("kbd", name), text)));
+
 export function form(style, onsubmit, ...children) {
   const node = h(`form${style}`, children);
   node.onsubmit = (event) => {

@@ -26,7 +26,7 @@ export function relabel(examples, labelsOf, hooks = {}) {
 export function createExamples() {
   const notice = createNotice();
   const search = h("input", { type: "search", "aria-label": "Search the examples", placeholder: "Search the examples" });
-  const target = h("input", { list: "known-labels", autocomplete: "off", "aria-label": "Label to move to", placeholder: "Another label" });
+  const target = h("input", { list: "known-labels", autocomplete: "off", "aria-label": "Label to move to", placeholder: "To label" });
   const [list, status, tally] = [h("ul.examples"), h("p.hint"), h("span.hint")];
   const [previous, next] = [button("Previous page", () => turn(-1)), button("Next page", () => turn(1))];
   const actions = h(".bulk", h(".row", tally, form(".row.joined", notice.guard(move), target, h("button", "Move")), button("Erase", notice.guard(erase))));

@@ -101,6 +101,7 @@ export function createFileView(onItems) {
     if (!marks && !(await mayClose())) return;
     if (labelled.length && !(await mayTeach(job))) return;
     replaceBy(job);
+    scrollTo(0, 0);
     if (!labelled.length) return;
     bench.notice.guard(async () => {
       await job.inbox.fill(); // Only then is it known which rows cannot be read.
@@ -114,7 +115,7 @@ export function createFileView(onItems) {
     try {
       const found = await readTable(file);
       showStep(drawColumnsStep(found, (...given) => begin(found, ...given), () => showStep()));
-      step.querySelector("button.primary").focus();
+      step.querySelector("button.primary").focus({ preventScroll: true });
     } catch (error) {
       showStep();
       throw error;

@@ -50,16 +50,22 @@ export class Inbox {
     const next = Array.from({ length }, (_, offset) => start + offset);
     await sendSome(next, (row) => job.sizeOf(row), async (rows) => {
       if (job.isPhotos) return this.#sendPhotos(rows);
-      this.#note(await call(`${this.path}?start=${start}`, job.bodyOf(rows)));
+      try {
+        this.#note(await call(`${this.path}?start=${start}`, job.bodyOf(rows)));
+      } catch (error) {
+        // One row that is refused, such as a number that reads two ways, must not block the next.
+        const isItsOwn = [400, 413].includes(error.status) && model.takes && rows.length === 1;
+        if (!isItsOwn || job.rows[start].problem) throw error;
+        job.setAside(start, error.message.replace(/\.$/, ""));
+      }
     });
   }
 
   /** A photo that cannot be sent goes as an empty file, so that the later ones keep their numbers. */
   async #sendPhotos(rows) {
     const { job } = this;
-    const setAside = (row, problem) => job.put([["rows", row, [{ ...job.rows[row], problem }]]]);
     for (const row of rows) {
-      await job.rows[row].file.slice(0, 1).arrayBuffer().catch(() => setAside(row, "it cannot be opened"));
+      await job.rows[row].file.slice(0, 1).arrayBuffer().catch(() => job.setAside(row, "it cannot be opened"));
     }
     const files = rows.map((row) => (job.rows[row].problem ? new File([], "none") : job.rows[row].file));
     try {
@@ -69,7 +75,7 @@ export class Inbox {
       this.#note(found);
     } catch (error) {
       if (error.status !== 413 || rows.length > 1 || !files[0].size) throw error;
-      setAside(rows[0], "it is too large for the proxy in front of the server");
+      job.setAside(rows[0], "it is too large for the proxy in front of the server");
     }
   }
 

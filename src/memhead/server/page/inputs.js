@@ -17,7 +17,7 @@ export function drawPhoto(job, row) {
 export function drawRow(job, row) {
   const { cells } = job.rows[row];
   if (job.isPhotos) return h("figure", drawPhoto(job, row), h("figcaption", cells[0]));
-  const read = job.reads.map(({ at }) => at);
+  const read = job.reads.map(({ at }) => at).sort((a, b) => a - b);
   const others = [...cells.keys()].filter((at) => !read.includes(at) && cells[at].trim());
   const list = (style, places) => places.length > 0
     && h(style, places.map((at) => h("div", h("dt", job.columns[at].title), h("dd", shortened(cells[at])))));

@@ -17,7 +17,7 @@ export function withdraw(changes) {
 }
 
 export class Job {
-  /** Each has its `cells`, and may have a `problem`. A photo also has its `file`. */
+  /** Each has its `cells`, and may have a `problem`. Some also have a `file`, and the `batch` they came in. */
   rows = [];
   /** By row, oldest first: `labels`, the `lesson` that teaches them, and once saved its `change`. */
   marks = new Map();
@@ -67,7 +67,8 @@ export class Job {
   }
 
   add(rows, leftOut = []) {
-    this.put([["rows", this.rows.length, rows], ["left out", 0, [...this.leftOut, ...leftOut]]]);
+    const batch = this.rows.length;
+    this.put([["rows", batch, rows.map((it) => ({ ...it, batch }))], ["left out", 0, [...this.leftOut, ...leftOut]]]);
   }
 
   get isPhotos() {
@@ -103,14 +104,19 @@ export class Job {
     return this.rows[row].file?.size ?? cells();
   }
 
-  /** The rows as a request takes them, unless they are photos. */
+  /** The rows as a request takes them, unless they are photos. One with a problem goes blank. */
   bodyOf(rows) {
+    const cell = (row, { at }) => (this.rows[row].problem ? "" : this.rows[row].cells[at]);
     if (this.isOneText && (model.takes || this.reads[0].name === "input")) {
-      return { texts: rows.map((row) => this.inputsOf(row)[0]) };
+      return { texts: rows.map((row) => cell(row, this.reads[0])) };
     }
     const named = (value) => Object.fromEntries(this.reads.map((it) => [it.name, value(it)]));
     const columns = model.takes ? {} : named((it) => it.kind);
-    return { rows: rows.map((row) => named((it) => this.rows[row].cells[it.at])), columns };
+    return { rows: rows.map((row) => named((it) => cell(row, it))), columns };
+  }
+
+  setAside(row, problem) {
+    this.put([["rows", row, [{ ...this.rows[row], problem }]]]);
   }
 
   /** Why a row is set aside, if it is. */

@@ -29,7 +29,7 @@ export function createPicker(onPick, onLeave) {
   const choices = h(".choices", { role: "group", "aria-label": "Labels" });
   const matches = h(".choices", { role: "group", "aria-label": "Matching labels" });
   const none = button([key("0"), "None of these"], () => pickNone(), ".none");
-  const confirm = button(["Teach the ticked labels", key("Enter")], () => accept(), ".primary");
+  const confirm = button(["Teach these", key("Enter")], () => accept(), ".primary");
   const node = h(".picker", search, h(".row.decide", confirm, none), matches, choices);
   const buttons = new Map();
   let [answer, taught, ticked] = [undefined, undefined, null];
@@ -77,7 +77,8 @@ export function createPicker(onPick, onLeave) {
   function addButtons(shares) {
     const own = tickedNow().filter((label) => label !== model.info.none_label);
     const isFew = model.labels.length <= MOST_CHOICES;
-    const likely = [...shares.keys()].slice(0, buttons.size < SUGGESTIONS ? SUGGESTIONS : 1);
+    const wanted = SUGGESTIONS + Math.max(0, (answer?.labels?.length ?? 0) - 2);
+    const likely = [...shares.keys()].slice(0, buttons.size < SUGGESTIONS ? wanted : 1);
     const recent = [...model.coming].slice(-1); // The model cannot suggest it yet.
     for (const label of isFew ? [...model.labels, ...own] : [...likely, ...own, ...recent.filter((it) => !model.counts.has(it))]) {
       if (buttons.has(label)) continue;

@@ -22,7 +22,7 @@ const FILTERS = {
 };
 const SORTS = {
   "As they came": (a, b) => a.row - b.row,
-  "Newest first": (a, b) => b.row - a.row,
+  "Newest first": (a, b) => b.batch - a.batch || a.row - b.row,
   "Least sure first": (a, b) => sureness(a) - sureness(b),
   "Surest first": (a, b) => Boolean(a.taught) - Boolean(b.taught) || sureness(b) - sureness(a),
   "By label": (a, b) => !a.labels - !b.labels || byName(String(a.labels), String(b.labels)),
@@ -30,7 +30,7 @@ const SORTS = {
 
 function factsOf(job, row) {
   const [taught, answer] = [job.labelsOf(row), job.inbox.answerOf(row)];
-  return { row, taught, answer, labels: taught ?? guessOf(answer) };
+  return { row, batch: job.rows[row].batch ?? row, taught, answer, labels: taught ?? guessOf(answer) };
 }
 
 function statusOf({ taught, answer, labels }) {
@@ -57,7 +57,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
     const title = job.titleOf(row).slice(0, MOST_CHARACTERS);
     const box = h("input", { type: "checkbox", "aria-label": `Select ${title}` });
     const [photo, tag, share] = [h("span.frame"), h("span.tag"), h("span.share")];
-    const open = button([job.isPhotos && photo, h("span.clamp", { dir: "auto", title }, title), h("span.status", tag, share)], () => onOpen(row), ".open");
+    const open = button([job.isPhotos && photo, h("span.clamp", { dir: "auto", title }, job.isPhotos ? title.split("/").at(-1) : title), h("span.status", tag, share)], () => onOpen(row), ".open");
     const line = h("li", h("label.tick", box), open);
     box.onchange = () => {
       selected[box.checked ? "add" : "delete"](row);
@@ -150,7 +150,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
   return {
     node,
     arrange,
-    show(newJob, firstSort = "As they came") {
+    show(newJob, firstSort) {
       if (newJob === job) return;
       [job, lines, current] = [newJob, new Map(), null];
       [search.value, filter.value, label.value, sort.value] = ["", "All", "", firstSort];
@@ -162,6 +162,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
     select(rows) {
       selected.clear();
       for (const row of rows) selected.add(row);
+      page = 0;
       layOut();
     },
     highlight(row) {

@@ -10,7 +10,7 @@ import { count, number } from "./words.js";
 
 function savingState() {
   if (!model.canTeach) return ["quiet", "Read-only"];
-  if (changes.obstacle) return ["bad", `${count(changes.waiting, "change")} not saved yet`];
+  if (changes.isBlocked) return ["bad", `${count(changes.waiting, "change")} not saved yet`];
   if (changes.waiting) return ["busy", changes.waiting > 1 ? `Saving ${number(changes.waiting)}…` : "Saving…"];
   return changes.wasRefused ? ["bad", "Not saved"] : ["good", "Saved"];
 }
@@ -36,7 +36,7 @@ export function showStatusBar(bar) {
     state.dataset.tone = tone;
     setText(state, text);
     if (changes.waiting) notice.clear();
-    setText(message, changes.obstacle ? `${changes.obstacle} The page keeps trying.` : changes.message);
+    setText(message, changes.isBlocked ? "The page keeps trying." : changes.message);
     offer(undoButton, changes.done.at(-1), "Ctrl+Z");
     offer(redoButton, changes.undone.at(-1), "Ctrl+Shift+Z");
   }

@@ -1,7 +1,7 @@
 // Try and teach: type a text, fill in a row or drop photos, and see the answer.
 
 import { downloadCsv } from "./csv.js";
-import { button, createNotice, field, fill, form, h } from "./dom.js";
+import { button, createNotice, drawKeys, field, fill, form, h } from "./dom.js";
 import { chooser } from "./drops.js";
 import { Job, jobs, PHOTOS } from "./job.js";
 import { model } from "./model.js";
@@ -29,9 +29,10 @@ export function createTryView(onItems) {
   const list = createRowList({ onOpen: openAndGo, leastToFilter: 13 });
   const reading = createReadingNote();
   const trayTitle = h("h3");
-  const trayButtons = [button("Download CSV", notice.guard(() => downloadCsv(jobs.tried)), ".link"), button("Clear this list", () => setJob(null), ".link")];
+  const trayButtons = [button("Download", notice.guard(() => downloadCsv(jobs.tried)), ".link"), button("Clear", () => setJob(null), ".link")];
   const tray = h(".tray.card", h(".row", trayTitle, trayButtons), list.node);
-  const work = h(".work", sheet.node, tray);
+  const keys = drawKeys([["Enter", "with nothing typed: go to the labels"], ["1–9", "choose one"], ["Ctrl+Z", "undo"]]);
+  const work = h(".work", sheet.node, keys, tray);
   const composer = h(".card.composer", typing, dropZone, otherKind, notice.node, reading.node);
   const node = h("section.try", h("h2.unseen", "Try and teach"), composer, steps, work);
   let [current, drawnFields, isByKeyboard] = [null, "", false];
@@ -43,7 +44,7 @@ export function createTryView(onItems) {
     jobs.tried?.inbox.close();
     [jobs.tried, current] = [job, null];
     sheet.show(null, null);
-    list.show(job, job?.isPhotos ? "As they came" : "Newest first");
+    list.show(job, "Newest first");
     reading.show(job);
     draw();
   }
@@ -117,6 +118,7 @@ export function createTryView(onItems) {
     dropZone.classList.toggle("large", Boolean(isPhotos) && !nRows);
     steps.hidden = current !== null || model.info.rows > 0 || !model.canTeach;
     sheet.node.hidden = current === null;
+    keys.hidden = current === null || !job.isOneText || !model.canTeach || !model.labels.length;
     tray.hidden = nRows < (isPhotos ? 1 : 2);
     trayTitle.textContent = isPhotos ? "Your photos" : "Tried so far";
     work.classList.toggle("photos", Boolean(isPhotos));

@@ -42,7 +42,8 @@ function whyKnown(answer) {
     return `The model is only ${percent(answer.confidence)} sure.${needed} So a person should check this one.`;
   }
   if (model.counts.size === 1) return "That is the only label so far. Teach an example of another kind, and the model can choose.";
-  if (answer.confidence >= SURE || answer.labels || !rival) return `The model is ${percent(answer.confidence)} sure.`;
+  if (answer.labels) return `The model is ${percent(answer.confidence)} sure that just these labels fit, and no others.`;
+  if (answer.confidence >= SURE || !rival) return `The model is ${percent(answer.confidence)} sure.`;
   return `The model is torn between this and ${quoted(rival.label)}. Your label will help it tell them apart.`;
 }
 

@@ -2,7 +2,7 @@
 
 import { changes } from "./changes.js";
 import { downloadCsv } from "./csv.js";
-import { button, createNotice, emptyState, fill, h, isShown, key, setText } from "./dom.js";
+import { button, createNotice, drawKeys, emptyState, fill, h, isShown, key, setText } from "./dom.js";
 import { isTyping, onKey } from "./gestures.js";
 import { model } from "./model.js";
 import { Queue } from "./queue.js";
@@ -25,7 +25,7 @@ export function createWorkbench(onClose) {
   const skipText = h("span");
   const skip = button([skipText, key("→")], () => move("skip"), ".repeats");
   const ending = h(".card");
-  const keys = h("p.keys", KEYS.map(([name, text]) => h("span", h("kbd", name), text)));
+  const keys = drawKeys(KEYS);
   const single = h(".stack", h(".row.steer.shortcuts", previous, place, skip), sheet.node, ending, keys);
   const all = h(".card", { hidden: true }, list.node);
   const modes = [button("One at a time", () => setMode(single)), button("All rows", () => setMode(all))];
@@ -82,7 +82,7 @@ export function createWorkbench(onClose) {
     const again = nSkipped > 0 && button("Go through the skipped", () => move("unskip"));
     if (state === "none") fill(ending, emptyState("Nothing to label", "Every row is blank or unreadable. Close the file, and choose other columns or another file."));
     else if (state === "reading") fill(ending, emptyState("Reading…", "The first rows come in a moment."));
-    else fill(ending, emptyState("You are through", nSkipped ? `Only what you skipped is left: ${count(nSkipped, job.noun)}.` : `Every ${job.noun} has its label.`, h(".row", button("Download the labels", download, ".primary"), again)));
+    else fill(ending, emptyState("All done", nSkipped ? `Only what you skipped is left: ${count(nSkipped, job.noun)}.` : `Every ${job.noun} has its label.`, h(".row", button("Download the labels", download, ".primary"), again)));
   }
 
   function draw() {
