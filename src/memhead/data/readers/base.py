@@ -73,6 +73,8 @@ class Source:
     """The cause and the cure, where a source that seems to have labels has none."""
     pieces: Callable[[], Iterator[Piece]] | None = None
     """The same chunks, for other processes to read. None for rows that are in this one's memory."""
+    header: Sequence[Any] = ()
+    """Each column's name as the file spells it, where the reader has that."""
 
     def where(self, place: object) -> str:
         """Name a row for a message."""

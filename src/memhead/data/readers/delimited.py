@@ -77,6 +77,7 @@ def open_delimited(text: TextFile, hints: Hints) -> Source:
         "line",
         usual_decimal=_USUAL_DECIMALS[separator],
         pieces=table.pieces,
+        header=header,
     )
 
 

@@ -31,13 +31,14 @@ def open_parquet(path: Path, name: str) -> Source:
     """Read one batch of rows at a time. The fields of a struct get dotted names."""
     with refusing_damage(name, "Parquet", _DAMAGE), parquet.ParquetFile(path) as file:
         empty = pa.Table.from_batches([], file.schema_arrow)
-        columns, runs = column_names(_flat(empty).column_names, name), list(_runs(file.metadata))
+        header, runs = _flat(empty).column_names, list(_runs(file.metadata))
+    columns = column_names(header, name)
     read = partial(_chunks, path, name, columns)
 
     def pieces() -> Iterator[Piece]:
         return (PlainPiece(partial(read, [run]), len(run.places), run.n_bytes) for run in runs)
 
-    return Source(name, "table", columns, partial(read, runs), pieces=pieces)
+    return Source(name, "table", columns, partial(read, runs), pieces=pieces, header=header)
 
 
 def _runs(metadata: Any) -> Iterator[_Run]:
