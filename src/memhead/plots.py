@@ -35,14 +35,14 @@ def check_target(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def figure(path: Path, size: tuple[float, float]) -> Iterator[Any]:
+def figure(path: Path, size: tuple[float, float], dpi: int = 130) -> Iterator[Any]:
     """Give a figure in the project's style, and save it when the block ends."""
     check_target(path)
     with import_extra("matplotlib", "plot").rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = import_extra("matplotlib.figure", "plot").Figure(size, layout="constrained")
         yield drawn
-        drawn.savefig(path, dpi=130)
+        drawn.savefig(path, dpi=dpi)
 
 
 def draw_evaluation(report: Mapping[str, Any], path: Path, is_multi_label: bool) -> None:

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import sys
@@ -34,16 +35,18 @@ class Nearest:
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text, self.figures, self.links = set(), "", [], []
+        self.tags, self.text, self.within, self.links = set(), "", {}, []
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.figures += [value for name, value in attributes if name == "alt"]
+        self.tag = tag
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
         self.text += data
+        if data.strip():
+            self.within.setdefault(self.tag, []).append(data)
 
 
 def test_online_runs_every_method_and_reports_with_labels_as_text(memhead, tmp_path):
@@ -64,13 +67,43 @@ def test_online_runs_every_method_and_reports_with_labels_as_text(memhead, tmp_p
     assert all(label in page.text for label in labels)
     assert not page.tags & {"b", "script", "link"}
     assert all(link.startswith("data:image/png;base64,") for link in page.links)
-    assert page.figures == [
+    assert page.within["h2"][:-1] == [
         "Decision regions over time",
+        "Accuracy against bytes",
         "Accuracy over time",
         "Continual confusion matrices",
-        "Accuracy against bytes",
         "The keys' movement",
     ]
+    assert page.within["dt"][:7] == page.within["th"][:7]  # Every column is defined.
+    assert len(page.within["dd"]) == len(page.within["dt"])
+
+
+def test_the_authors_preset_with_several_buffers_and_its_tables(memhead, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "=a_b&c%.py").write_text(OWN_CLASSIFIER)
+    command = (
+        "bench online modes-cdi --preset authors --optimizer adam --buffer 0.8%,50 --draws 2 "
+        "--seeds 2 --test-every 3 --method mir,memory-as-coded --add =a_b&c%:Nearest"
+    )
+    memhead(*command.split())
+    folder = tmp_path / "memhead-bench" / "online-modes-cdi-authors-adam"
+    methods = json.loads((folder / "results.json").read_text())["methods"]
+    assert list(methods) == ["mir@8", "mir@50", "memory-as-coded", "=a_b&c%:Nearest"]
+    assert methods["mir@50"]["settings"]["capacity"] == 50
+
+    with (folder / "table.csv").open(newline="") as file:
+        rows = {row["method"]: row for row in csv.DictReader(file)}
+    assert "'=a_b&c%:Nearest" in rows
+    summary = json.loads((folder / "summary.json").read_text())["methods"]["mir@8"]
+    first, second = (run["accuracy"] for run in summary["runs"])
+    assert float(rows["mir@8"]["accuracy"]) == pytest.approx((first + second) / 2, abs=1e-4)
+    assert float(rows["mir@8"]["accuracy_se"]) == pytest.approx(abs(first - second) / 2, abs=1e-4)
+    assert "matrix" not in summary["runs"][0]
+
+    latex = (folder / "table.tex").read_text(encoding="ascii")
+    assert "\n=a\\_b\\&c\\%:Nearest & " in latex
+    assert f"\nmir@8 & {100 * methods['mir@8']['accuracy']:.1f} $\\pm$ " in latex
+    assert {line.count(" & ") for line in latex.splitlines() if line.endswith("\\\\")} == {6}
 
 
 def test_equal_compute_and_a_second_run_that_reuses_the_first(memhead):
@@ -104,7 +137,13 @@ def test_ablations(memhead, tmp_path):
     for similarity in ("cosine", "dot", "rbf"):
         assert methods[similarity]["settings"]["similarity"] == similarity
     page = Page(tmp_path / "memhead-bench" / "ablations-blobs-quick" / "report.html")
-    assert "Sensitivity to δ, m and β" in page.figures
+    assert "Sensitivity to δ, m and β" in page.within["h2"]
+    some = "bench ablations blobs.npz --quick --json --optimizer adam --method mh-m,top_k=1"
+    methods = json.loads(memhead(*some.split()).out)["methods"]
+    assert {name: it["settings"]["optimizer"] for name, it in methods.items()} == {
+        "mh-m": "adam",
+        "top_k=1": "adam",
+    }
 
 
 @pytest.mark.parametrize(
@@ -115,6 +154,13 @@ def test_ablations(memhead, tmp_path):
         ("online modes-cdi --tasks 2", "Leave out --tasks"),
         ("online modes-cdi --add no_such_module:Thing", "No module named 'no_such_module'"),
         ("online modes-cdi --add collections:OrderedDict", "partial_fit"),
+        ("online modes-cdi --preset author", "Did you mean 'authors'?"),
+        ("online modes-cdi --optimizer adamw", "Did you mean 'adam'?"),
+        ("online modes-cdi --buffer 1,000", "--buffer cannot be '1,000'"),
+        ("online modes-cdi --buffer 0", "--buffer cannot be '0'"),
+        ("online modes-cdi --recipe code", "without --noise. Leave out --recipe"),
+        ("online two.npz --noise --recipe cod", "Did you mean 'code'?"),
+        ("ablations modes-cdi --quick --method mh-x", "no method 'mh-x'"),
         ("online one.npz", "fewer than two classes"),
         ("online two.npz --tasks 3", "Lower --tasks"),
         ("online two.npz --scale big", "no scale 'big'"),

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from memhead.bench.competitors.affine_ranpac import AffineRanPAC
 from memhead.bench.competitors.aser import ASER, shapley_values
 from memhead.bench.competitors.bic import BiC, fit_correction
 from memhead.bench.competitors.buffers import BalancedBuffer, Buffer, RandomBuffer
 from memhead.bench.competitors.ensemble import Ensemble
 from memhead.bench.competitors.gdumb import GDumb
-from memhead.bench.competitors.mir import MIR
 from memhead.bench.competitors.network import Network
-from memhead.bench.competitors.vanilla import Vanilla
+from memhead.bench.competitors.ranpac import RanPAC
+from memhead.bench.competitors.replay import MIR
 
 
 def rng(seed=0):
@@ -86,7 +85,7 @@ def test_aser_replays_the_new_rows_rivals_and_drops_a_misleading_row():
     buffer = filled(Buffer(8, (1,), rng()), X, [0, 0, 0, 0, 1, 1, 1, 1])
     method = ASER(Network((1, 2), 0.1, 0, rng()), buffer, 3)
     assert sorted(method.retrieve(points([5.05]), np.array([0]))) == [4, 5, 6]
-    method.remember(points([5.3]), np.array([1]))
+    method.remember(points([5.3]), np.array([1]), np.zeros(2))
     assert_array_equal(buffer.X, [*X[:7], points(5.3)])
 
 
@@ -117,20 +116,14 @@ def test_bic_answers_through_its_correction():
     assert method.predict(X).tolist() == [0, 1]
 
 
-def test_an_ensemble_averages_probabilities_of_members_that_learn_apart():
-    def members():
-        networks = [Network((1, 2), 0.01, 0, rng(seed)) for seed in range(3)]
-        for network, lead in zip(networks, (50, -4, -4), strict=True):
-            network.biases[0][:] = lead, 0
-        return networks
-
-    x, label = points([0.5]), np.array([0])
-    ensemble = Ensemble(members()).partial_fit(x, label)
-    assert ensemble.predict(x).tolist() == [1]  # The mean of the logits would say 0.
-    alone = Vanilla(members()[2]).partial_fit(x, label)
-    assert_array_equal(ensemble.members[2].logits(x), alone.logits(x))
+@pytest.mark.parametrize(("jointly", "answer"), [(False, 1), (True, 0)])
+def test_an_ensemble_averages_probabilities_or_as_one_network_logits(jointly, answer):
+    ensemble = Ensemble(Network((1, 2), 0.01, 0, rng()), jointly, size=3)
+    for network, lead in zip(ensemble.members, (50, -4, -4), strict=True):
+        network.biases[0][:] = lead, 0
+    assert ensemble.predict(points([0.5])).tolist() == [answer]
 
 
 def test_ranpac_with_a_bias_separates_rows_in_one_direction():
     X, y = points([0.2, 0.2], [0.5, 0.5], [0.9, 0.9]), np.array([0, 1, 0])
-    assert_array_equal(AffineRanPAC(100, 1e-3).partial_fit(X, y).predict(X), y)
+    assert_array_equal(RanPAC(100, 1e-3, bias=True).partial_fit(X, y).predict(X), y)

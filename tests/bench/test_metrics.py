@@ -36,6 +36,14 @@ def test_forward_transfer():
     assert metrics.forward_transfer(MATRIX) == pytest.approx((0.6 + 0.1 + 0.2) / 3)
 
 
+def test_between_full_tests_accuracy_is_on_a_line_and_the_diagonal_counts_for_forgetting():
+    sparse = MATRIX.copy()
+    sparse[1] = np.nan, 0.9, np.nan
+    assert metrics.incremental_accuracy(sparse) == pytest.approx((0.8 + 2 / 3) / 2)
+    assert metrics.forgetting(sparse) == pytest.approx(((0.8 - 0.3) + (0.9 - 0.7)) / 2)
+    assert metrics.forward_transfer(sparse) == pytest.approx((0.6 + 0.1) / 2)
+
+
 def test_what_was_not_measured_is_not_made_up():
     lower = np.where(np.tri(3, dtype=bool), MATRIX, np.nan)
     assert metrics.forgetting(lower) == pytest.approx(((0.9 - 0.3) + (0.5 - 0.7)) / 2)

@@ -70,6 +70,18 @@ def test_mean_and_deviation_are_over_the_seeds(protocol):
     method = Method(lambda seed: Spy(seed, TEST if seed == 1234 else VAL))
     result = protocol.evaluate("spy", method)
     assert (result["accuracy"], result["accuracy_std"]) == pytest.approx((1 / 3, 2**0.5 / 3))
+    assert result["accuracy_se"] == pytest.approx(1 / 3)
+    assert [run["accuracy"] for run in result["runs"]] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(("refits", "newest"), [(False, 1), (True, None)])
+def test_between_full_tests_only_the_newest_interval_is_tested(protocol, refits, newest):
+    method = spying([], grid={"knows": (TEST,)}, refits=refits)
+    protocol.evaluate("spy", method)  # Its trials must not be taken for the sparse ones.
+    result = dataclasses.replace(protocol, test_every=2).evaluate("spy", method)
+    expected = [[1, 0, 0, 0], [1, 1, 0, 0], [None, None, newest, None], [1, 1, 1, 1]]
+    assert result["runs"][0]["matrix"] == expected
+    assert (result["incremental_accuracy"], result["forgetting"]) == (1, None if refits else 0)
 
 
 def test_an_interrupted_run_resumes_even_after_a_torn_write(protocol):
@@ -127,6 +139,22 @@ def test_buffers_are_the_papers_or_match_the_memory_heads_cost():
     assert replay(STREAM, replayed=3) == ((8,), 3)
     assert online.replayed_at_equal_compute({"n_units": 8, "top_k": 2}, 4) == 4  # 8/4 + 2 + 1 − 1
     assert online.replayed_at_equal_compute({"n_units": 25, "top_k": 5}, 100) == 6
+
+
+def test_buffer_sizes_are_rows_or_shares():
+    assert online.capacities("20%, 0.8%,1000,.001%,192", 24_000) == [1, 192, 1000, 4800]
+
+
+def test_the_authors_preset_has_their_form():
+    methods = online.online_methods(plane.generate("modes-cdi"), preset="authors", optimizer="adam")
+    made = {name: it.make(seed=0, **it.draws(1)[0]) for name, it in methods.items()}
+    summed = {name for name, it in made.items() if getattr(it, "summed", False)}
+    assert summed == {"er-random", "er-reservoir", "mir", "bic"}
+    networks = [it.network for it in made.values() if hasattr(it, "network")]
+    assert {(it.activation, it.optimizer) for it in networks} == {("tanh", "adam")}
+    assert made["er-random"].buffer.chance == 0.5
+    assert made["mir"].candidates <= made["mir"].replayed
+    assert (made["memory"].as_coded, made["memory-as-coded"].as_coded) == (False, True)
 
 
 def test_a_sweep_changes_one_setting_at_a_time():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from memhead.bench.streams import noisy, plane
 from memhead.bench.streams.recipes import Recipe, picture_tasks
-from memhead.bench.streams.splits import Part
+from memhead.bench.streams.splits import Labelled, Part
 from memhead.errors import MemheadError
 from tests import tiny
 from tests.nn.tiny_models import save_classifier
@@ -130,10 +130,33 @@ def test_cub_keeps_its_published_split(tmp_path):
     assert stream.train.X[stream.labels.index("blue")].mean(axis=(1, 2)).argmax() == 2
 
 
-def test_noise_is_a_quarter_of_the_deviation():
+def test_noise_has_its_deviation_and_is_clipped():
     grey = np.full(100_000, 0.5, np.float32)
-    assert noisy.add_noise(grey, 0.2, np.random.default_rng(0)).std() == pytest.approx(0.05, 0.02)
-    assert noisy.add_noise(2 * grey, 0.2, np.random.default_rng(0)).max() == 1
+    assert noisy.add_noise(grey, 0.05, np.random.default_rng(0)).std() == pytest.approx(0.05, 0.02)
+    assert noisy.add_noise(2 * grey, 0.05, np.random.default_rng(0)).max() == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "loaded", "strongest"),
+    [("paper", ("microsoft/resnet-50", 84), 0.05), ("code", ("microsoft/resnet-18", 224), 0.1)],
+)
+def test_each_recipe_has_its_encoder_and_noise(tmp_path, monkeypatch, name, loaded, strongest):
+    torch = pytest.importorskip("torch")
+
+    class Deviation(torch.nn.Linear):
+        def forward(self, images):
+            assert (images.dtype == torch.uint8) == (name == "code")
+            return (images / (255 if name == "code" else 1)).flatten(1).std(1, keepdim=True)
+
+    asked = []
+    monkeypatch.setattr(
+        "memhead.bench.pretrained.load_pretrained",
+        lambda *given: asked.append(given) or Deviation(1, 1),
+    )
+    grey = Labelled.of(np.full((2, 3, 32, 32), 128, np.uint8), np.array(["a", "b"]))
+    stream = noisy.noisy_domains("grey", [grey] * 3, noisy.RECIPES[name], tmp_path, 0)
+    assert asked == [loaded]
+    assert stream.train.X[::2, 0] == pytest.approx([0, 0.025, strongest], abs=0.002)
 
 
 def test_noisy_domains_repeat_the_classes_and_are_cached(tmp_path):

@@ -2,41 +2,29 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any
-
 import numpy as np
 
-from memhead.bench.competitors.ablated_head import AblatedHead
-from memhead.bench.method import Learner, Method, Settings, fixed
+from memhead.bench.method import Method, Settings, fixed
 from memhead.bench.online import memory_method
 from memhead.bench.streams.stream import Stream
-from memhead.heads.memory import MemorySettings
 from memhead.heads.memory.settings import SIMILARITIES
 
 SWEPT = {"top_k": "δ", "n_units": "m", "key_rate": "β"}
 
 
-def update_rules(stream: Stream) -> dict[str, Method]:
-    """MH_g, MH_M and both. Each gets a search of its own, over the full head's draws."""
-    shape = (stream.train.X.shape[1], len(stream.labels))
-
-    def variant(**switches: bool) -> Method:
-        def make(**settings: Any) -> Learner:
-            return AblatedHead(MemorySettings(**settings), shape, **switches)
-
-        return dataclasses.replace(memory_method(stream), make=make)
-
+def update_rules(stream: Stream, optimizer: str = "sgd") -> dict[str, Method]:
+    """The full head, MH_g, MH_M and both. Each gets a search of its own, over the same draws."""
     return {
-        "mh-g": variant(keys_by_gradient=True),
-        "mh-m": variant(all_memories=True),
-        "mh-g-m": variant(keys_by_gradient=True, all_memories=True),
+        "memory": memory_method(stream, optimizer),
+        "mh-g": memory_method(stream, optimizer, keys_by_gradient=True),
+        "mh-m": memory_method(stream, optimizer, all_memories=True),
+        "mh-g-m": memory_method(stream, optimizer, keys_by_gradient=True, all_memories=True),
     }
 
 
-def similarities(stream: Stream) -> dict[str, Method]:
+def similarities(stream: Stream, optimizer: str = "sgd") -> dict[str, Method]:
     """The head with each similarity, and a search of its own."""
-    usual, methods = memory_method(stream), {}
+    usual, methods = memory_method(stream, optimizer), {}
     for name in SIMILARITIES:
         own: Settings = {"similarity": name}
         grid = usual.grid | fixed(own)
@@ -55,7 +43,7 @@ def sweeps(stream: Stream, chosen: Settings) -> dict[str, Method]:
         "n_units": (4, 8, 16, 32) if stream.on_plane else (10, 25, 50, 100),
         "key_rate": [float(f"{chosen['key_rate'] * factor:.3g}") for factor in (0.1, 1, 10)],
     }
-    make = memory_method(stream).make
+    make = memory_method(stream, chosen.get("optimizer", "sgd")).make
     return {
         f"{name}={value:g}": Method(make, fixed(chosen | {name: value}))
         for name in SWEPT

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from memhead.bench.method import Grid, Settings
+from memhead.bench.streams.stream import Stream
 
 
 class Grids(NamedTuple):
@@ -77,3 +78,7 @@ FEATURES = Grids(
     capacity=1000,
     replayed=(10,),
 )
+
+
+def grids_for(stream: Stream) -> Grids:
+    return PLANE if stream.on_plane else FEATURES

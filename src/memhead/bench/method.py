@@ -41,6 +41,8 @@ class Method:
     """If not, one run stands for all seeds."""
     answers_midway: bool = True
     """If not, it is asked only after the last interval."""
+    refits: bool = False
+    """Whether it is fitted anew before it answers, and so is asked only at a full test."""
     version: str = ""
     """Whatever else shapes its results, so that a trial is never mistaken for another."""
 
@@ -86,3 +88,9 @@ def check_names(wanted: Iterable[str], known: Sequence[str]) -> list[str]:
             hint = choices_hint(name, known, most=len(known))
             raise MemheadError(f"This suite has no method {name!r}. {hint}")
     return names or list(known)
+
+
+def check_choice(kind: str, name: str, known: Sequence[str]) -> str:
+    if name not in known:
+        raise MemheadError(f"There is no {kind} {name!r}. {choices_hint(name, known)}")
+    return name

@@ -1,7 +1,7 @@
 """The metrics of Appendix C of the Memory Head paper.
 
 Each takes a continual confusion matrix: the entry (j, i) is the accuracy on the held-out rows of
-interval i, after learning the intervals up to j.
+interval i, after learning the intervals up to j. What was not tested is NaN.
 """
 
 from __future__ import annotations
@@ -29,8 +29,12 @@ def average_accuracy(matrix: Array) -> float:
 
 
 def incremental_accuracy(matrix: Array) -> float:
-    """A_avg, the mean of A_t."""
-    return float(accuracy_over_time(matrix).mean())
+    """A_avg, the mean of A_t. Between two tests, A_t is taken to lie on a straight line."""
+    curve = accuracy_over_time(matrix)
+    if np.isnan(curve[0]):
+        return np.nan
+    tested = np.flatnonzero(~np.isnan(curve))
+    return float(np.interp(np.arange(len(curve)), tested, curve[tested]).mean())
 
 
 def forgetting(matrix: Array) -> float:
@@ -43,4 +47,5 @@ def forgetting(matrix: Array) -> float:
 
 def forward_transfer(matrix: Array) -> float:
     """The mean accuracy on intervals that are still to come."""
-    return float(matrix[np.triu_indices(len(matrix), 1)].mean())
+    ahead = matrix[np.triu_indices(len(matrix), 1)]
+    return np.nan if np.isnan(ahead).all() else float(np.nanmean(ahead))

@@ -3,49 +3,50 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from memhead.bench import grids
-from memhead.bench.competitors.affine_ranpac import AffineRanPAC
-from memhead.bench.competitors.agem import AGEM
+from memhead.bench.competitors import ensemble
+from memhead.bench.competitors.ablated_head import AblatedHead
 from memhead.bench.competitors.aser import ASER
-from memhead.bench.competitors.bic import BiC
+from memhead.bench.competitors.bic import BiC, Distilling
 from memhead.bench.competitors.buffers import BalancedBuffer, Buffer, RandomBuffer
 from memhead.bench.competitors.class_means import ClassMeans
-from memhead.bench.competitors.der import DER
-from memhead.bench.competitors.ensemble import Ensemble
-from memhead.bench.competitors.experience_replay import ExperienceReplay
 from memhead.bench.competitors.gdumb import GDumb
 from memhead.bench.competitors.imported import Imported, import_maker, source_version
-from memhead.bench.competitors.mir import MIR
-from memhead.bench.competitors.mixture_of_experts import MixtureOfExperts
+from memhead.bench.competitors.loop import ExperienceReplay, Vanilla
 from memhead.bench.competitors.network import Network
 from memhead.bench.competitors.own_heads import AlignedGrowingHead, HeadLearner
 from memhead.bench.competitors.ranpac import RanPAC
+from memhead.bench.competitors.replay import AGEM, DER, MIR
 from memhead.bench.competitors.streaming_lda import StreamingLDA
-from memhead.bench.competitors.vanilla import Vanilla
-from memhead.bench.method import Grid, Learner, Method, Settings
+from memhead.bench.method import Grid, Learner, Method, Settings, fixed
 from memhead.bench.streams.stream import Stream
+from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
 
-_ENSEMBLE_SIZE = 10
-# RanPAC's paper has 10,000. It is solved again after every interval, at a cost that is cubic.
+PRESETS, OPTIMIZERS = ("strong", "authors"), ("sgd", "adam")
+
+# RanPAC's paper has 10,000. It is solved again for every test, at a cost that is cubic.
 _RANDOM_FEATURES, _FEWER_RANDOM_FEATURES = 4000, 1000
 
 
-def grids_for(stream: Stream) -> grids.Grids:
-    return grids.PLANE if stream.on_plane else grids.FEATURES
+def memory_method(stream: Stream, optimizer: str = "sgd", **switches: bool) -> Method:
+    """The compiled head, or with Adam or any of `AblatedHead`'s switches, that."""
+    own: Settings = switches | _unless_sgd(optimizer)
+    papers, shape = grids.grids_for(stream), (stream.train.X.shape[1], len(stream.labels))
 
-
-def memory_method(stream: Stream) -> Method:
     def make(**settings: Any) -> Learner:
-        return HeadLearner(MemoryHead(MemorySettings(**settings)))
+        chosen = MemorySettings(**{name: it for name, it in settings.items() if name not in own})
+        return AblatedHead(chosen, shape, **own) if own else HeadLearner(MemoryHead(chosen))
 
-    return Method(make, grids_for(stream).memory, grids_for(stream).best_memory)
+    return Method(make, papers.memory | fixed(own), [best | own for best in papers.best_memory])
 
 
 def replayed_at_equal_compute(memory: Settings, n_classes: int) -> int:
@@ -53,14 +54,36 @@ def replayed_at_equal_compute(memory: Settings, n_classes: int) -> int:
     return int(np.ceil(memory["n_units"] / n_classes + memory["top_k"]))
 
 
+def capacities(text: str, n_rows: int) -> list[int]:
+    """Read buffer sizes such as "1000" or "0.8%,1000,20%", where a share is of `n_rows`."""
+    sizes = set()
+    for part in map(str.strip, text.split(",")):
+        is_share = re.fullmatch(r"\d*\.?\d+%", part)
+        if not (is_share or re.fullmatch(r"[1-9]\d*", part)):
+            raise MemheadError(
+                f"--buffer cannot be {text!r}. Give a number of rows or a share of the stream, "
+                "or several with commas between them, as in 0.8%,1000."
+            )
+        sizes.add(max(1, round(float(part[:-1]) * n_rows / 100)) if is_share else int(part))
+    return sorted(sizes)
+
+
 def online_methods(
-    stream: Stream, capacity: int | None = None, replayed: int | None = None, *, quick: bool = False
+    stream: Stream,
+    capacity: int | None = None,
+    replayed: int | None = None,
+    *,
+    preset: str = "strong",
+    optimizer: str = "sgd",
+    quick: bool = False,
 ) -> dict[str, Method]:
     """`capacity` and `replayed` take the place of the papers' buffer size and replay batch."""
-    papers, maker = grids_for(stream), _Maker(stream.train.X.shape[1], len(stream.labels))
-    network: Grid = grids.SGD | {"hidden": (0, *papers.hidden)}
+    papers, is_authors = grids.grids_for(stream), preset == "authors"
+    network: Grid = grids.SGD | {"hidden": (0, *papers.hidden)} | fixed(_unless_sgd(optimizer))
+    network |= {"activation": ("tanh",)} if is_authors else {}
     buffered = network | {"capacity": (capacity or papers.capacity,)}
-    replay = buffered | {"replayed": (replayed,) if replayed else papers.replayed}
+    batches = (replayed,) if replayed else papers.replayed
+    replay = buffered | {"replayed": batches}
     # DER++ draws two samples in a step, which at equal compute must share the rows.
     halved = replay | ({"replayed": (-(-replayed // 2),)} if replayed else {})
     der: Grid = {"alpha": (0.1, 0.5, 1.0)}
@@ -68,33 +91,67 @@ def online_methods(
         "ridge": (0.1, 1e-3, 1e-2, 1.0, 10.0),
         "n_random": (_FEWER_RANDOM_FEATURES if quick or stream.on_plane else _RANDOM_FEATURES,),
     }
-    return {
-        "vanilla": Method(maker.vanilla, network | {"hidden": (0,)}),
-        "vanilla-hidden": Method(maker.vanilla, network | {"hidden": papers.hidden}),
-        "er-random": Method(maker.random_replay, replay | {"chance": (1.0, 0.1, 0.01)}),
-        "er-reservoir": Method(maker.with_buffer(ExperienceReplay), replay),
-        "mir": Method(maker.with_buffer(MIR), replay),
-        "agem": Method(maker.with_buffer(AGEM), replay),
-        "aser": Method(maker.with_buffer(ASER), replay),
-        "bic": Method(maker.with_buffer(BiC), replay | {"distillation": (0.1, 0.5, 1.0)}),
-        "der": Method(maker.with_buffer(DER), replay | der),
-        "der++": Method(maker.with_buffer(DER), halved | der | {"beta": (0.5, 1.0)}),
-        "gdumb": Method(maker.with_buffer(GDumb, BalancedBuffer), buffered),
-        "ensemble": Method(maker.ensemble, network),
-        "moe": Method(maker.mixture, network | {"top_k": (2, _ENSEMBLE_SIZE)}),
+    method = functools.partial(_of_networks, stream)
+    methods = {
+        "vanilla": method(Vanilla, network | {"hidden": (0,)}),
+        "vanilla-hidden": method(Vanilla, network | {"hidden": papers.hidden}),
+        "er-random": method(ExperienceReplay, replay | {"chance": (1.0, 0.1, 0.01)}),
+        "er-reservoir": method(ExperienceReplay, replay),
+        "mir": method(MIR, replay),
+        "agem": method(AGEM, replay),
+        "aser": method(ASER, replay),
+        "bic": method(BiC, replay | {"distillation": (0.1, 0.5, 1.0)}),
+        "der": method(DER, replay | der),
+        "der++": method(DER, halved | der | {"beta": (0.5, 1.0)}),
+        "gdumb": method(GDumb, buffered),
+        "ensemble": method(ensemble.Ensemble, network),
+        "moe": method(ensemble.MixtureOfExperts, network | {"top_k": (2, ensemble.SIZE)}),
         "class-means": Method(lambda seed: ClassMeans(), is_random=False),
         "streaming-lda": Method(
             lambda seed, shrinkage: StreamingLDA(shrinkage),
             {"shrinkage": (1e-4, 1e-2, 0.1, 0.3, 0.6, 0.9)},
             is_random=False,
         ),
-        "ranpac": Method(AffineRanPAC if stream.on_plane else RanPAC, ranpac),
-        "memory": memory_method(stream),
+        "ranpac": Method(functools.partial(RanPAC, bias=stream.on_plane), ranpac, refits=True),
+        "memory": memory_method(stream, optimizer),
         "growing": Method(lambda seed: HeadLearner(_growing_head()), is_random=False),
         "growing-aligned": Method(
-            lambda seed: AlignedGrowingHead(_growing_head()), is_random=False
+            lambda seed: AlignedGrowingHead(_growing_head()), is_random=False, refits=True
         ),
     }
+    summed = replay | {"summed": (True,)}
+    authors = {
+        "er-random": method(ExperienceReplay, summed | {"chance": (0.5,)}),
+        "er-reservoir": method(ExperienceReplay, summed),
+        "mir": method(MIR, summed | {"candidates": (0,)}),  # No more than it replays.
+        "bic": method(Distilling, summed),
+        "gdumb": method(GDumb, buffered | {"batch_size": batches}),
+        "ensemble": method(ensemble.Ensemble, network | {"jointly": (True,)}),
+        "memory-as-coded": memory_method(stream, optimizer, as_coded=True),
+    }
+    return methods | authors if is_authors else methods
+
+
+def _of_networks(stream: Stream, competitor: Callable[..., Learner], grid: Grid) -> Method:
+    """A competitor whose network and buffer are put together from flat settings."""
+    width, is_gdumb = stream.train.X.shape[1], competitor is GDumb
+
+    def make(seed: int, hidden: int, **own: Any) -> Learner:
+        rng = np.random.default_rng(seed)
+        names = [field.name for field in dataclasses.fields(Network) if field.name in own]
+        widths = (width, *[hidden] * (hidden > 0), len(stream.labels))
+        network = Network(widths, rng=rng, **{name: own.pop(name) for name in names})
+        if "capacity" in own:
+            chance = [own.pop("chance")] if "chance" in own else []
+            kind: Any = BalancedBuffer if is_gdumb else RandomBuffer if chance else Buffer
+            own["buffer"] = kind(own.pop("capacity"), (width,), rng, *chance)
+        return competitor(network, **own)
+
+    return Method(make, grid, refits=is_gdumb)
+
+
+def _unless_sgd(optimizer: str) -> Settings:
+    return {} if optimizer == "sgd" else {"optimizer": optimizer}
 
 
 def _growing_head() -> GrowingHead:
@@ -116,53 +173,3 @@ def imported_method(path: str, n_classes: int) -> Method:
     )
     method.make(seed=0, **method.draws(1)[0])  # It fails now, if at all, and not after the others.
     return method
-
-
-@dataclasses.dataclass(frozen=True)
-class _Maker:
-    """Puts together the competitors that are made of networks, from flat settings."""
-
-    width: int
-    n_classes: int
-
-    def vanilla(self, seed: int, **settings: Any) -> Learner:
-        return Vanilla(self._network(np.random.default_rng(seed), **settings))
-
-    def ensemble(self, seed: int, **settings: Any) -> Learner:
-        rng = np.random.default_rng(seed)
-        return Ensemble([self._network(rng, **settings) for _ in range(_ENSEMBLE_SIZE)])
-
-    def mixture(self, seed: int, top_k: int, **settings: Any) -> Learner:
-        rng = np.random.default_rng(seed)
-        experts = [self._network(rng, **settings) for _ in range(_ENSEMBLE_SIZE)]
-        return MixtureOfExperts(experts[0].redrawn(rng, (self.width, len(experts))), experts, top_k)
-
-    def random_replay(
-        self, seed: int, capacity: int, chance: float, replayed: int, **settings: Any
-    ) -> Learner:
-        rng = np.random.default_rng(seed)
-        buffer = RandomBuffer(capacity, (self.width,), rng, chance)
-        return ExperienceReplay(self._network(rng, **settings), buffer, replayed)
-
-    def with_buffer(
-        self, competitor: Callable[..., Learner], buffer: type[Buffer] = Buffer
-    ) -> Callable[..., Learner]:
-        def make(
-            seed: int,
-            capacity: int,
-            hidden: int,
-            learning_rate: float,
-            weight_decay: float,
-            **own: Any,
-        ) -> Learner:
-            rng = np.random.default_rng(seed)
-            network = self._network(rng, hidden, learning_rate, weight_decay)
-            return competitor(network, buffer(capacity, (self.width,), rng), **own)
-
-        return make
-
-    def _network(
-        self, rng: np.random.Generator, hidden: int, learning_rate: float, weight_decay: float
-    ) -> Network:
-        widths = (self.width, *[hidden] * (hidden > 0), self.n_classes)
-        return Network(widths, learning_rate, weight_decay, rng)

@@ -41,6 +41,8 @@ class Protocol:
     seeds: Sequence[int]
     looks_ahead: bool = True
     """Whether to test on intervals that are still to come, as forward transfer needs."""
+    test_every: int = 1
+    """How many intervals lie between full tests. In between, only the newest is tested."""
 
     def evaluate(self, name: str, method: Method) -> dict[str, Any]:
         """Search, test with every seed, and summarise in JSON values."""
@@ -49,6 +51,7 @@ class Protocol:
         for seed in self.seeds if method.is_random else self.seeds[:1]:
             _log.info("%s: testing with seed %d.", name, seed)
             runs.append({"seed": seed} | self._trial(name, method, settings, seed, "test"))
+        runs = [run | _measured(run) for run in runs]
         return summarise(runs) | {"settings": settings, "search": search, "runs": runs}
 
     def search(self, name: str, method: Method) -> tuple[Settings, list[dict[str, Any]]]:
@@ -71,6 +74,7 @@ class Protocol:
         self, name: str, method: Method, settings: Settings, seed: int, stage: str
     ) -> dict[str, Any]:
         identity = [memhead.__version__, self.stream.fingerprint, name, method.version]
+        identity += [f"every {self.test_every}"] * (stage == "test" and self.test_every > 1)
         return self.journal.once(
             [*identity, settings, seed, stage], lambda: self._run(method, settings, seed, stage)
         )
@@ -85,9 +89,13 @@ class Protocol:
         seconds, diverged = 0.0, False
         for now in range(count):
             lesson = stream.train.during(now)
-            is_asked = now == count - 1 or (is_test and method.answers_midway)
-            horizon = count if self.looks_ahead else now + 1
-            asked = held_out.take(held_out.interval < (horizon if is_asked else 0))
+            is_last = now == count - 1
+            is_full = is_last or now == 0 or (now + 1) % self.test_every == 0
+            is_asked = is_last or (
+                is_test and method.answers_midway and (is_full or not method.refits)
+            )
+            is_due = held_out.interval < (count if self.looks_ahead else now + 1)
+            asked = held_out.take(is_asked & (is_due if is_full else held_out.interval == now))
             started = time.perf_counter()
             try:
                 with np.errstate(over="raise", invalid="raise", under="ignore"):
@@ -103,7 +111,7 @@ class Protocol:
                 seconds += time.perf_counter() - started
         kept = matrix if is_test else matrix[-1:]
         return {
-            "matrix": [[_number(value) for value in row] for row in kept],
+            "matrix": np.where(np.isnan(kept), np.array(None), kept).tolist(),
             "bytes": learner.n_bytes,
             "seconds": seconds,
             "diverged": diverged,
@@ -111,18 +119,24 @@ class Protocol:
 
 
 def summarise(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Each metric's mean and deviation over the runs. One that was not measured is None."""
-    matrices = [np.array(run["matrix"], float) for run in runs]
+    """Each metric's mean, deviation and standard error over the runs, or None if not measured."""
     summary: dict[str, Any] = {}
-    for name, metric in METRICS.items():
-        values = [metric(matrix) for matrix in matrices]
-        summary |= {name: _number(np.mean(values)), f"{name}_std": _number(np.std(values))}
+    for name in METRICS:
+        values = np.array([run[name] for run in runs], float)
+        error = values.std(ddof=1) / np.sqrt(len(runs)) if len(runs) > 1 else np.nan
+        found = {name: values.mean(), f"{name}_std": values.std(), f"{name}_se": error}
+        summary |= {key: _number(value) for key, value in found.items()}
     return summary | {
         "bytes": max(run["bytes"] for run in runs),
         # The median leaves out what only a first run pays, such as compiling.
         "seconds": float(np.median([run["seconds"] for run in runs])),
         "diverged": sum(run["diverged"] for run in runs),
     }
+
+
+def _measured(run: dict[str, Any]) -> dict[str, float | None]:
+    matrix = np.array(run["matrix"], float)
+    return {name: _number(metric(matrix)) for name, metric in METRICS.items()}
 
 
 def _score(predicted: Array, asked: Rows, n_intervals: int) -> Array:

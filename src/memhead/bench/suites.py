@@ -1,10 +1,9 @@
-"""The three suites, from a stream to a table's worth of results, a JSON file and a page."""
+"""The three suites, from a stream to a table's worth of results, and their files."""
 
 from __future__ import annotations
 
 import dataclasses
 import importlib.metadata
-import json
 import logging
 import os
 import platform
@@ -15,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import memhead
 from memhead.bench import ablations, online
 from memhead.bench.journal import Journal
-from memhead.bench.method import Method, check_names
+from memhead.bench.method import Method, check_choice, check_names
 from memhead.bench.protocol import Protocol, seeds
+from memhead.bench.streams.noisy import RECIPES
 from memhead.bench.streams.recipes import Recipe, picture_tasks
 from memhead.bench.streams.stream import Stream
 from memhead.errors import import_extra
-from memhead.storage.files import replacing
 
 if TYPE_CHECKING:
     from memhead.bench.backbone.presets import Preset
@@ -40,6 +39,7 @@ class Bench:
     seeds: int | None = None
     quick: bool = False
     fresh: bool = False
+    test_every: int = 1
 
     def __post_init__(self) -> None:
         import_extra("matplotlib", "bench")  # The report needs it, and comes after the long part.
@@ -49,31 +49,51 @@ class Bench:
         recipe: Recipe,
         names: Sequence[str] = (),
         imported: Sequence[str] = (),
-        capacity: int | None = None,
+        buffer: str | None = None,
         *,
         equal_compute: bool = False,
+        preset: str = "strong",
+        optimizer: str | None = None,
     ) -> dict[str, Any]:
         """Compare the methods `names`, or all, and the classifiers at the paths `imported`."""
+        form: dict[str, Any] = {
+            "preset": check_choice("preset", preset, online.PRESETS),
+            "optimizer": _optimizer(recipe, optimizer),
+            "quick": self.quick,
+        }
+        online.capacities(buffer or "1", 1)  # A slip is named before any images are encoded.
         stream = recipe.stream(self.out / "features", quick=self.quick)
-        methods = online.online_methods(stream, capacity, quick=self.quick)
-        names = check_names(names, list(methods))
+        usual = online.online_methods(stream, **form)
+        names = check_names(names, list(usual))
         own = {path: online.imported_method(path, len(stream.labels)) for path in imported}
         protocol, replayed = self._protocol(stream), None
         if equal_compute:
-            chosen = protocol.search("memory", methods["memory"])[0]
+            chosen = protocol.search("memory", usual["memory"])[0]
             replayed = online.replayed_at_equal_compute(chosen, len(stream.labels))
-            methods = online.online_methods(stream, capacity, replayed, quick=self.quick)
-        methods = {name: methods[name] for name in names} | own
-        options = dataclasses.asdict(recipe) | {"replayed_at_equal_compute": replayed}
-        return self._run("online", protocol, methods, options, "-equal-compute" * equal_compute)
+        sizes = online.capacities(buffer, len(stream.train.y)) if buffer else [None]
+        methods = {
+            f"{name}@{size}" if len(sizes) > 1 and "capacity" in usual[name].grid else name: (
+                online.online_methods(stream, size, replayed, **form)[name]
+            )
+            for name in names
+            for size in sizes
+        }
+        options = dataclasses.asdict(recipe) | form | {"replayed_at_equal_compute": replayed}
+        suffix = _suffix(preset, form["optimizer"]) + "-equal-compute" * equal_compute
+        return self._run("online", protocol, methods | own, options, suffix)
 
-    def ablations(self, recipe: Recipe) -> dict[str, Any]:
+    def ablations(
+        self, recipe: Recipe, names: Sequence[str] = (), optimizer: str | None = None
+    ) -> dict[str, Any]:
+        optimizer = _optimizer(recipe, optimizer)
         stream = recipe.stream(self.out / "features", quick=self.quick)
-        protocol, memory = self._protocol(stream), online.memory_method(stream)
-        methods = {"memory": memory} | ablations.update_rules(stream)
-        methods |= ablations.similarities(stream)
-        methods |= ablations.sweeps(stream, protocol.search("memory", memory)[0])
-        return self._run("ablations", protocol, methods, dataclasses.asdict(recipe))
+        protocol, methods = self._protocol(stream), ablations.update_rules(stream, optimizer)
+        methods |= ablations.similarities(stream, optimizer)
+        if not (names and set(names) <= methods.keys()):
+            methods |= ablations.sweeps(stream, protocol.search("memory", methods["memory"])[0])
+        methods = {name: methods[name] for name in check_names(names, list(methods))}
+        options = dataclasses.asdict(recipe) | {"optimizer": optimizer}
+        return self._run("ablations", protocol, methods, options, _suffix(optimizer))
 
     def backbone(
         self, folder: Path, preset: Preset, names: Sequence[str] = (), seed: int = 0
@@ -94,7 +114,7 @@ class Bench:
         journal = Journal(self.out / "trials" / f"{stream.fingerprint}.jsonl", fresh=self.fresh)
         n_draws = self.draws or (_QUICK_DRAWS if self.quick else _DRAWS)
         n_seeds = self.seeds or (_QUICK_SEEDS if self.quick else _SEEDS)
-        return Protocol(stream, journal, n_draws, seeds(n_seeds))
+        return Protocol(stream, journal, n_draws, seeds(n_seeds), test_every=self.test_every)
 
     def _run(
         self,
@@ -104,7 +124,7 @@ class Bench:
         options: Mapping[str, Any],
         suffix: str = "",
     ) -> dict[str, Any]:
-        from memhead.bench.report.page import render_page
+        from memhead.bench.report.files import write_report
 
         stream = protocol.stream
         folder = self.out / f"{suite}-{stream.name}{suffix}{'-quick' * self.quick}"
@@ -115,7 +135,7 @@ class Bench:
         )
         results = {
             "suite": suite,
-            "options": dict(options) | {"quick": self.quick},
+            "options": dict(options) | {"quick": self.quick, "test_every": self.test_every},
             "stream": stream.describe(),
             "draws": protocol.n_draws,
             "seeds": list(protocol.seeds),
@@ -125,15 +145,18 @@ class Bench:
         }
         if protocol.journal.n_reused:
             _log.info("Trials finished earlier were reused. --fresh runs them again.")
-        _write(folder / "results.json", json.dumps(results, indent=1, ensure_ascii=False))
-        _write(folder / "report.html", render_page(results, stream, methods))
-        _log.info("Wrote %s and %s.", folder / "report.html", folder / "results.json")
+        write_report(folder, results, stream, methods)
+        _log.info("Wrote %s, and the results and tables beside it.", folder / "report.html")
         return results
 
 
-def _write(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode("utf-8", "replace"))
+def _optimizer(recipe: Recipe, given: str | None) -> str:
+    return check_choice("optimizer", given or RECIPES[recipe.recipe].optimizer, online.OPTIMIZERS)
+
+
+def _suffix(*choices: str) -> str:
+    """A folder's name has the choices that are not the usual ones."""
+    return "".join(f"-{it}" for it in choices if it not in ("strong", "sgd"))
 
 
 def _versions() -> dict[str, str]:

@@ -55,6 +55,18 @@ Encoder = Annotated[
 Scale = Annotated[
     str, Option(metavar="HOW", help="none, unit (rows of length 1) or standard (for tables).")
 ]
+NoiseRecipe = Annotated[
+    str,
+    Option(
+        "--recipe",
+        metavar="NAME",
+        help="With --noise: paper (ResNet-50, SGD), or the authors' code (ResNet-18, Adam).",
+    ),
+]
+Optimizer = Annotated[
+    str | None, Option(metavar="NAME", help="sgd or adam. By default sgd, or what --recipe says.")
+]
+TestEvery = Annotated[int, _count("Test on all intervals only after every Nth, to save time.")]
 
 _OUT = Path("memhead-bench")
 
@@ -71,9 +83,23 @@ def online(
         bool,
         Option("--equal-compute", help="Replay R_C - 1 rows, to match the Memory Head's cost."),
     ] = False,
-    buffer: Annotated[int | None, _count("Rows in a buffer: 8 for 2-D data, else 1,000.")] = None,
+    buffer: Annotated[
+        str | None,
+        Option(
+            metavar="SIZES",
+            help="Rows in a buffer: 8 for 2-D data, else 1,000. Shares of the stream work too, "
+            "and several sizes, as in 0.8%,1000.",
+        ),
+    ] = None,
+    preset: Annotated[
+        str,
+        Option(metavar="NAME", help="The competitors' form: strong, or authors as in their code."),
+    ] = "strong",
     tasks: Tasks = None,
     noise: Noise = False,
+    noise_recipe: NoiseRecipe = "paper",
+    optimizer: Optimizer = None,
+    test_every: TestEvery = 1,
     per_class: PerClass = None,
     test_per_class: TestPerClass = None,
     classes: Classes = None,
@@ -94,11 +120,14 @@ def online(
     from memhead.bench.suites import Bench
 
     part = Part(per_class, test_per_class, classes)
-    recipe = Recipe(data, tasks, noise, part, encoder, label, scale, data_seed)
-    bench = Bench(out, draws, seeds, quick, fresh)
-    _show(
-        bench.online(recipe, _names(methods), add or (), buffer, equal_compute=equal_compute), json
-    )
+    recipe = Recipe(data, tasks, noise, part, encoder, label, scale, data_seed, noise_recipe)
+    bench = Bench(out, draws, seeds, quick, fresh, test_every)
+    form: dict[str, Any] = {
+        "equal_compute": equal_compute,
+        "preset": preset,
+        "optimizer": optimizer,
+    }
+    _show(bench.online(recipe, _names(methods), add or (), buffer, **form), json)
 
 
 @app.command()
@@ -158,8 +187,12 @@ def backbone(
 @app.command()
 def ablations(
     data: Data,
+    methods: Methods = None,
     tasks: Tasks = None,
     noise: Noise = False,
+    noise_recipe: NoiseRecipe = "paper",
+    optimizer: Optimizer = None,
+    test_every: TestEvery = 1,
     per_class: PerClass = None,
     test_per_class: TestPerClass = None,
     classes: Classes = None,
@@ -180,8 +213,9 @@ def ablations(
     from memhead.bench.suites import Bench
 
     part = Part(per_class, test_per_class, classes)
-    recipe = Recipe(data, tasks, noise, part, encoder, label, scale, data_seed)
-    _show(Bench(out, draws, seeds, quick, fresh).ablations(recipe), json)
+    recipe = Recipe(data, tasks, noise, part, encoder, label, scale, data_seed, noise_recipe)
+    bench = Bench(out, draws, seeds, quick, fresh, test_every)
+    _show(bench.ablations(recipe, _names(methods), optimizer), json)
 
 
 def _names(given: list[str] | None) -> list[str]:

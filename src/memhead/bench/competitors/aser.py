@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from memhead.bench.competitors.experience_replay import ExperienceReplay
+from memhead.bench.competitors.loop import ExperienceReplay
 from memhead.bench.streams.stream import Array
 from memhead.heads.jit import kernel
 
@@ -25,10 +25,10 @@ class ASER(ExperienceReplay):
         adversarial_values = values[1:].mean(axis=0) - values[0]
         return candidates[np.argsort(-adversarial_values)[: self.replayed]]
 
-    def remember(self, x: Array, y: Array) -> None:
+    def remember(self, x: Array, y: Array, logits: Array) -> None:
         buffer = self.buffer
         if buffer.size < buffer.capacity:
-            super().remember(x, y)
+            super().remember(x, y, logits)
             return
         # Were the candidates balanced too, a small class would lose rows as fast as a large one.
         judges, candidates = self._two_samples(both_balanced=False)

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.optimize
+import scipy.special
 
-from memhead.bench.competitors.buffers import Buffer
-from memhead.bench.competitors.experience_replay import ExperienceReplay
-from memhead.bench.competitors.network import (
-    Network,
-    cross_entropies,
-    cross_entropy_errors,
-    softmax,
-)
+from memhead.bench.competitors.loop import ExperienceReplay
+from memhead.bench.competitors.network import Forward, softmax
 from memhead.bench.streams.stream import Array
 
 TEMPERATURE = 2.0
@@ -41,9 +37,15 @@ def fit_correction(logits: Array, y: Array, classes: Array) -> Correction:
     if len(np.unique(np.isin(y, classes))) < 2:
         return Correction(classes)
     logits, weights = logits.astype(np.float64), 1 / np.bincount(y)[y]
+    # The other classes never change, so one column, of their log-sum-exp, stands for them all.
+    rest = scipy.special.logsumexp(np.delete(logits, classes, axis=1), axis=1)
+    newest, is_new = logits[:, classes], np.isin(y, classes)
+    own = logits[np.arange(len(y)), y]
 
     def loss(values: Array) -> float:
-        losses = cross_entropies(Correction(classes, *values).apply(logits), y)
+        alpha, beta = values
+        totals = np.logaddexp(rest, np.logaddexp.reduce(alpha * newest + beta, axis=1))
+        losses = totals - np.where(is_new, alpha * own + beta, own)
         drift = np.square(values - (1, 0)).sum()
         return float(np.average(losses, weights=weights) + _PULL_TO_IDENTITY * drift)
 
@@ -51,49 +53,64 @@ def fit_correction(logits: Array, y: Array, classes: Array) -> Correction:
     return Correction(classes, *best.tolist())
 
 
-class BiC(ExperienceReplay):
-    """Replay, distillation from the last stage's network, and a correction after each stage.
+class Distilling(ExperienceReplay):
+    """Replay with distillation from the last stage's network: the Memory Head paper's "BiC-kd".
 
     A stage is one call of `partial_fit`, so unlike the others it is told where intervals end.
-    The loss is (1 − λ)·cross-entropy + λ·distillation, where λ is `distillation` times the share
-    of classes that are old. The correction is fitted on the buffer.
+    The loss is (1 − λ)·cross-entropy + λ·distillation. As in Mai et al. (Neurocomputing 2022),
+    λ is t/(t + 1) after t stages, all outputs are distilled, and nothing is corrected.
     """
 
-    def __init__(
-        self, network: Network, buffer: Buffer, replayed: int, distillation: float
-    ) -> None:
-        super().__init__(network, buffer, replayed)
-        self.distillation = distillation
-        self.teacher = network.copy()
-        self.old_classes: Array = np.empty(0, np.int64)
-        self.correction = Correction(self.old_classes)
-        self._share = 0.0
+    stages = 0
+    distilled: Array | slice = slice(None)
 
     def partial_fit(self, X: Array, y: Array) -> Self:
-        classes = np.unique(y)
-        self._share = self.distillation * len(self.old_classes)
-        self._share /= len(self.old_classes) + len(classes)
+        self.share = self.share_of_distillation(y)
         super().partial_fit(X, y)
-        logits = self.network.forward(self.buffer.X).logits
-        self.correction = fit_correction(logits, self.buffer.y, classes)
-        self.teacher, self.old_classes = self.network.copy(), np.union1d(self.old_classes, classes)
+        self.teacher, self.stages = self.network.copy(), self.stages + 1
         return self
 
-    def step(self, x: Array, y: Array) -> None:
-        rows, labels = self.buffer.beside(x, y, self.retrieve(x, y))
-        forward, old = self.network.forward(rows), self.old_classes
-        errors = (1 - self._share) * cross_entropy_errors(forward.logits, labels)
-        if len(old):
-            taught = self.correction.apply(self.teacher.forward(rows).logits)
+    def share_of_distillation(self, y: Array) -> float:
+        return self.stages / (self.stages + 1)
+
+    def corrected(self, logits: Array) -> Array:
+        return logits
+
+    def errors(self, forward: Forward, labels: Array, slots: Array) -> Array:
+        errors, old = (1 - self.share) * super().errors(forward, labels, slots), self.distilled
+        if self.share:
+            taught = self.corrected(self.teacher.forward(forward.inputs[0]).logits)
             own, target = (softmax(z[:, old] / TEMPERATURE) for z in (forward.logits, taught))
             # The gradient of T²·KL(target ‖ own).
-            errors[:, old] += self._share * TEMPERATURE / len(rows) * (own - target)
-        self.network.descend(self.network.backward(forward, errors))
-        self.remember(x, y)
+            errors[:, old] += self.share * TEMPERATURE / len(labels) * (own - target)
+        return errors
 
     def logits(self, X: Array) -> Array:
-        return self.correction.apply(super().logits(X))
+        return self.corrected(super().logits(X))
 
-    @property
-    def n_bytes(self) -> int:
-        return super().n_bytes + self.teacher.n_bytes
+
+@dataclass
+class BiC(Distilling):
+    """Distils only the old classes, and after each stage fits a correction on the buffer.
+
+    λ is `distillation` times the share of classes that are old.
+    """
+
+    distillation: float
+
+    def __post_init__(self) -> None:
+        self.distilled: Array = np.empty(0, np.int64)
+        self.correction = Correction(self.distilled)
+
+    def partial_fit(self, X: Array, y: Array) -> Self:
+        super().partial_fit(X, y)
+        logits = self.network.forward(self.buffer.X).logits
+        self.correction = fit_correction(logits, self.buffer.y, np.unique(y))
+        self.distilled = np.union1d(self.distilled, y)
+        return self
+
+    def share_of_distillation(self, y: Array) -> float:
+        return self.distillation * len(self.distilled) / (len(self.distilled) + len(np.unique(y)))
+
+    def corrected(self, logits: Array) -> Array:
+        return self.correction.apply(logits)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from memhead.bench.competitors.buffers import Buffer
-from memhead.bench.competitors.network import Network
-from memhead.bench.competitors.vanilla import Vanilla
+from memhead.bench.competitors.loop import Vanilla
 from memhead.bench.streams.stream import Array
 
 EPOCHS = 10
@@ -15,13 +16,13 @@ EPOCHS = 10
 _STEPS_IN_AN_EPOCH = 64
 
 
+@dataclass
 class GDumb(Vanilla):
     """Only fills a class-balanced buffer. When asked, it trains a new network on that alone."""
 
-    def __init__(self, network: Network, buffer: Buffer) -> None:
-        super().__init__(network)
-        self.buffer = buffer
-        self._is_stale = False
+    buffer: Buffer
+    batch_size: int | None = None
+    _is_stale = False
 
     def step(self, x: Array, y: Array) -> None:
         self._is_stale |= self.buffer.offer(x[0], y[0]) is not None
@@ -29,13 +30,10 @@ class GDumb(Vanilla):
     def logits(self, X: Array) -> Array:
         if self._is_stale:
             buffer = self.buffer
-            self.network, self._is_stale = self.network.redrawn(buffer.rng), False
+            self.network, self._is_stale = self.network.redrawn(), False
+            steps = -(-buffer.size // self.batch_size) if self.batch_size else _STEPS_IN_AN_EPOCH
             for _ in range(EPOCHS):
                 order = buffer.rng.permutation(buffer.size)
-                for slots in np.array_split(order, min(buffer.size, _STEPS_IN_AN_EPOCH)):
-                    self.network.descend(self.network.gradient(buffer.X[slots], buffer.y[slots]))
+                for slots in np.array_split(order, min(buffer.size, steps)):
+                    super().step(buffer.X[slots], buffer.y[slots])
         return super().logits(X)
-
-    @property
-    def n_bytes(self) -> int:
-        return self.network.n_bytes + self.buffer.n_bytes

@@ -7,6 +7,7 @@ smallest steps are compiled, for the same reason.
 from __future__ import annotations
 
 import copy
+import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg.blas import sgemm
 
+from memhead.bench.competitors.adam import Adam
 from memhead.bench.streams.stream import Array
 from memhead.heads.jit import kernel
 
@@ -35,53 +37,51 @@ class Gradient(NamedTuple):
     inputs: list[Array]
     errors: list[Array]
 
-    def dot(self, other: Gradient) -> float:
-        layers = zip(self.inputs, other.inputs, self.errors, other.errors, strict=True)
-        return float(sum(((a @ b.T + 1) * (e @ f.T)).sum() for a, b, e, f in layers))
-
-    def plus(self, factor: float, other: Gradient) -> Gradient:
-        return Gradient(
-            [np.concatenate(pair) for pair in zip(self.inputs, other.inputs, strict=True)],
-            [
-                np.concatenate([e, factor * f])
-                for e, f in zip(self.errors, other.errors, strict=True)
-            ],
-        )
+    def products(self) -> Array:
+        """The dot product of each row's part of the gradient with each row's."""
+        return np.asarray(sum((a @ a.T + 1) * (e @ e.T) for a, e in zip(*self, strict=True)))
 
 
+@dataclasses.dataclass
 class Network:
-    """Linear layers of the given `widths`, with ReLU between, under plain SGD."""
+    """Linear layers of the given `widths`, with relu or tanh between, under sgd or adam."""
 
-    def __init__(
-        self,
-        widths: Sequence[int],
-        learning_rate: float,
-        weight_decay: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self.widths, self.learning_rate, self.weight_decay = widths, learning_rate, weight_decay
+    widths: Sequence[int]
+    learning_rate: float
+    weight_decay: float
+    rng: np.random.Generator
+    optimizer: str = "sgd"
+    activation: str = "relu"
+
+    def __post_init__(self) -> None:
         self.weights: list[Array] = []
         self.biases: list[Array] = []
-        for n_in, n_out in itertools.pairwise(widths):
-            drawn = (rng.uniform(-1, 1, (n_in + 1, n_out)) / np.sqrt(n_in)).astype(np.float32)
+        for n_in, n_out in itertools.pairwise(self.widths):
+            drawn = (self.rng.uniform(-1, 1, (n_in + 1, n_out)) / np.sqrt(n_in)).astype(np.float32)
             self.weights.append(np.array(drawn[:-1], order="F"))
             self.biases.append(drawn[-1].copy())
+        adam = Adam([*self.weights, *self.biases], self.learning_rate, self.weight_decay)
+        self.adam = adam if self.optimizer == "adam" else None
 
     @property
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in (*self.weights, *self.biases))
+        own = sum(array.nbytes for array in (*self.weights, *self.biases))
+        return own + (self.adam.n_bytes if self.adam else 0)
 
     def forward(self, X: Array) -> Forward:
         inputs = [X]
         for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
-            inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
+            sums = inputs[-1] @ weights + biases
+            inputs.append(np.tanh(sums) if self.activation == "tanh" else np.maximum(sums, 0))
         return Forward(inputs, inputs[-1] @ self.weights[-1] + self.biases[-1])
 
     def backward(self, forward: Forward, errors: Array) -> Gradient:
         """`errors` is ∂loss/∂logits."""
         by_layer = [errors]
         for layer in range(len(self.weights) - 1, 0, -1):
-            by_layer.insert(0, by_layer[0] @ self.weights[layer].T * (forward.inputs[layer] > 0))
+            hidden = forward.inputs[layer]
+            slopes = 1 - hidden * hidden if self.activation == "tanh" else hidden > 0
+            by_layer.insert(0, by_layer[0] @ self.weights[layer].T * slopes)
         return Gradient(forward.inputs, by_layer)
 
     def gradient(self, X: Array, y: Array) -> Gradient:
@@ -90,6 +90,10 @@ class Network:
         return self.backward(forward, cross_entropy_errors(forward.logits, y))
 
     def descend(self, gradient: Gradient) -> None:
+        if self.adam:
+            by_weight = [sgemm(1, a.T, e.T, trans_b=1) for a, e in zip(*gradient, strict=True)]
+            self.adam.descend([*by_weight, *(errors.sum(axis=0) for errors in gradient.errors)])
+            return
         rate, kept = self.learning_rate, 1 - self.learning_rate * self.weight_decay
         for layer, (inputs, errors) in enumerate(zip(*gradient, strict=True)):
             # W ← kept·W − rate·inputsᵀ·errors, in one pass over W.
@@ -99,14 +103,16 @@ class Network:
             _descend_biases(self.biases[layer], errors, kept, rate)
 
     def copy(self) -> Self:
+        """The same weights, under SGD."""
         twin = copy.copy(self)
+        twin.adam = None
         twin.weights = [weights.copy(order="F") for weights in self.weights]
         twin.biases = [biases.copy() for biases in self.biases]
         return twin
 
-    def redrawn(self, rng: np.random.Generator, widths: Sequence[int] | None = None) -> Network:
+    def redrawn(self, widths: Sequence[int] | None = None) -> Self:
         """An untrained network with the same settings."""
-        return Network(widths or self.widths, self.learning_rate, self.weight_decay, rng)
+        return dataclasses.replace(self, widths=widths or self.widths)
 
 
 @kernel

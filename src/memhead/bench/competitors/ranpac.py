@@ -17,10 +17,13 @@ class RanPAC:
     """Ridge regression on random ReLU features H, from HᵀH and each class's sum of H.
 
     `ridge` is a share of the mean diagonal of HᵀH, so that one range of it suits all data.
+    Without a `bias` in the random layer, only a row's direction counts, which ruins it in 2-D.
     """
 
-    def __init__(self, n_random: int = 10_000, ridge: float = 0.1, seed: int = 0) -> None:
-        self.n_random, self.ridge, self.seed = n_random, ridge, seed
+    def __init__(
+        self, n_random: int = 10_000, ridge: float = 0.1, seed: int = 0, bias: bool = False
+    ) -> None:
+        self.n_random, self.ridge, self.seed, self.bias = n_random, ridge, seed, bias
         self._projection: NDArray[np.float32] = np.empty((0, 0), np.float32)
         self._gram = np.zeros((n_random, n_random), np.float32, order="F")  # Its upper half.
         self._classes = ClassMeans()
@@ -29,7 +32,7 @@ class RanPAC:
 
     def partial_fit(self, X: NDArray[Any], y: NDArray[Any]) -> Self:
         if not self._projection.size:
-            shape = (X.shape[1], self.n_random)
+            shape = (X.shape[1] + self.bias, self.n_random)
             self._projection = np.random.default_rng(self.seed).standard_normal(shape, np.float32)
         # An update of HᵀH costs nearly as much for one row as for many, so rows go in by blocks.
         self._waiting.append((X, np.asarray(y)))
@@ -56,7 +59,9 @@ class RanPAC:
         return int(self._gram.nbytes + self._projection.nbytes + self._classes.n_bytes)
 
     def _features(self, X: NDArray[Any]) -> NDArray[np.float32]:
-        features: NDArray[np.float32] = X.astype(np.float32) @ self._projection
+        features: NDArray[np.float32] = X.astype(np.float32) @ self._projection[: X.shape[1]]
+        if self.bias:
+            features += self._projection[-1]
         return np.maximum(features, 0, out=features)
 
     def _absorb(self) -> None:

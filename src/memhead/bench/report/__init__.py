@@ -1,1 +1,1 @@
-"""Results as a table, as figures and as one HTML page."""
+"""Results as tables, as figures and as one HTML page."""

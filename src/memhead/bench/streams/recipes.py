@@ -37,9 +37,17 @@ class Recipe:
     label: str | None = None
     scale: str = "none"
     seed: int = 0
+    recipe: str = "paper"
+
+    def __post_init__(self) -> None:
+        if self.recipe not in noisy.RECIPES:
+            hint = choices_hint(self.recipe, list(noisy.RECIPES))
+            raise MemheadError(f"There is no recipe {self.recipe!r}. {hint}")
 
     def stream(self, cache: Path, *, quick: bool = False) -> Stream:
         path = Path(self.data)
+        if not self.noise:
+            self._refuse_options("is made without --noise", "recipe")
         if self.data in plane.NAMES and not path.exists():
             self._refuse_options(
                 "is generated", "tasks", "noise", "part", "encoder", "label", "scale"
@@ -52,8 +60,10 @@ class Recipe:
             self._refuse_options("follows the NS-ImageNet recipe", "tasks", "label", "scale")
             part = _QUICK_NOISY if quick and self.part == Part() else self.part
             splits = three_splits(read_pictures(path), part, self.seed)
-            encoder = self.encoder or noisy.ENCODER
-            return noisy.noisy_domains(f"{name_of(path)}-noise", splits, encoder, cache, self.seed)
+            recipe = noisy.RECIPES[self.recipe]
+            recipe = recipe._replace(encoder=self.encoder or recipe.encoder)
+            name = f"{name_of(path)}-noise{'-code' * (self.recipe == 'code')}"
+            return noisy.noisy_domains(name, splits, recipe, cache, self.seed)
         if any(path.glob("train-images-idx3-ubyte*")) or (path / "train.bin").is_file():
             raise MemheadError(
                 f"{path} holds packed images. Pass --noise to make a stream of them."
