@@ -141,6 +141,14 @@ def test_buffers_are_the_papers_or_match_the_memory_heads_cost():
     assert online.replayed_at_equal_compute({"n_units": 25, "top_k": 5}, 100) == 6
 
 
+def test_on_features_eight_draws_try_both_networks_at_four_rates():
+    wide = Rows(np.eye(4, dtype=np.float32), np.arange(4), np.arange(4))
+    draws = online.online_methods(Stream("wide", list("abcd"), wide, wide, wide))["der"].draws(30)
+    tried = {(draw["hidden"], draw["learning_rate"], draw["alpha"]) for draw in draws[:8]}
+    assert tried == {(h, rate, 0.5) for h in (0, 100) for rate in (1e-4, 1e-3, 1e-2, 1e-1)}
+    assert len({tuple(sorted(draw.items())) for draw in draws}) == 30
+
+
 def test_buffer_sizes_are_rows_or_shares():
     assert online.capacities("20%, 0.8%,1000,.001%,192", 24_000) == [1, 192, 1000, 4800]
 

@@ -82,3 +82,17 @@ FEATURES = Grids(
 
 def grids_for(stream: Stream) -> Grids:
     return PLANE if stream.on_plane else FEATURES
+
+
+def first_draws(grid: Grid) -> list[Settings]:
+    """The papers give no competitor's best settings, and a few random draws would miss them.
+
+    So a search starts with the smallest and the largest network at each likely rate, with no
+    decay, and with the middle value of every other setting.
+    """
+    middle = {name: values[len(values) // 2] for name, values in grid.items()}
+    return [
+        middle | {"learning_rate": rate, "weight_decay": 0.0, "hidden": hidden}
+        for hidden in (grid["hidden"][0], grid["hidden"][-1])
+        for rate in (1e-2, 1e-3, 1e-1, 1e-4)
+    ]

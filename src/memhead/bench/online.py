@@ -147,7 +147,7 @@ def _of_networks(stream: Stream, competitor: Callable[..., Learner], grid: Grid)
             own["buffer"] = kind(own.pop("capacity"), (width,), rng, *chance)
         return competitor(network, **own)
 
-    return Method(make, grid, refits=is_gdumb)
+    return Method(make, grid, () if stream.on_plane else grids.first_draws(grid), refits=is_gdumb)
 
 
 def _unless_sgd(optimizer: str) -> Settings:

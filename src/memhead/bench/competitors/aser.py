@@ -54,7 +54,7 @@ class ASER(ExperienceReplay):
 
     def _values(self, candidates: tuple[Array, Array], judges: tuple[Array, Array]) -> Array:
         """Neighbours are found among the inputs of the last layer."""
-        own, theirs = (self.network.forward(X).inputs[-1] for X, _ in (candidates, judges))
+        own, theirs = (self.network.inputs(X)[-1] for X, _ in (candidates, judges))
         distances = np.einsum("ij,ij->i", own, own) - 2 * theirs @ own.T
         return shapley_values(distances, judges[1][:, None] == candidates[1], _NEIGHBOURS)
 

@@ -69,11 +69,15 @@ class Network:
         return own + (self.adam.n_bytes if self.adam else 0)
 
     def forward(self, X: Array) -> Forward:
+        inputs = self.inputs(X)
+        return Forward(inputs, inputs[-1] @ self.weights[-1] + self.biases[-1])
+
+    def inputs(self, X: Array) -> list[Array]:
         inputs = [X]
         for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
             sums = inputs[-1] @ weights + biases
             inputs.append(np.tanh(sums) if self.activation == "tanh" else np.maximum(sums, 0))
-        return Forward(inputs, inputs[-1] @ self.weights[-1] + self.biases[-1])
+        return inputs
 
     def backward(self, forward: Forward, errors: Array) -> Gradient:
         """`errors` is ∂loss/∂logits."""
