@@ -20,7 +20,7 @@ WIDTH, HALF = 3.8, 1.9
 """In inches."""
 
 _DPI = 220
-_MARKERS = "os^Dv"
+_MARKERS = "os^DvPX"
 
 
 class Figure(NamedTuple):
@@ -93,7 +93,8 @@ def accuracy_against_bytes(methods: Mapping[str, Any]) -> Figure:
         for number, (name, points) in enumerate(lines.items()):
             style = {"color": f"C{number % 10}", "marker": _MARKERS[number // 4 % len(_MARKERS)]}
             sizes, heights, errors = zip(*sorted(points), strict=True)
-            axes.errorbar(sizes, heights, errors, label=_brief(name), lw=1, ms=5, **style)
+            axes.errorbar(sizes, heights, errors, fmt="none", color=style["color"], lw=1)
+            axes.plot(sizes, heights, label=_brief(name), lw=1, ms=5, **style)
         low, high = axes.dataLim.intervalx
         axes.set(
             xscale="log" if high > 30 * low else "linear", xlabel="bytes kept", ylabel="A_T, %"

@@ -30,11 +30,12 @@ def write_report(
 
 def _summary(results: Mapping[str, Any]) -> dict[str, Any]:
     """Small enough to publish: no matrices, and nothing that is the machine's."""
-    methods = {
-        name: _without(it, "seconds")
-        | {"runs": [_without(run, "matrix", "seconds") for run in it["runs"]]}
-        for name, it in results["methods"].items()
-    }
+    methods = {}
+    for name, it in results["methods"].items():
+        runs = [_without(run, "matrix", "seconds") for run in it["runs"]]
+        draws = [draw["settings"] | {"accuracy": draw["accuracy"]} for draw in it["search"]]
+        search = {key: [draw[key] for draw in draws] for key in (draws[0] if draws else ())}
+        methods[name] = _without(it, "seconds") | {"search": search, "runs": runs}
     stream = _without(results["stream"], "labels", "intervals")
     return _without(results, "machine") | {"stream": stream, "methods": methods}
 
