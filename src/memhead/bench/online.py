@@ -46,7 +46,10 @@ def memory_method(stream: Stream, optimizer: str = "sgd", **switches: bool) -> M
         chosen = MemorySettings(**{name: it for name, it in settings.items() if name not in own})
         return AblatedHead(chosen, shape, **own) if own else HeadLearner(MemoryHead(chosen))
 
-    return Method(make, papers.memory | fixed(own), [best | own for best in papers.best_memory])
+    # Adam turns an idle unit's weight decay into full steps, so it also tries each without.
+    changes: list[Settings] = [{}, {"weight_decay": 0.0}] if optimizer == "adam" else [{}]
+    suggested = [best | own | change for best in papers.best_memory for change in changes]
+    return Method(make, papers.memory | fixed(own), suggested)
 
 
 def replayed_at_equal_compute(memory: Settings, n_classes: int) -> int:
