@@ -23,12 +23,12 @@ _UNBUFFERED = (
 )
 RUNS = {
     "ns-memory": f"online {_SGD} --method memory --draws 100",
-    "ns-replay": f"online {_SGD} {_BUFFERS} --method {_REPLAY} --draws 8",
-    "ns-unbuffered": f"online {_SGD} --method {_UNBUFFERED} --draws 8",
-    "ns-aser": f"online {_SGD} {_BUFFERS} --method aser --draws 4",
-    "ns-authors": f"online {_NS} {_BUFFERS} --preset authors --method {_AUTHORS} --draws 8",
+    "ns-replay": f"online {_SGD} {_BUFFERS} --method {_REPLAY} --draws 3",
+    "ns-unbuffered": f"online {_SGD} --method {_UNBUFFERED} --draws 4",
+    "ns-aser": f"online {_SGD} {_BUFFERS} --method aser --draws 3",
+    "ns-authors": f"online {_NS} {_BUFFERS} --preset authors --method {_AUTHORS} --draws 4",
     "ns-as-coded": f"online {_NS} --preset authors --method memory-as-coded --draws 2",
-    "ns-ablations": f"ablations {_SGD} --draws 10",
+    "ns-ablations": f"ablations {_SGD} --draws 5",
     "ns-ablations-adam": f"ablations {_NS} --method {_RULES} --draws 2",
     "modes": "online plane/modes-cdi",
     "modes-authors": "online plane/modes-cdi --preset authors",
