@@ -17,13 +17,13 @@ RESULTS = Path(__file__).parents[1] / "docs" / "results"
 _NS = "cifar100 --noise --recipe code --per-class 80 --test-per-class 20 --test-every 10"
 _SGD, _BUFFERS = f"{_NS} --optimizer sgd", "--buffer 0.8%,1000,20%"
 _REPLAY = "er-random,er-reservoir,mir,agem,bic,der,der++,gdumb"
-_AUTHORS, _RULES = "er-random,er-reservoir,bic", "memory,mh-g,mh-m,mh-g-m"
+_AUTHORS, _RULES = "er-random,er-reservoir,bic,der++,der,agem,gdumb", "memory,mh-g,mh-m,mh-g-m"
 _UNBUFFERED = (
     "vanilla,vanilla-hidden,ensemble,moe,class-means,streaming-lda,ranpac,growing,growing-aligned"
 )
 RUNS = {
     "ns-memory": f"online {_SGD} --method memory --draws 100",
-    "ns-replay": f"online {_SGD} {_BUFFERS} --method {_REPLAY} --draws 3",
+    "ns-replay": f"online {_SGD} {_BUFFERS} --method {_REPLAY} --draws 4",
     "ns-unbuffered": f"online {_SGD} --method {_UNBUFFERED} --draws 4",
     "ns-aser": f"online {_SGD} {_BUFFERS} --method aser --draws 3",
     "ns-authors": f"online {_NS} {_BUFFERS} --preset authors --method {_AUTHORS} --draws 4",
