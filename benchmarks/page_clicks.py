@@ -28,8 +28,8 @@ _WATCH = """() => {
     const note = () => shown.push(performance.now() - clicked);
     new MutationObserver(() => requestAnimationFrame(() => setTimeout(note)))
         .observe(row, { childList: true });
-    new MutationObserver(() => saving.textContent === "Saved" && saved.push(performance.now() - clicked))
-        .observe(saving, { childList: true });
+    const onSave = () => saving.textContent === "Saved" && saved.push(performance.now() - clicked);
+    new MutationObserver(onSave).observe(saving, { childList: true });
 }"""
 
 

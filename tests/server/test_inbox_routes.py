@@ -40,14 +40,17 @@ def test_an_inbox_answers_as_the_model_does_without_encoding_again(path, monkeyp
     post(client, "/inboxes/a", texts=TEXTS[:3])
     added = post(client, "/inboxes/a?start=1", texts=TEXTS[1:])  # Two are known already.
     assert added == {"rows": 5, "problems": {"1": "its input is empty"}}
-    post(client, "/learn", texts=["tax form"], labels=["taxes"])
+    with Model.edit(path) as model:
+        model.learn(["tax form"], ["taxes"])
     expected = Model.load(path).predict(TEXTS[::-2], top=2)
     monkeypatch.setattr("memhead.encoders.Encoder.encode", None)
     found = post(client, "/inboxes/a/predict", rows=[4, 2, 0], top=2)["predictions"]
     assert [it["label"] for it in found] == expected.labels
-    assert_allclose([it["confidence"] for it in found], expected.confidence, atol=0.1)
+    assert_allclose([it["confidence"] for it in found], expected.confidence, atol=1e-4)
     rows = post(client, "/inboxes/a/next", labelled=[2], skipped=[3])["rows"]
     assert rows == [4, 0]
+    for labelled in ([], [0, 2, 3, 4]):
+        assert post(client, "/inboxes/a/discover", labelled=labelled) == {"groups": []}
 
 
 def test_an_inbox_that_is_lost_or_full_says_so(path, monkeypatch):

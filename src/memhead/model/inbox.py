@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +19,6 @@ from memhead.model.inputs import Data, opened
 from memhead.model.predictions import Predictions, joined
 from memhead.model.state import State
 from memhead.model.vectorizer import Vectorizer
-from memhead.model.workers import WORKERS, Workers
 
 MOST_ROWS = 20_000
 MOST_CHARACTERS = 16_000_000
@@ -67,8 +66,9 @@ class Inbox:
         return Inbox(inputs.vectorizer, [*self.rows, *kept], tuple(parts), problems, size)
 
     def answers(self, state: State, rows: Sequence[int], top: int, explain: int = 0) -> Predictions:
-        with self._recalled(rows) as data:
-            return joined(it for *_, it in predicting.answers(state, data, top, explain=explain))
+        state, data = self._recalled(state, rows)
+        keep = predicting.only_predictions
+        return joined(predicting.answers(state, data, top, keep, explain=explain))
 
     def next_rows(
         self, state: State, labelled: Collection[int], skipped: Collection[int], count: int
@@ -80,9 +80,9 @@ class Inbox:
             return []
         doubt = np.ones(len(left))
         if len(state.labels) > 1:
-            with self._recalled(left) as data:
-                found = (guesses for _, _, guesses, _ in predicting.answers(state, data, 1))
-                doubt = np.concatenate([*map(ordering.doubt_of, found)])
+            state, data = self._recalled(state, left)
+            found = predicting.answers(state, data, 1, lambda _, it, __: ordering.doubt_of(it))
+            doubt = np.concatenate([*found])
         vectors = np.concatenate([part.vectors for part in self.parts])
         numbers = number_features(self.vectorizer.schema, vectors.shape[1])
         points = ordering.as_points(vectors, numbers)
@@ -91,13 +91,14 @@ class Inbox:
 
     def discover(self, state: State, labelled: Collection[int]) -> list[dict[str, Any]]:
         """The groups of `Model.discover` among the other rows, each with its rows' numbers."""
-        with self._recalled(left := self._readable_without(labelled)) as data:
-            schema = state.taught_vectorizer().schema
-            if left and isinstance(data.rows[0], dict):  # Without their own ids, they get numbers.
-                unwanted = {"id", column_key(schema.id or "id")}
-                rows = [{k: it[k] for k in it if column_key(k) not in unwanted} for it in data.rows]
-                data = replace(data, rows=rows)
-            groups = discovering.discover(state, data, None)["groups"]
+        if not (left := self._readable_without(labelled)):
+            return []
+        state, data = self._recalled(state, left)
+        if isinstance(data.rows[0], dict):  # Without their own ids, they get numbers.
+            unwanted = {"id", column_key(state.taught_vectorizer().schema.id or "id")}
+            rows = [{k: it[k] for k in it if column_key(k) not in unwanted} for it in data.rows]
+            data = replace(data, rows=rows)
+        groups = discovering.discover(state, data, None)["groups"]
         return [it | {"rows": [left[int(row["id"]) - 1] for row in it["rows"]]} for it in groups]
 
     def _readable_without(self, rows: Iterable[int]) -> list[int]:
@@ -110,37 +111,30 @@ class Inbox:
                     f"The inbox has no row {row}. It has {len(self.rows):,}, numbered from 0."
                 )
 
-    @contextlib.contextmanager
-    def _recalled(self, rows: Sequence[int]) -> Iterator[Data]:
-        """Give these rows as data. Within the block, they need no encoding."""
+    def _recalled(self, state: State, rows: Sequence[int]) -> tuple[State, Data]:
+        """Return these rows as data, and a state that reads them once without encoding."""
         self._check(rows)
-        token = WORKERS.set(_Recall(self, rows))
-        try:
-            yield _data([self.rows[row] for row in rows])
-        finally:
-            WORKERS.reset(token)
+        state.check_can_answer()
+        known = [(part, row) for part in self.parts for row in range(len(part.vectors))]
+        own = state.taught_vectorizer()
+        recall = _Recall(own.schema, own.encoders, own.made_by, (known[row] for row in rows))
+        return replace(state, vectorizer=recall), _data([self.rows[row] for row in rows])
 
 
-class _Recall(Workers):
-    def __init__(self, inbox: Inbox, rows: Sequence[int]) -> None:
-        self._inbox, self._rows = inbox, rows
+@dataclass(frozen=True)
+class _Recall(Vectorizer):
+    coming: Iterable[tuple[Encoded, int]] = ()
+    """Where each row's vector is, in the order in which the rows will be read."""
 
-    def encode(
-        self, vectorizer: Vectorizer, batches: Iterable[Batch]
-    ) -> Iterator[tuple[Batch, Encoded]]:
-        parts, problems, first = self._inbox.parts, self._inbox.problems, 0
-        places = [(part, row) for part in parts for row in range(len(part.vectors))]
-        for batch in batches:
-            rows, first = self._rows[first : first + len(batch)], first + len(batch)
-            own = [places[row] for row in rows]
-            inner = [part.inner[row] for part, row in own if part.inner is not None]
-            encoded = Encoded(
-                np.array([part.vectors[row] for part, row in own]),
-                {at: problems[row] for at, row in enumerate(rows) if row in problems},
-                unreadable=[at for at, (part, row) in enumerate(own) if row in part.unreadable],
-                inner=np.array(inner) if inner else None,
-            )
-            yield batch, encoded
+    def encode(self, batch: Batch) -> Encoded:
+        own = list(itertools.islice(self.coming, len(batch)))
+        inner = [part.inner[row] for part, row in own if part.inner is not None]
+        return Encoded(
+            np.array([part.vectors[row] for part, row in own]),
+            {at: part.problems[row] for at, (part, row) in enumerate(own) if row in part.problems},
+            unreadable=[at for at, (part, row) in enumerate(own) if row in part.unreadable],
+            inner=np.array(inner) if inner else None,
+        )
 
 
 def characters_of(row: Any) -> int:
