@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from memhead.model.record import rows as codec
 from memhead.model.record.catalog import Catalog, Mask
@@ -50,6 +53,27 @@ def listed(state: State, catalog: Catalog, wanted: Mask) -> Iterator[dict[str, A
                 "time": block.time,
                 "input": {name: it[row] for name, it in cells.items() if it[row] is not None},
             }
+
+
+def newest_ids(state: State, count: int) -> list[str]:
+    """The ids of the lesson that was just learned, in its order. Empty if it has no record."""
+    record = record_of(state)
+    if not record or record.manifest.mode == "none":
+        return []
+    catalog = Catalog(record)
+    is_new = catalog.orders >= record.manifest.next_order - count
+    return [row_id for rows, _ in catalog.groups(is_new) for row_id in rows.ids]
+
+
+def labels_by_id(state: State, ids: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Of those that the record has, and that no correction has replaced."""
+    record = record_of(state)
+    if not (record and record.manifest.n_rows):
+        return {}
+    catalog = catalog_of(state, "look up its examples")
+    groups = catalog.groups(catalog.live & np.isin(catalog.tags, codec.tags_of(ids)))
+    pairs = (zip(it.rows.ids, catalog.labels_of(it), strict=True) for it in groups)
+    return dict(itertools.chain.from_iterable(pairs))
 
 
 def picture(state: State, row_id: str) -> bytes:

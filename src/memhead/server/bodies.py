@@ -88,6 +88,10 @@ class Erasing(BaseModel):
     before: str | None = Field(None, description="A date or a time, as in ISO 8601.")
 
 
+class Naming(BaseModel):
+    ids: list[str]
+
+
 class Relabelling(BaseModel):
     fixes: dict[str, Labels] = Field(description="The right label of each id.")
 
@@ -121,6 +125,7 @@ class Learned(BaseModel):
     labels: dict[str, int]
     new_labels: list[str]
     change: int | None = Field(None, description="With `alone`, its number in the history.")
+    ids: list[str] | None = Field(None, description="With `alone`, the rows' ids in the record.")
 
 
 def most_rows(labels: list[str], top: int) -> int:

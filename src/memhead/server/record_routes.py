@@ -51,6 +51,12 @@ def record_routes(served: ServedModel) -> APIRouter:
         rows = list(itertools.islice(found, offset, offset + limit + 1))
         return bodies.within_limit({"rows": rows[:limit], "cut": len(rows) > limit}, shows_inputs)
 
+    @router.post("/examples/labels")
+    def labels_by_id(naming: bodies.Naming) -> Any:
+        """Give the labels that these rows have now. Those that are gone are left out."""
+        found = listing.labels_by_id(state_of(served.model()), naming.ids)
+        return {"labels": bodies.within_limit(found, True)}
+
     @router.get("/examples/thumbnail", response_class=_Jpeg)
     def picture(id: str) -> Response:
         """Give a small JPEG of a row's kept picture."""

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, UploadFile
 
 from memhead.data.cells import as_text
-from memhead.model import Model
+from memhead.model import Model, listing
+from memhead.model.model import state_of
 from memhead.server import bodies
 from memhead.server.served import Saved, ServedModel
 
@@ -28,13 +29,16 @@ def teaching_routes(served: ServedModel) -> APIRouter:
         data: list[Any], labels: list[Any] | None, *, alone: bool, **reading: Any
     ) -> bodies.Learned:
         options: dict[str, Any] = {"align": False, "again": True, "opens_files": False} | reading
-        lesson, number = await save(lambda it: it.learn(data, labels, **options), alone=alone)
-        return bodies.Learned(
-            rows=lesson.rows,
-            labels=lesson.labels,
-            new_labels=lesson.new_labels,
-            **(number if lesson.rows else {}),
-        )
+
+        def change(model: Model) -> dict[str, Any]:
+            lesson = model.learn(data, labels, **options)
+            found = {"rows": lesson.rows, "labels": lesson.labels, "new_labels": lesson.new_labels}
+            if alone and lesson.rows:
+                return found | {"ids": listing.newest_ids(state_of(model), lesson.rows)}
+            return found
+
+        found, number = await save(change, alone=alone)
+        return bodies.Learned(**found, **(number if found["rows"] else {}))
 
     @router.post("/learn", response_model_exclude_unset=True)
     async def learn(teaching: bodies.Teaching) -> bodies.Learned:

@@ -1,6 +1,5 @@
 // What can be done with the rows that are selected in a list.
 
-import { announce } from "./changes.js";
 import { button, createNotice, form, h, setText } from "./dom.js";
 import { mayTeach } from "./keeping.js";
 import { teach } from "./lessons.js";
@@ -27,15 +26,11 @@ export function createBulkBar(selected, onChange) {
     if (!selected.size) throw new Error(`Tick some ${job.noun}s first.`);
     if (!pairsBy(labelsOf).length) throw new Error(ifNone);
     if (!(await mayTeach(job))) return;
-    const own = job;
-    // A photo may prove unreadable, and would then spoil the whole lesson.
-    if (own.isPhotos && own.inbox.size < own.rows.length) announce("The lesson waits until the photos are read.");
     const wanted = pairsBy(labelsOf);
     for (const [row] of wanted) selected.delete(row);
     name.value = "";
     onChange();
-    if (wanted.some(([row]) => row >= own.inbox.size)) await own.inbox.fill();
-    await teach(own, wanted.filter(([row]) => !own.problemOf(row)));
+    await teach(job, wanted);
   });
 
   const accept = button("", teachBy(guessed, "The model has no guess for these. Type their label instead."));

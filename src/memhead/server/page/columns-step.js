@@ -1,5 +1,6 @@
 // The first step with a table: which of its columns the model reads.
 
+import { unescaped } from "./csv.js";
 import { button, createNotice, field, form, h, select } from "./dom.js";
 import { model } from "./model.js";
 import { count, quoted } from "./words.js";
@@ -69,7 +70,7 @@ function sourceChoices(table) {
 function givenLabels(table, at) {
   const name = table.columns[at].name.replace(/label$/, "decided_by");
   const who = table.columns.findIndex((it, place) => it.name === name && place !== at);
-  const pairs = table.rows.map(({ cells }, row) => [row, cells[who] === "model" ? [] : model.split(cells[at])]);
+  const pairs = table.rows.map(({ cells }, row) => [row, cells[who] === "model" ? [] : model.split(who < 0 ? cells[at] : unescaped(cells[at]))]);
   return pairs.filter(([, labels]) => labels.length);
 }
 

@@ -1,7 +1,8 @@
 // A job as a CSV file: its own columns, each row's label, and who decided that.
 
 import { h } from "./dom.js";
-import { model } from "./model.js";
+import { followMoved } from "./following.js";
+import { model, refreshModel } from "./model.js";
 import { guessOf } from "./verdict.js";
 
 const ADDED = ["label", "decided_by", "confidence"];
@@ -14,6 +15,9 @@ function cell(text) {
   return /[",;\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
+/** A cell of a file that this page wrote, as it was before. */
+export const unescaped = (text) => (text[0] === "'" && FORMULA.test(text.slice(1)) ? text.slice(1) : text);
+
 function decisionOf(job, row) {
   const joined = (labels) => labels.join(model.info.label_separator ?? ";");
   const answer = job.problemOf(row) ? undefined : job.inbox.answerOf(row);
@@ -23,8 +27,9 @@ function decisionOf(job, row) {
 
 /** If the server is away, a file with only the user's labels is better than none. */
 export async function downloadCsv(job) {
-  await job.inbox.fill();
-  const failure = job.inbox.failure ?? (await job.inbox.predictAll().catch((error) => error));
+  await Promise.all([job.inbox.fill(), refreshModel()]);
+  const catchUp = () => followMoved().then(() => job.inbox.predictAll());
+  const failure = job.inbox.failure ?? (await catchUp().catch((error) => error));
   if (failure) job.inbox.answers.clear();
   const titles = job.columns.map((it) => it.title);
   let added = ADDED;

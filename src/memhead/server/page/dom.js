@@ -32,6 +32,9 @@ export const field = (text, control) => h("label.field", h("span", text), contro
 export const select = (options, props = {}) =>
   h("select", props, options.map(([value, text]) => new Option(text, value)));
 
+/** A long label wraps after an underscore, and not within a word. */
+export const wrapping = (label) => label.split(/(?<=_)/).map((part, at) => [at > 0 && h("wbr"), part]);
+
 export const key = (name) => h("kbd", { "aria-hidden": true }, name);
 
 export const drawKeys = (pairs) => h("p.keys", pairs.map(([name, text]) => h("span", h("kbd", name), text)));

@@ -4,6 +4,7 @@ import { call, withQuery } from "./api.js";
 import { perform, performForGood } from "./changes.js";
 import { openDialog } from "./dialogs.js";
 import { button, createNotice, fill, form, h, setText } from "./dom.js";
+import { followErased, followMoved } from "./following.js";
 import { drawExample, exampleText } from "./inputs.js";
 import { model } from "./model.js";
 import { coalesced } from "./signals.js";
@@ -14,9 +15,10 @@ const AT_ONCE = 30;
 
 /** `labelsOf` gives an example's new labels. Undo moves each back to those that it had. */
 export function relabel(examples, labelsOf, hooks = {}) {
-  const send = (own) => {
+  const send = async (own) => {
     const fixes = examples.map((it) => [it.id, model.takesSeveral ? own(it) : own(it)[0]]);
-    return call("relabel", { fixes: Object.fromEntries(fixes) });
+    await call("relabel", { fixes: Object.fromEntries(fixes) });
+    await followMoved();
   };
   const text = examples.length === 1 && exampleText(examples[0]);
   const name = `Moved ${text ? quoted(text, 40) : count(examples.length, "example")} to ${quoted(labelText(labelsOf(examples[0])))}`;
@@ -51,10 +53,10 @@ export function createExamples() {
     const what = count(ids.length, "example");
     return openDialog({
       title: `Erase ${what} for good?`,
-      body: h("p", "The model becomes as if it had never seen them, and no copy stays on the server. So this cannot be undone, and neither can an earlier join or removal."),
+      body: h("p", "The model becomes as if it had never seen them, and no copy stays on the server. In an open file, their rows lose their labels. This cannot be undone, and neither can an earlier join or removal."),
       confirm: "Erase",
       isDangerous: true,
-      action: () => performForGood(`Erased ${what}`, () => call("erase", { ids })),
+      action: () => performForGood(`Erased ${what}`, () => call("erase", { ids }).then(() => followErased(ids))),
     });
   }
 

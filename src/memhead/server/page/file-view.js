@@ -9,7 +9,7 @@ import { Job, jobs, PHOTOS } from "./job.js";
 import { mayTeach } from "./keeping.js";
 import { catchUp, teach } from "./lessons.js";
 import { model } from "./model.js";
-import { modelChanged } from "./signals.js";
+import { modelChanged, rowsRead } from "./signals.js";
 import { Store } from "./store.js";
 import { count, quoted } from "./words.js";
 import { createWorkbench } from "./workbench.js";
@@ -100,13 +100,13 @@ export function createFileView(onItems) {
     const job = Object.assign(new Job({ name, columns, reads, note }, store), { rows, marks: marks ?? new Map() });
     if (!marks && !(await mayClose())) return;
     if (labelled.length && !(await mayTeach(job))) return;
+    job.isImporting = labelled.length > 0;
     replaceBy(job);
     scrollTo(0, 0);
-    if (!labelled.length) return;
-    bench.notice.guard(async () => {
-      await job.inbox.fill(); // Only then is it known which rows cannot be read.
-      await teach(job, labelled.filter(([row]) => !job.problemOf(row)));
-    })();
+    if (!job.isImporting) return;
+    await bench.notice.guard(teach)(job, labelled.filter(([row]) => !job.problemOf(row)));
+    job.isImporting = false;
+    rowsRead.emit(job);
   }
 
   async function openTable(file) {

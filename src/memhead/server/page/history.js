@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { announce, inTurn, takeBack } from "./changes.js";
 import { openDialog } from "./dialogs.js";
 import { button, createNotice, emptyState, fill, h } from "./dom.js";
+import { followMoved } from "./following.js";
 import { exampleText } from "./inputs.js";
 import { model } from "./model.js";
 import { coalesced, whileShown } from "./signals.js";
@@ -37,7 +38,11 @@ function drawEntry(entry, name, isLatest) {
     title: `Undo change ${entry.change}?`,
     body: [h("p", `${name}.`), h("p.hint", "The model becomes as if this had never happened. Later lessons stay.")],
     confirm: "Undo it",
-    action: () => inTurn(() => takeBack(entry.change)).then(() => announce(`Undone: ${name}.`)),
+    action: async () => {
+      await inTurn(() => takeBack(entry.change));
+      announce(`Undone: ${name}.`);
+      await followMoved().catch(() => {}); // A download also catches up.
+    },
   });
   return h(entry.undone ? "li.undone" : "li",
     h("span.hint", String(entry.change)),

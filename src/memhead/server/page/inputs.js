@@ -2,15 +2,26 @@
 
 import { protectedImage, withQuery } from "./api.js";
 import { h } from "./dom.js";
+import { jobs } from "./job.js";
 import { model } from "./model.js";
 
 const MOST_CHARACTERS = 20_000;
+const BROWSERS_SHOW = ["image/jpeg", "image/png", "image/webp"];
+const previews = new WeakMap();
 
 const shortened = (text) => (text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text);
 
+/** Until the server has made a thumbnail, the browser shows the file itself if it can. */
+export function photoOf(job, row) {
+  const { file } = job.rows[row];
+  if (job.thumbnails.has(row) || !BROWSERS_SHOW.includes(file?.type)) return job.thumbnails.get(row);
+  if (!previews.has(file)) previews.set(file, URL.createObjectURL(file));
+  return previews.get(file);
+}
+
 export function drawPhoto(job, row) {
-  const src = job.thumbnails.get(row);
-  return src ? h("img.photo", { src, alt: "" }) : h("span.photo.blank");
+  const src = photoOf(job, row);
+  return src ? h("img.photo", { loading: "lazy", src, alt: "" }) : h("span.photo.blank");
 }
 
 /** A row in full. The cells that the model does not read come last, as context. */
@@ -25,9 +36,19 @@ export function drawRow(job, row) {
   return [main, list("dl.context", others)];
 }
 
-/** What the server has kept of an example's cells, in one line. */
-export function exampleText({ input }) {
+/** An example that the server has not kept may still be in an open job. */
+function rowOfExample(id) {
+  for (const job of Object.values(jobs).filter(Boolean)) {
+    const [row] = job.rowsMarked((mark) => mark.id === id);
+    if (row !== undefined) return { job, row };
+  }
+}
+
+/** An example's cells in one line, if they are known. */
+export function exampleText({ id, input }) {
   const all = Object.entries(input);
+  const own = !all.length && rowOfExample(id);
+  if (own) return own.job.titleOf(own.row);
   const read = all.filter(([name]) => Object.hasOwn(model.info.columns, name));
   const cells = read.length ? read : all;
   return cells.length === 1 ? String(cells[0][1]) : cells.map(([name, it]) => `${name}: ${it}`).join(" · ");
@@ -37,7 +58,11 @@ export function exampleText({ input }) {
 export function drawExample(example) {
   const { id } = example;
   if (!model.info.shows_inputs) return h("span.hint", `Example ${id}. This server does not show it.`);
-  if (model.takes === "photos") return protectedImage(withQuery("examples/thumbnail", { id }), `Example ${id}`);
+  if (model.takes === "photos") {
+    const own = rowOfExample(id);
+    const src = own && photoOf(own.job, own.row);
+    return src ? h("img.photo", { src, alt: own.job.titleOf(own.row) }) : protectedImage(withQuery("examples/thumbnail", { id }), `Example ${id}`);
+  }
   const text = exampleText(example);
   return text ? h("span.clamp", { dir: "auto" }, shortened(text)) : h("span.hint", `Example ${id}. Its text was not kept.`);
 }

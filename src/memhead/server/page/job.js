@@ -19,13 +19,15 @@ export function withdraw(changes) {
 export class Job {
   /** Each has its `cells`, and may have a `problem`. Some also have a `file`, and the `batch` they came in. */
   rows = [];
-  /** By row, oldest first: `labels`, the `lesson` that teaches them, and once saved its `change`. */
+  /** By row, oldest first: `labels`, the `lesson` that teaches them, and once saved its `change` and `id`. */
   marks = new Map();
   thumbnails = new Map();
   /** Files that never became rows, as [name, why]. */
   leftOut = [];
   /** Where the user is in it. The queue keeps this. */
   place = null;
+  /** Whether the labels that came in its file are being taught. The first row waits for them. */
+  isImporting = false;
   #usable = {};
 
   /** `reads` names the model's inputs, each with its `kind` and the column that it is `at`. */

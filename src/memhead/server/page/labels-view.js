@@ -1,7 +1,7 @@
 // Labels: how many examples each has, how well it is recognised, and what can be done with it.
 
 import { call } from "./api.js";
-import { button, createNotice, emptyState, fill, h, setText } from "./dom.js";
+import { button, createNotice, emptyState, fill, h, setText, wrapping } from "./dom.js";
 import { createExamples } from "./examples.js";
 import { examplesOf, join, remove, rename } from "./label-actions.js";
 import { model } from "./model.js";
@@ -55,7 +55,7 @@ export function createLabelsView() {
 
   function drawLine(label) {
     const recall = recallOf(label);
-    const open = button(label, () => {
+    const open = button(h("span", wrapping(label)), () => {
       current = label;
       draw();
       examples.show(current);

@@ -2,15 +2,16 @@
 
 import { call, sendSome, upload, withQuery } from "./api.js";
 import { announce, perform, takeBack } from "./changes.js";
-import { newId, withdraw } from "./job.js";
+import { followMoved, followUndone } from "./following.js";
+import { newId } from "./job.js";
 import { canCorrect, recordToSend } from "./keeping.js";
 import { model } from "./model.js";
 import { labelText } from "./verdict.js";
-import { count, quoted } from "./words.js";
+import { count, isSameSet, quoted } from "./words.js";
 
 const PHOTOS_AT_ONCE = 64;
 
-const isSame = (a, b) => a?.length === b.length && a.every((label) => b.includes(label));
+const isSame = (a, b) => Boolean(a) && isSameSet(a, b);
 
 function nameOf(job, labelled) {
   const [[row, labels]] = labelled;
@@ -54,14 +55,19 @@ function lessonOf(job, labelled, afterUndo) {
       job.editMarks(left, (marks, row) => [...marks, { labels: labelled.get(row), lesson }]);
     },
     async apply() {
+      // A row may prove unreadable, and would then spoil the lesson of the others.
+      if (left.length > 1 && left.some((row) => row >= job.inbox.size)) await job.inbox.fill();
+      if (left.length > 1) left = left.filter((row) => !job.problemOf(row));
+      if (!left.length && !this.changes.length) throw new Error(`None of these ${job.noun}s can be read.`);
       if (!canCorrect() && left.length === 1) await undoEarlier(job, left[0]);
       while (left.length) {
         const next = job.isPhotos ? left.slice(0, PHOTOS_AT_ONCE) : left;
         const sent = await sendSome(next, (row) => job.sizeOf(row), async (rows) => {
-          const { change } = await learn(job, rows, rows.map((row) => labelled.get(row)));
+          const { change, ids } = await learn(job, rows, rows.map((row) => labelled.get(row)));
           this.changes.push(change);
           model.version++;
-          job.editMarks(rows, (marks) => marks.map((it) => (isMine(it) ? { ...it, change } : it)));
+          const idOf = new Map(rows.map((row, at) => [row, ids[at]]));
+          job.editMarks(rows, (marks, row) => marks.map((it) => (isMine(it) ? { ...it, change, id: idOf.get(row) } : it)));
         });
         left = left.slice(sent);
       }
@@ -76,7 +82,7 @@ export async function teach(job, pairs, afterUndo) {
   if (news.length) await perform(lessonOf(job, new Map(news), afterUndo));
 }
 
-/** After a reload: teach what was not saved in time, and unmark what has been undone since. */
+/** After a reload: teach what was not saved in time, and take in what has changed since. */
 export async function catchUp(job) {
   const unsaved = [...job.marks.keys()].filter((row) => job.markOf(row) && !job.markOf(row).change);
   const pairs = unsaved.map((row) => [row, job.labelsOf(row)]);
@@ -84,11 +90,6 @@ export async function catchUp(job) {
     job.unmark((mark) => !mark.change);
     await teach(job, pairs);
   }
-  await withdrawUndone();
-}
-
-/** A lesson may be undone in another tab, or by the command. */
-export async function withdrawUndone() {
-  const { changes } = await call("history");
-  withdraw(new Set(changes.filter((it) => it.undone).map((it) => it.change)));
+  await followUndone();
+  await followMoved();
 }

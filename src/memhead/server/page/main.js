@@ -3,10 +3,10 @@
 import { fill, h, setText } from "./dom.js";
 import { sorted, watchDrops } from "./drops.js";
 import { createFileView } from "./file-view.js";
+import { followUndone } from "./following.js";
 import { ignoreRepeats } from "./gestures.js";
 import { createKeepingNote } from "./keeping.js";
 import { createLabelsView } from "./labels-view.js";
-import { withdrawUndone } from "./lessons.js";
 import { model, watchModel } from "./model.js";
 import { modelChanged, screenChanged } from "./signals.js";
 import { showStatusBar } from "./status-bar.js";
@@ -25,7 +25,7 @@ await new Promise((resolve) => {
 
 const views = { try: createTryView(receive), file: createFileView(receive), labels: createLabelsView(), upkeep: createUpkeepView() };
 const links = Object.entries(TITLES).map(([name, title]) => h("a", { href: `#${name}` }, title));
-let [current, received, nExamples] = [null, Promise.resolve(), 0];
+let [current, received, nExamples] = [null, Promise.resolve(), model.info.rows];
 
 function showScreen() {
   const asked = location.hash.slice(1);
@@ -75,10 +75,10 @@ fill($("footer"), createKeepingNote());
 showStatusBar($("#bar"));
 watchDrops(receive);
 modelChanged.on(drawSummary);
+drawSummary();
 modelChanged.on(() => {
-  if (model.info.rows < nExamples) withdrawUndone().catch(() => {}); // A reload also catches up.
+  if (model.info.rows < nExamples) followUndone().catch(() => {}); // A reload also catches up.
   nExamples = model.info.rows;
 });
-modelChanged.emit();
 addEventListener("hashchange", showScreen);
 showScreen();

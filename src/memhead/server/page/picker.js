@@ -1,6 +1,6 @@
 // Choosing a row's labels. Once a row is shown, its buttons keep their places and their keys.
 
-import { button, fill, h, key, setText } from "./dom.js";
+import { button, fill, h, key, setText, wrapping } from "./dom.js";
 import { model } from "./model.js";
 import { guessOf, showsShares } from "./verdict.js";
 import { percent, quoted } from "./words.js";
@@ -11,10 +11,11 @@ const SUGGESTIONS = 5;
 
 const plain = (text) => text.toLowerCase().replaceAll("_", " ");
 
-function matchesOf(typed) {
+/** Of equally good matches, the `likely` labels come first. */
+function matchesOf(typed, likely) {
   const wanted = plain(model.today(typed));
   const rank = (name) => (name === wanted ? 0 : name.startsWith(wanted) ? 1 : 2);
-  const found = model.labels.filter((label) => wanted.split(/\s+/).every((word) => plain(label).includes(word)));
+  const found = [...new Set([...likely, ...model.labels])].filter((label) => wanted.split(/\s+/).every((word) => plain(label).includes(word)));
   return found.sort((a, b) => (b === typed) - (a === typed) || rank(plain(a)) - rank(plain(b))).slice(0, MOST_CHOICES - 1);
 }
 
@@ -64,14 +65,14 @@ export function createPicker(onPick, onLeave) {
 
   function drawMatches() {
     const typed = search.value.trim();
-    const found = typed ? matchesOf(typed) : [];
+    const found = typed ? matchesOf(typed, [...buttons.keys()]) : [];
     const isNew = typed && !found.includes(model.today(typed));
     const options = found.map((label) => [label, label]).concat(isNew ? [[typed, `Add the label ${quoted(typed)}`]] : []);
     const signature = JSON.stringify(options);
     choices.hidden = Boolean(typed);
     if (matches.dataset.options === signature) return;
     matches.dataset.options = signature;
-    fill(matches, options.map(([label, text], at) => button([h("span.name", text), !at && key("Enter")], () => pick(label), ".choice")));
+    fill(matches, options.map(([label, text], at) => button([h("span.name", wrapping(text)), !at && key("Enter")], () => pick(label), ".choice")));
   }
 
   function addButtons(shares) {
@@ -83,7 +84,7 @@ export function createPicker(onPick, onLeave) {
     for (const label of isFew ? [...model.labels, ...own] : [...likely, ...own, ...recent.filter((it) => !model.counts.has(it))]) {
       if (buttons.has(label)) continue;
       const digit = buttons.size < MOST_CHOICES && key(buttons.size + 1);
-      buttons.set(label, button([digit, h("span.name", label), h("span.share")], () => pick(label), ".choice"));
+      buttons.set(label, button([digit, h("span.name", wrapping(label)), h("span.share")], () => pick(label), ".choice"));
       choices.append(buttons.get(label));
     }
   }

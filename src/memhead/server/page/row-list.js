@@ -2,7 +2,7 @@
 
 import { createBulkBar } from "./bulk-bar.js";
 import { button, createNotice, emptyState, field, fill, h, isShown, select, setText } from "./dom.js";
-import { drawPhoto } from "./inputs.js";
+import { drawPhoto, photoOf } from "./inputs.js";
 import { model } from "./model.js";
 import { coalesced, jobChanged, rowsRead, whileShown } from "./signals.js";
 import { guessOf, labelText, showsShares } from "./verdict.js";
@@ -65,7 +65,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
     };
     line.update = () => {
       const [tone, text, note] = statusOf(factsOf(job, row));
-      if (job.isPhotos && photo.firstChild?.src !== (job.thumbnails.get(row) ?? null)) fill(photo, drawPhoto(job, row));
+      if (job.isPhotos && (!photo.firstChild || photo.firstChild.src !== photoOf(job, row))) fill(photo, drawPhoto(job, row));
       box.checked = selected.has(row);
       box.parentNode.hidden = !model.canTeach;
       tag.dataset.tone = tone;

@@ -18,7 +18,7 @@ function drawEvidence({ examples, rival, columns }) {
   const list = (own) => h(isPhotos ? "ul.thumbnails" : "ul.quotes", own.map((it) => h("li", drawExample(it))));
   if (!examples.length) return [];
   if (!model.info.shows_inputs) return h("p.hint", "This server does not show the examples behind an answer.");
-  const isKept = isPhotos ? model.info.record.keeps === "inputs" : examples.some(exampleText);
+  const isKept = (isPhotos && model.info.record.keeps === "inputs") || examples.some(exampleText);
   return [
     columns.length > 0 && h("p", `The fields that mattered most: ${columns.join(", ")}.`),
     isKept ? [h("h3", `Closest examples of ${quoted(examples[0].label)}`), list(examples)] : h("p.hint", "The examples behind this answer were not kept, so they cannot be shown."),

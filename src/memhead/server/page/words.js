@@ -14,4 +14,6 @@ export function quoted(text, most = 48) {
   return `“${letters.slice(0, most).join("")}${letters.length > most ? "…" : ""}”`;
 }
 
+export const isSameSet = (a, b) => a.every((it) => b.includes(it)) && b.every((it) => a.includes(it));
+
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;

@@ -26,16 +26,17 @@ export function createWorkbench(onClose) {
   const skip = button([skipText, key("→")], () => move("skip"), ".repeats");
   const ending = h(".card");
   const keys = drawKeys(KEYS);
-  const single = h(".stack", h(".row.steer.shortcuts", previous, place, skip), sheet.node, ending, keys);
+  const single = h(".stack.single", h(".row.steer.shortcuts", previous, place, skip), sheet.node, ending, keys);
   const all = h(".card", { hidden: true }, list.node);
   const modes = [button("One at a time", () => setMode(single)), button("All rows", () => setMode(all))];
   const download = notice.guard(() => downloadCsv(job));
   const heading = h(".row.heading", title, h(".switch.shortcuts", { role: "group", "aria-label": "View" }, modes), button("Download", download), button("Close", onClose));
-  const node = h(".stack.workbench", h(".card.stack.tight", heading, h("p.tally", bar, tally), caution, reading.node, notice.node), single, all);
+  const node = h(".stack.workbench", h(".card.stack.tight", heading, h(".progress", h("p.tally", bar, tally), reading.node), caution, notice.node), single, all);
   let [job, queue, drawnEnding] = [null, null, ""];
 
   const reorder = coalesced(notice.watch(async () => {
     const own = queue;
+    if (job?.isImporting) return;
     try {
       await own?.reorder();
     } finally {
