@@ -109,6 +109,15 @@ def test_a_table_comes_back_as_it_was_written(path):
     assert found["rows"] == [["007", "lost my card today "], ["", ""], ["8", "hello"]]
 
 
+def test_a_lesson_alone_gives_the_ids_by_which_its_rows_are_followed(path):
+    client, texts = client_of(path), ["tax", "form", "TAX"]
+    ids = post(client, "/learn", texts=texts, labels=[*"cba"], alone=True, correct=True)["ids"]
+    post(client, "/relabel", fixes={ids[1]: "d"})
+    found = post(client, "/examples/labels", ids=[*ids, "none such"])
+    assert found == {"labels": {ids[1]: ["d"], ids[2]: ["a"]}}  # The third replaced the first.
+    assert post(client, "/learn", texts=["x"], labels=["a"], alone=True, record="none")["ids"] == []
+
+
 def test_only_an_undoable_forget_can_be_undone(path):
     client, before = client_of(path), Model.load(path).examples()
     change = post(client, "/forget", labels=["cards"], undoable=True)["change"]

@@ -65,8 +65,10 @@ class Studio:
         typed = [[name, mimetypes.guess_type(name)[0] or "", content] for name, content in pairs]
         self.page.evaluate(_DROP, typed)
 
-    def open_table(self, path):
+    def open_table(self, path, labels=None):
         self.drop(path)
+        if labels:
+            self.page.get_by_label("labels already").select_option(f"Yes, in {labels}")
         self.button("Start labelling").click()
         expect(self.shown(".workbench .subject")).to_be_visible()
 

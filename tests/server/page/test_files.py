@@ -93,6 +93,21 @@ def test_an_empty_model_takes_its_columns_and_labels_from_a_table(start, visit, 
     assert "model" in {it[-2] for it in saved[30:]}
 
 
+def test_a_files_own_labels_are_learned_before_its_first_row(
+    start, visit, text_encoder, path, tmp_path
+):
+    rows = [(text, f"{label}; all") for text, label in tiny.texts("cards", "refunds")]
+    rows = [(*it, "user") for it in rows] + [("tax", "'=taxes", "user"), ("pin", "cards", "model")]
+    studio = visit(start(text_encoder))
+    studio.drop(tiny.write_csv(tmp_path / "in.csv", rows, ["text", "label", "decided_by"]))
+    studio.page.get_by_label("labels already").select_option("Yes, in label")
+    expect(studio.page.get_by_label("A row can have several labels")).to_be_checked()
+    studio.button("Start labelling").click()
+    studio.confirm("Keep them")
+    expect(studio.shown(".subject .text")).to_have_text("pin")
+    assert Model.load(path).labels == ["=taxes", "all", "cards", "refunds"]
+
+
 def test_labelling_goes_on_while_the_server_is_away(start, visit, teach, path, tmp_path):
     teach()
     studio = visit(server := start())

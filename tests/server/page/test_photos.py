@@ -28,6 +28,7 @@ def test_any_format_has_a_thumbnail_or_is_named(start, visit, image_encoder, tmp
     half.write_bytes(half.read_bytes()[: half.stat().st_size // 2])
     studio = visit(start(image_encoder))
     studio.drop(*files, half, ("Thumbs.db", 99), ("huge.png", 40_000_000), ("none.png", 0))
+    expect(studio.shown(".reading")).to_have_text(f"Read {len(files)} photos")
     expect(studio.shown(".tiles img")).to_have_count(len(files))
     expect(studio.shown(".tiles .clamp")).to_have_text(sorted(it.name for it in files))
     assert set(studio.shown(".tiles img, .subject img").evaluate_all(_WIDTHS)) == {64}
@@ -86,6 +87,8 @@ def test_a_second_batch_waits_for_the_first(
     expect(studio.shown(".reading")).to_have_text("Read 8 of 10")
     studio.drop(*second)
     expect(studio.shown(".reading")).to_have_text("Read 8 of 13")
+    if screen == "Try and teach":  # The browser shows those that the server has yet to read.
+        expect(studio.shown(".tiles img[src^=blob]")).to_have_count(5)
     may_go_on.release(99)
     expect(studio.shown(".reading")).to_have_text("Read 13 photos")
     assert [it[0] for it in studio.download()[1:]] == [it.name for it in first + second]

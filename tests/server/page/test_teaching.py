@@ -41,8 +41,10 @@ def test_texts_are_not_kept_without_consent(start, visit, text_encoder, path):
     studio.name_label("cards")
     studio.confirm("Don’t keep them")
     studio.expect_saved("1 label · 1 example")
+    expect(studio.shown(".quotes")).to_have_text("lost card, says Amara")  # The browser has it.
     studio.page.reload()
     studio.try_text("hello, says Amara")
+    expect(studio.shown(".evidence")).to_contain_text("were not kept")
     studio.name_label("greetings")
     studio.expect_saved("2 labels · 2 examples")
     expect(studio.shown("footer")).to_contain_text("are not kept")
@@ -179,6 +181,7 @@ def test_a_rows_fields_are_filled_in(start, visit, path):
     with Model.edit(path) as model:
         model.learn(frame, record="inputs")
     studio, row = visit(start()), frame.iloc[0]
+    expect(studio.page.locator(".examples li, .suspects")).to_have_count(0)  # Hidden screens rest.
     studio.page.get_by_label("price").fill("2,001")
     studio.keys.press("Enter")
     expect(studio.shown(".why")).to_contain_text("could mark decimals or thousands")

@@ -47,17 +47,28 @@ def test_labels_are_renamed_joined_and_removed_with_a_way_back(start, visit, tea
     assert studio.download()[1][1:3] == ["cards", "user"]
 
 
-def test_examples_are_moved_and_erased(start, visit, teach, path):
-    teach([*tiny.texts("cards", "refunds"), ("refund Amara", "cards"), ("pin Bo", "cards")])
+def test_examples_are_moved_and_erased_and_their_rows_follow(start, visit, teach, path, tmp_path):
+    teach(tiny.texts("cards", "refunds"))
     studio = visit(start())
+    rows = [("refund Amara", "cards"), ("pin Bo", "cards"), ("pin", "")]
+    studio.open_table(tiny.write_csv(tmp_path / "in.csv", rows), labels="label")
+
+    def users_labels():
+        studio.go("Label a file")
+        saved = studio.download()[1:]
+        studio.go("Labels")
+        return [it[2] for it in saved if it[3] == "user"]
+
     studio.go("Labels")
     studio.page.get_by_label("refund Amara").check()
     studio.page.get_by_label("Label to move to").fill("refunds")
     studio.button("Move").click()
     expect(studio.shown(".examples li")).to_have_count(13)
     assert counts(path) == {"cards": 13, "refunds": 13}
+    assert users_labels() == ["refunds", "cards"]
     studio.button("Undo").click()
     expect(studio.shown(".examples li")).to_have_count(14)
+    assert users_labels() == ["cards", "cards"]
     studio.page.get_by_label("Search the examples").fill("amara")
     expect(studio.shown(".examples li")).to_have_count(1)
     studio.page.get_by_label("refund Amara").check()
@@ -65,6 +76,9 @@ def test_examples_are_moved_and_erased(start, visit, teach, path):
     studio.confirm("Erase")
     assert counts(path) == {"cards": 13, "refunds": 12}
     assert not any(b"Amara" in it.read_bytes() for it in path.parent.rglob("*") if it.is_file())
+    with Model.edit(path) as model:
+        model.relabel({model.examples(search="pin Bo")[0]["id"]: "pins"})
+    assert users_labels() == ["pins"]
 
 
 def test_likely_wrong_labels_are_fixed_or_confirmed(start, visit, teach, path):
@@ -106,3 +120,6 @@ def test_a_new_topic_is_named_in_one_step_and_any_lesson_undone(
     studio.confirm("Undo it")
     assert counts(path) == {"cards": 12, "greetings": 13, "refunds": 12}
     expect(studio.page.locator(".tally")).to_contain_text(f"0 of {len(rows)} labelled")
+    studio.shown(".history li").filter(has_text="Undid change").get_by_role("button").click()
+    studio.confirm("Undo it")
+    assert counts(path)["taxes"] == len(taught)

@@ -5,7 +5,7 @@ import { button, createNotice, field, form, h, select } from "./dom.js";
 import { model } from "./model.js";
 import { count, quoted } from "./words.js";
 
-const KINDS = [["text", "Text"], ["number", "Number"], ["category", "Category"], ["ignore", "Don’t use"]];
+const KINDS = [["text", "Text"], ["number", "Number, or yes/no"], ["category", "Category"], ["ignore", "Don’t use"]];
 
 const plain = (name) => name.toLowerCase().replace(/[\s_]+/g, " ").trim();
 const titleOf = (column, at) => column.title.trim() || `Column ${at + 1}`;
@@ -79,8 +79,12 @@ export function drawColumnsStep(table, onStart, onCancel) {
   const notice = createNotice();
   const choices = model.takes ? sourceChoices(table) : kindChoices(table);
   const labels = select([["", "No"], ...table.columns.map((column, at) => [at, `Yes, in ${titleOf(column, at)}`])]);
+  const several = h("input", { type: "checkbox", checked: model.wantsSeveral });
+  const severalField = h("label.check", { hidden: !model.mayTakeSeveral }, several, "A row can have several labels, as in “fees; cards”");
+  labels.onchange = () => (several.checked ||= Boolean(labels.value) && table.rows.some(({ cells }) => cells[labels.value].includes(";")));
   const start = notice.guard(() => {
     const at = labels.value ? Number(labels.value) : null;
+    if (model.mayTakeSeveral) model.wantsSeveral = several.checked;
     return onStart(choices.reads(at), at === null ? [] : givenLabels(table, at));
   });
   return form(".card.stack", start,
@@ -88,6 +92,7 @@ export function drawColumnsStep(table, onStart, onCancel) {
     table.note && h("p.caution", table.note),
     choices.node,
     model.canTeach && table.columns.length > 1 && field("Do some rows have labels already, which the model should learn?", labels),
+    severalField,
     notice.node,
     h(".row", h("button.primary", "Start labelling"), button("Cancel", onCancel)));
 }

@@ -31,6 +31,13 @@ async function describe(entry) {
   return `Taught ${what}${labels.length === 1 && !cut ? ` as ${quoted(labelText(model.split(labels[0])))}` : ""}`;
 }
 
+/** Taking back a lesson from before the last change is itself a change. Any other undo is none. */
+function latestOf(newestFirst) {
+  const inForce = newestFirst.filter((it) => !it.undone);
+  const last = inForce.find((it) => it.action !== "undo");
+  return inForce.find((it) => it === last || Number(it.source.split(" ").at(-1)) < last?.change);
+}
+
 function drawEntry(entry, name, isLatest) {
   const time = new Date(entry.time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   const canUndo = model.canTeach && !entry.undone && (isLesson(entry) || isLatest);
@@ -60,7 +67,7 @@ export function createHistory() {
 
   const load = coalesced(notice.watch(async () => {
     const all = (await call("history")).changes.reverse().filter((it) => it.action !== "create");
-    const latest = all.find((it) => !it.undone && it.action !== "undo");
+    const latest = latestOf(all);
     const isFinal = ({ action, source }) => action.includes("erase") || source === "(forgotten)";
     const shown = all.slice(first, first + AT_ONCE);
     const names = await Promise.all(shown.map(describe));

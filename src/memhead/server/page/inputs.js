@@ -48,7 +48,7 @@ function rowOfExample(id) {
 export function exampleText({ id, input }) {
   const all = Object.entries(input);
   const own = !all.length && rowOfExample(id);
-  if (own) return own.job.titleOf(own.row);
+  if (own) return own.job.summaryOf(own.row);
   const read = all.filter(([name]) => Object.hasOwn(model.info.columns, name));
   const cells = read.length ? read : all;
   return cells.length === 1 ? String(cells[0][1]) : cells.map(([name, it]) => `${name}: ${it}`).join(" · ");

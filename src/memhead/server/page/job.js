@@ -101,6 +101,13 @@ export class Job {
     return this.inputsOf(row).filter(Boolean).join(", ");
   }
 
+  /** Like the title, but several cells come with their columns' names. */
+  summaryOf(row) {
+    if (this.reads.length === 1) return this.titleOf(row);
+    const { cells } = this.rows[row];
+    return this.reads.filter(({ at }) => cells[at]).map(({ at }) => `${this.columns[at].title}: ${cells[at]}`).join(" · ");
+  }
+
   sizeOf(row) {
     const cells = () => this.titleOf(row).length * 3 + this.reads.length * 32;
     return this.rows[row].file?.size ?? cells();

@@ -25,7 +25,9 @@ async function ask(things) {
       h("p", `If the ${things} that you teach are kept, the page can show the examples behind an answer, and you can look through them to mend mistakes.`),
       h("p", "They go into this folder on the server, until you erase them:"),
       h("p", h("code", `${model.info.file}.log`)),
-      h("p.hint", "Whoever can use this page can see them. The model learns equally well without: it then stores only a list of numbers for each, which may still give away what it was about."),
+      h("p.hint", `Whoever can use this page can see them. The model learns equally well without. ${things === "rows"
+        ? "But the numbers and categories of a row can be read from its files even then."
+        : "It then stores only a list of numbers for each, which may still give away what it was about."}`),
     ],
     confirm: "Keep them",
     other: "Don’t keep them",
@@ -38,7 +40,7 @@ async function ask(things) {
 /** Resolves to false if the user backs out. A model that was set to keep all or nothing stays so. */
 export async function mayTeach(job) {
   const isSettled = !canRecord() || choice().get() || ["inputs", "none"].includes(model.info.record.keeps);
-  return Boolean(isSettled) || ask(job.isPhotos ? "photos" : job.reads.length > 1 ? "rows" : "texts");
+  return Boolean(isSettled) || ask(job.isPhotos ? "photos" : job.isOneText ? "texts" : "rows");
 }
 
 function drawNote() {
@@ -46,7 +48,7 @@ function drawNote() {
   note.hidden = !model.canTeach || !canRecord() || !model.takes;
   const fate = recordInForce() === "inputs"
     ? ["are kept on the server, in ", h("code", `${model.info.file}.log`), ". "]
-    : "are not kept on the server. ";
+    : `are not kept on the server${things === "rows" ? ", apart from the numbers and categories that the model learns" : ""}. `;
   fill(note, `The ${things} that you teach `, fate, change);
   change.onclick = () => ask(things);
 }

@@ -87,6 +87,7 @@ export async function catchUp(job) {
   const unsaved = [...job.marks.keys()].filter((row) => job.markOf(row) && !job.markOf(row).change);
   const pairs = unsaved.map((row) => [row, job.labelsOf(row)]);
   if (model.canTeach && job.fitsModel && pairs.length) {
+    model.wantsSeveral ||= pairs.some(([, labels]) => labels.length !== 1);
     job.unmark((mark) => !mark.change);
     await teach(job, pairs);
   }

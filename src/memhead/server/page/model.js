@@ -35,6 +35,11 @@ export const model = {
   get takesSeveral() {
     return this.info.multi_label || (this.wantsSeveral && !this.info.rows);
   },
+  /** Only a first lesson can allow several labels a row. */
+  get mayTakeSeveral() {
+    const { rows, multi_label: isSeveral, head } = this.info;
+    return this.canTeach && !this.labels.length && !rows && !isSeveral && head !== "memory";
+  },
   get hasExamples() {
     return this.info.record.rows > 0;
   },

@@ -54,7 +54,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
   let [job, order, page, lines, current, nUsable] = [null, [], 0, new Map(), null, 0];
 
   function createLine(row) {
-    const title = job.titleOf(row).slice(0, MOST_CHARACTERS);
+    const title = job.summaryOf(row).slice(0, MOST_CHARACTERS);
     const box = h("input", { type: "checkbox", "aria-label": `Select ${title}` });
     const [photo, tag, share] = [h("span.frame"), h("span.tag"), h("span.share")];
     const open = button([job.isPhotos && photo, h("span.clamp", { dir: "auto", title }, job.isPhotos ? title.split("/").at(-1) : title), h("span.status", tag, share)], () => onOpen(row), ".open");

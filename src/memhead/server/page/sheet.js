@@ -67,7 +67,7 @@ export function createSheet({ onTaught, onUndone }) {
     setText(why, said.why);
     picker.node.hidden = Boolean(job.problemOf(row));
     picker.update(found, job.labelsOf(row));
-    severalField.hidden = !model.canTeach || model.labels.length > 0 || model.info.rows > 0 || model.info.multi_label || model.info.head === "memory";
+    severalField.hidden = !model.mayTakeSeveral;
     several.checked = model.wantsSeveral;
   }
 

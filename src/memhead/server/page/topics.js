@@ -41,7 +41,7 @@ function drawTopic(job, { rows, words, nearest }) {
       chosen[box.checked ? "add" : "delete"](row);
       drawSubmit();
     };
-    return h("li", h("label.check", box, job.isPhotos && drawPhoto(job, row), h("span.clamp", { dir: "auto" }, job.titleOf(row))));
+    return h("li", h("label.check", box, job.isPhotos && drawPhoto(job, row), h("span.clamp", { dir: "auto" }, job.summaryOf(row))));
   }
 
   const list = (own) => h(job.isPhotos ? "ul.examples.tiles" : "ul.examples", own.map(drawLine));
