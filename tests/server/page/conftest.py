@@ -75,7 +75,7 @@ def visit(browser, start):
     def open_tab(server, width=1100, *, waits=True):
         page, own = context.new_page(), (server.url, "data:", "blob:")
         page.set_viewport_size({"width": width, "height": 740})
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda it: faults.append(it))
         page.on("request", lambda it: it.url.startswith(own) or faults.append(it.url))
         page.goto(server.url)
         if waits:

@@ -60,7 +60,7 @@ def test_examples_are_moved_and_erased_and_their_rows_follow(start, visit, teach
         return [it[2] for it in saved if it[3] == "user"]
 
     studio.go("Labels")
-    studio.page.get_by_label("refund Amara").check()
+    studio.page.get_by_role("checkbox", name="refund Amara").check()
     studio.page.get_by_label("Label to move to").fill("refunds")
     studio.button("Move").click()
     expect(studio.shown(".examples li")).to_have_count(13)
@@ -71,7 +71,7 @@ def test_examples_are_moved_and_erased_and_their_rows_follow(start, visit, teach
     assert users_labels() == ["cards", "cards"]
     studio.page.get_by_label("Search the examples").fill("amara")
     expect(studio.shown(".examples li")).to_have_count(1)
-    studio.page.get_by_label("refund Amara").check()
+    studio.page.get_by_role("checkbox", name="refund Amara").check()
     studio.button("Erase").click()
     studio.confirm("Erase")
     assert counts(path) == {"cards": 13, "refunds": 12}
