@@ -109,6 +109,20 @@ def test_a_table_comes_back_as_it_was_written(path):
     assert found["rows"] == [["007", "lost my card today "], ["", ""], ["8", "hello"]]
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "title", "notes"),
+    [
+        ("a.txt", "lost card\r\nrefund\r\n", "input", []),
+        ("a.json", '[{"My Text": "lost card"}, {"My Text": "refund"}]', "My Text", []),
+        ("a.csv", "Export\n\nText\nlost card\nrefund\n", "Text", ["In the file, all above line 3"]),
+    ],
+)
+def test_a_tables_titles_and_notes(path, name, content, title, notes):
+    found = client_of(path).post("/table", files={"table": (name, content)}).json()
+    assert (found["columns"][0]["title"], found["rows"]) == (title, [["lost card"], ["refund"]])
+    assert [it.partition(" is ")[0] for it in found["notes"]] == notes
+
+
 def test_a_lesson_alone_gives_the_ids_by_which_its_rows_are_followed(path):
     client, texts = client_of(path), ["tax", "form", "TAX"]
     ids = post(client, "/learn", texts=texts, labels=[*"cba"], alone=True, correct=True)["ids"]

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from memhead import Model
@@ -91,6 +92,29 @@ def test_an_empty_model_takes_its_columns_and_labels_from_a_table(start, visit, 
     assert header[-3:] == ["new_label", "new_decided_by", "new_confidence"]
     assert {it[-2] for it in saved[:30]} == {"user"}
     assert "model" in {it[-2] for it in saved[30:]}
+
+
+@pytest.mark.parametrize(
+    ("content", "answer", "value"),
+    [("x;y\n1.250;a\n2,5;b\n", None, "1250"), ('x,y\n"1,250",a\n2,b\n', "1.25, with decimals", 1.25)],
+)
+def test_a_number_means_what_it_does_in_its_file(
+    start, visit, path, tmp_path, content, answer, value
+):
+    with Model.edit(path) as model:
+        model.learn([{"x": 1.5}, {"x": 2.5}], ["a", "b"], record="inputs")
+    (tmp_path / "in.csv").write_text(content)
+    studio = visit(start())
+    studio.drop(tmp_path / "in.csv")
+    studio.button("Start labelling").click()
+    if answer:
+        studio.page.get_by_label("What does “1,250” mean").select_option(answer)
+        studio.button("Start labelling").click()
+    studio.button("All rows").click()
+    studio.shown(".rows .open").filter(has_text="250").click()
+    studio.name_label("c")
+    studio.expect_saved("3 labels · 3 examples")
+    assert Model.load(path).examples(label="c")[0]["input"] == {"x": value}
 
 
 def test_a_files_own_labels_are_learned_before_its_first_row(

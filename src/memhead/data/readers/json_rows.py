@@ -9,7 +9,7 @@ from typing import Any
 
 from memhead.data.readers.base import MOST_LINE_CHARACTERS, Chunk, Source, column_key
 from memhead.data.readers.blocks import LineBlocks
-from memhead.data.readers.objects import object_chunks, object_columns
+from memhead.data.readers.objects import object_chunks, object_columns, object_header
 from memhead.data.readers.text import TextFile
 from memhead.errors import MemheadError
 
@@ -30,7 +30,8 @@ def open_json(text: TextFile, expected: Collection[str]) -> Source:
     rows = None if isinstance(first[0], dict) and len(first) > 1 else _whole_array(text, expected)
     rows = None if rows == first else rows
     objects = (row for _, row in line_objects()) if rows is None else rows
-    columns = object_columns(itertools.islice(objects, _SAMPLE_ROWS), text.name)
+    header = object_header(itertools.islice(objects, _SAMPLE_ROWS))
+    columns = object_columns([dict.fromkeys(header)], text.name)
     if not columns:
         raise MemheadError(
             f"{text.name} is not JSON Lines, nor an array of objects. Write one "
@@ -49,8 +50,10 @@ def open_json(text: TextFile, expected: Collection[str]) -> Source:
 
     names, blocks = list(columns.values()), LineBlocks(text, chunks_of)
     if rows:
-        return Source(text.name, "table", names, array_chunks)
-    return Source(text.name, "table", names, blocks.chunks, "line", pieces=blocks.pieces)
+        return Source(text.name, "table", names, array_chunks, header=header)
+    return Source(
+        text.name, "table", names, blocks.chunks, "line", pieces=blocks.pieces, header=header
+    )
 
 
 def _whole_array(text: TextFile, expected: Collection[str]) -> list[Any] | None:

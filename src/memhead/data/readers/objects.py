@@ -87,9 +87,14 @@ def open_frame(frame: Any) -> Source:
 
 def object_columns(rows: Iterable[Any], source: str) -> dict[str, str]:
     """Return the name of each column that some dicts have, by its key."""
+    header = object_header(rows)
+    return dict(zip(map(column_key, header), column_names(header, source), strict=True))
+
+
+def object_header(rows: Iterable[Any]) -> list[Any]:
+    """The columns that some dicts have, as those spell them."""
     names = dict.fromkeys(name for row in rows if isinstance(row, Mapping) for name in _flat(row))
-    by_key = {column_key(name): name for name in names}
-    return dict(zip(by_key, column_names(list(by_key.values()), source), strict=True))
+    return list({column_key(name): name for name in names}.values())
 
 
 def object_chunks(

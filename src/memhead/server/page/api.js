@@ -19,7 +19,7 @@ class Refusal extends Error {
 }
 
 /** A cure that names a Python argument, in backticks, is of no use here. */
-const withoutCode = (text) => text.split(/(?<=\.) /).filter((it, at) => !at || !it.includes("`")).join(" ");
+export const withoutCode = (text) => text.split(/(?<=\.) /).filter((it, at) => !at || !it.includes("`")).join(" ");
 
 async function send(path, body, options) {
   const headers = authorization();

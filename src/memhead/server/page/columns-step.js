@@ -1,7 +1,7 @@
 // The first step with a table: which of its columns the model reads.
 
 import { unescaped } from "./csv.js";
-import { button, createNotice, field, form, h, select } from "./dom.js";
+import { button, createNotice, field, fill, form, h, select } from "./dom.js";
 import { model } from "./model.js";
 import { count, quoted } from "./words.js";
 
@@ -66,6 +66,24 @@ function sourceChoices(table) {
   };
 }
 
+/** The user is asked only if the file does not show whether 1,234 is over a thousand. */
+function decimalChoice(table) {
+  const [control, question] = [select([]), h("span")];
+  const node = h("label.field", { hidden: true }, question, control);
+  function withDecimal(read) {
+    const { decimal, doubtful } = table.columns[read.at];
+    if (read.kind !== "number" || !doubtful) return read;
+    if (decimal || control.value) return { ...read, decimal: decimal ?? control.value };
+    const [text, values] = Object.entries(doubtful).find(([, it]) => it["."] !== it[","]);
+    const options = Object.entries(values).map(([mark, it]) => new Option(text.includes(mark) ? `${it}, with decimals` : `${it}, a whole number`, mark));
+    fill(control, new Option("Choose", ""), options);
+    [question.textContent, node.hidden] = [`What does ${quoted(text)} mean in this file?`, false];
+    control.focus();
+    throw new Error("Some numbers can be read in two ways. Say which is meant.");
+  }
+  return { node, withDecimal };
+}
+
 /** In a file that this page wrote, the model's own guesses are no lessons. */
 function givenLabels(table, at) {
   const name = table.columns[at].name.replace(/label$/, "decided_by");
@@ -79,13 +97,14 @@ export function drawColumnsStep(table, onStart, onCancel) {
   const notice = createNotice();
   const choices = model.takes ? sourceChoices(table) : kindChoices(table);
   const labels = select([["", "No"], ...table.columns.map((column, at) => [at, `Yes, in ${titleOf(column, at)}`])]);
+  const decimals = decimalChoice(table);
   const several = h("input", { type: "checkbox", checked: model.wantsSeveral });
   const severalField = h("label.check", { hidden: !model.mayTakeSeveral }, several, "A row can have several labels, as in “fees; cards”");
   labels.onchange = () => (several.checked ||= Boolean(labels.value) && table.rows.some(({ cells }) => cells[labels.value].includes(";")));
   const start = notice.guard(() => {
     const at = labels.value ? Number(labels.value) : null;
     if (model.mayTakeSeveral) model.wantsSeveral = several.checked;
-    return onStart(choices.reads(at), at === null ? [] : givenLabels(table, at));
+    return onStart(choices.reads(at).map(decimals.withDecimal), at === null ? [] : givenLabels(table, at));
   });
   return form(".card.stack", start,
     h("h3.large", table.name, h("span.hint", ` ${count(table.rows.length, "row")}`)),
@@ -93,6 +112,7 @@ export function drawColumnsStep(table, onStart, onCancel) {
     choices.node,
     model.canTeach && table.columns.length > 1 && field("Do some rows have labels already, which the model should learn?", labels),
     severalField,
+    decimals.node,
     notice.node,
     h(".row", h("button.primary", "Start labelling"), button("Cancel", onCancel)));
 }

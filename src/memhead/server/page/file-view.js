@@ -1,6 +1,6 @@
 // Label a file: opening one, finding it again after a reload, and closing it.
 
-import { call, upload } from "./api.js";
+import { call, upload, withoutCode } from "./api.js";
 import { drawColumnsStep } from "./columns-step.js";
 import { openDialog } from "./dialogs.js";
 import { createNotice, emptyState, fill, h, working } from "./dom.js";
@@ -21,8 +21,9 @@ async function readTable(file) {
     throw new Error(`${file.name} cannot be read. ${error.message}`);
   });
   const rows = found.rows.map((cells, row) => ({ cells, problem: found.problems[row] }));
-  const note = found.cut ? `The file is too long to take whole. Only its first ${count(rows.length, "row")} are here, and in the download.` : "";
-  return { name: file.name, columns: found.columns, rows, note };
+  const notes = found.notes.map(withoutCode);
+  if (found.cut) notes.push(`The file is too long to take whole. Only its first ${count(rows.length, "row")} are here, and in the download.`);
+  return { name: file.name, columns: found.columns, rows, note: notes.join(" ") };
 }
 
 export function createFileView(onItems) {

@@ -30,7 +30,7 @@ export class Job {
   isImporting = false;
   #usable = {};
 
-  /** `reads` names the model's inputs, each with its `kind` and the column that it is `at`. */
+  /** `reads` names the model's inputs, each with its `kind`, the column that it is `at`, and any `decimal` mark. */
   constructor({ name, columns, reads, note = "", id = newId() }, store = null) {
     Object.assign(this, { name, columns, reads, note, id, store });
     this.inbox = new Inbox(this);
@@ -115,7 +115,10 @@ export class Job {
 
   /** The rows as a request takes them, unless they are photos. One with a problem goes blank. */
   bodyOf(rows) {
-    const cell = (row, { at }) => (this.rows[row].problem ? "" : this.rows[row].cells[at]);
+    const cell = (row, { at, decimal }) => {
+      const text = this.rows[row].problem ? "" : this.rows[row].cells[at];
+      return (decimal && this.columns[at].doubtful[text]?.[decimal]) ?? text;
+    };
     if (this.isOneText && (model.takes || this.reads[0].name === "input")) {
       return { texts: rows.map((row) => cell(row, this.reads[0])) };
     }

@@ -1,0 +1,126 @@
+"""An uploaded table: opened by the library's readers, and given back as it was written."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from memhead.data.binding import shown_marks
+from memhead.data.cells import as_number, as_text, doubtful_sign
+from memhead.data.detection import detect_kinds
+from memhead.data.readers import open_sources
+from memhead.data.readers.base import Hints, Source, empty_error
+from memhead.errors import MemheadError
+from memhead.model import inbox
+
+Row = tuple[dict[str, Any], str | None]
+"""A row's cells, and what is wrong with it, if anything."""
+
+_log = logging.getLogger("memhead")
+
+
+@contextlib.contextmanager
+def opened(upload: BinaryIO, hints: Hints) -> Iterator[Source]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table")  # The client's name for the file is never used as a path.
+        with path.open("wb") as file:
+            shutil.copyfileobj(upload, file)
+        try:
+            with open_sources(path, hints) as (source,):
+                if source.kind != "table" and not (hints.text_names and source.kind == "lines"):
+                    raise MemheadError(f"{path} is not a table. Upload CSV, JSON, Parquet or XLSX.")
+                yield source
+        except MemheadError as error:
+            raise MemheadError(str(error).replace(str(path), "The file")) from error
+
+
+def first_rows(source: Source, most: int) -> tuple[list[Row], bool]:
+    """Also return whether there are more."""
+    rows, room = list[Row](), inbox.MOST_CHARACTERS
+    for chunk in source.chunks(most + 1):
+        for row, values in enumerate(zip(*chunk.columns.values(), strict=True)):
+            cells = dict(zip(chunk.columns, values, strict=True))
+            room -= inbox.characters_of(cells)
+            if rows and (room < 0 or len(rows) == most):
+                return rows, True
+            why = chunk.problems.get(row)
+            rows.append((cells, why and as_text(f"{source.place} {chunk.places[row]}: {why}")))
+    if not rows:
+        raise empty_error(source.name)
+    return rows, False
+
+
+def kinds_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    sample = {name: [as_text(row[name]) for row in rows] for name in rows[0] if name != "label"}
+    return dict.fromkeys(sample, "ignore") | detect_kinds(sample)[0]
+
+
+def described(upload: BinaryIO, hints: Hints) -> dict[str, Any]:
+    """The answer of `POST /table`."""
+    with _warnings() as warnings, opened(upload, hints) as source:
+        rows, is_cut = first_rows(source, inbox.MOST_ROWS)
+    if source.kind == "lines":
+        rows = [(it | {"input": it["input"].rstrip("\r\n")}, why) for it, why in rows]
+    notes = (it.replace(source.name, "the file") for it in dict.fromkeys(warnings))
+    return {
+        "columns": _columns(source, [cells for cells, why in rows if not why] or [rows[0][0]]),
+        "rows": [[*map(_as_written, cells.values())] for cells, _ in rows],
+        "problems": {row: why for row, (_, why) in enumerate(rows) if why},
+        "notes": [as_text(it[0].upper() + it[1:]) for it in notes],
+        "cut": is_cut,
+    }
+
+
+def _columns(source: Source, rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    kinds = dict.fromkeys(source.columns, "ignore") | kinds_of(rows)
+    if source.kind == "lines":
+        kinds["input"] = "text"
+    cells = {name: [row[name] for row in rows] for name in kinds if kinds[name] != "text"}
+    shown = shown_marks({name: cells[name] for name in cells if kinds[name] == "number"})
+    return [
+        {"name": name, "title": as_text(title), "kind": kinds[name]}
+        | _doubtful_numbers(cells.get(name, ()), shown.get(name), source.usual_decimal or ".")
+        for name, title in zip(source.columns, source.header or source.columns, strict=True)
+    ]
+
+
+def _doubtful_numbers(cells: Sequence[Any], shown: str | None, usual: str) -> dict[str, Any]:
+    """What 1,234 means shows only in the whole file, and a row may be sent on by itself.
+
+    So each such cell comes with its value under either decimal mark, and its column with the mark,
+    unless the file leaves that open.
+    """
+    doubtful = {_as_written(cell): cell for cell in cells if doubtful_sign(as_text(cell))}
+    if not doubtful:
+        return {}
+    is_usual = {*map(doubtful_sign, doubtful.values())} <= {usual, ""}
+    values = {text: {it: as_number(cell, it) for it in ".,"} for text, cell in doubtful.items()}
+    return {"decimal": shown or (usual if is_usual else None), "doubtful": values}
+
+
+def _as_written(cell: Any) -> str:
+    """Keep a text's outer spaces, since the row may be written out again."""
+    return cell.encode(errors="replace").decode() if isinstance(cell, str) else as_text(cell)
+
+
+@contextlib.contextmanager
+def _warnings() -> Iterator[list[str]]:
+    """Collect this thread's, for a client that cannot see the server's log."""
+    found, thread = list[str](), threading.get_ident()
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.thread == thread and record.levelno >= logging.WARNING:
+            found.append(record.getMessage())
+        return True
+
+    _log.addFilter(collect)
+    try:
+        yield found
+    finally:
+        _log.removeFilter(collect)
