@@ -40,16 +40,22 @@ class Server:
 
 
 @pytest.fixture(scope="package")
-def browser():
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="package")
+def browser(downloads):
     """Chromium, or with MEMHEAD_BROWSER the Firefox of that name."""
     name = os.environ.get("MEMHEAD_BROWSER", "chromium")
     if not (program := shutil.which(name)):
         pytest.skip(f"needs {name} on PATH")
     with sync_playwright() as playwright:
+        options = {"executable_path": program, "downloads_path": downloads}
         if "firefox" in name:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+            yield playwright.firefox.launch(channel="moz-firefox", **options)
         else:
-            yield playwright.chromium.launch(executable_path=program)
+            yield playwright.chromium.launch(**options)
 
 
 @pytest.fixture
@@ -67,7 +73,7 @@ def start(path, caplog):
 
 
 @pytest.fixture
-def visit(browser, start):
+def visit(browser, start, downloads):
     """Open a tab. No script may fail, and no request may go elsewhere."""
     context, faults = browser.new_context(ignore_https_errors=True), []
     context.set_default_timeout(20_000)
@@ -80,11 +86,12 @@ def visit(browser, start):
         page.goto(server.url)
         if waits:
             expect(page.locator("#saving")).to_be_visible()
-        return Studio(page)
+        return Studio(page, downloads)
 
     yield open_tab
     context.close()
-    assert faults == []
+    # Firefox counts half a JPEG among a page's errors.
+    assert [it for it in faults if "Image corrupt or truncated" not in str(it)] == []
 
 
 @pytest.fixture

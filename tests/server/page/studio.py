@@ -17,11 +17,16 @@ _DROP = """async (files) => {
     const event = new Event("drop", { bubbles: true, cancelable: true });
     document.body.dispatchEvent(Object.assign(event, { dataTransfer }));
 }"""
+_SECOND_CLICK = """({ x, y, width, height }) => {
+    const event = new MouseEvent("click", { bubbles: true, cancelable: true, detail: 2 });
+    document.elementFromPoint(x + width / 2, y + height / 2).dispatchEvent(event);
+}"""
 
 
 class Studio:
-    def __init__(self, page):
-        self.page, self.keys = page, page.keyboard
+    def __init__(self, page, downloads):
+        self.page, self.keys, self._downloads = page, page.keyboard, downloads
+        self.is_firefox = page.context.browser.browser_type.name == "firefox"
         self.message, self.dialog = page.locator("#message"), page.get_by_role("dialog")
 
     def shown(self, selector):
@@ -73,10 +78,25 @@ class Studio:
         expect(self.shown(".workbench .subject")).to_be_visible()
 
     def download(self):
-        with self.page.expect_download() as started:
-            self.button("Download").click()
-        with started.value.path().open(encoding="utf-8-sig", newline="") as file:
-            return list(csv.reader(file))
+        """It watches the folder, since Firefox's driver tells of no download."""
+        before = set(self._downloads.iterdir())
+        self.button("Download").click()
+        for _ in range(1000):
+            self.page.wait_for_timeout(20)
+            new = [*set(self._downloads.iterdir()) - before]
+            if len(new) == 1 and new[0].suffix in ("", ".csv") and new[0].stat().st_size:
+                with new[0].open(encoding="utf-8-sig", newline="") as file:
+                    return list(csv.reader(file))
+        raise TimeoutError("No file was downloaded.")
+
+    def double_click(self, locator):
+        if not self.is_firefox:
+            return locator.dblclick(delay=60)
+        # Its driver never counts a click as the second, as it does a real mouse's.
+        locator.scroll_into_view_if_needed()
+        box = locator.bounding_box()
+        locator.click()
+        return self.page.evaluate(_SECOND_CLICK, box)
 
     def expect_in_sight(self, locator):
         """On screen, and not under either bar."""

@@ -96,7 +96,10 @@ def test_an_empty_model_takes_its_columns_and_labels_from_a_table(start, visit, 
 
 @pytest.mark.parametrize(
     ("content", "answer", "value"),
-    [("x;y\n1.250;a\n2,5;b\n", None, "1250"), ('x,y\n"1,250",a\n2,b\n', "1.25, with decimals", 1.25)],
+    [
+        ("x;y\n1.250;a\n2,5;b\n", None, "1250"),
+        ('x,y\n"1,250",a\n2,b\n', "1.25, with decimals", 1.25),
+    ],
 )
 def test_a_number_means_what_it_does_in_its_file(
     start, visit, path, tmp_path, content, answer, value

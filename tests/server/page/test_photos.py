@@ -42,19 +42,18 @@ def test_any_format_has_a_thumbnail_or_is_named(start, visit, image_encoder, tmp
 
 
 def test_folders_name_the_labels_and_few_photos_get_one_message(
-    start, visit, image_encoder, path, tmp_path, browser
+    start, visit, image_encoder, path, tmp_path
 ):
     for colour in ("red", "blue"):
         photos(tmp_path / "all", colour, 3)
     (tmp_path / "all" / "red" / "Thumbs.db").write_bytes(b"x")
     studio = visit(start(image_encoder))
-    if browser.browser_type.name == "chromium":  # A real drop, as from a file manager.
-        drag = {"items": [], "files": [str(tmp_path / "all")], "dragOperationsMask": 1}
-        session = studio.page.context.new_cdp_session(studio.page)
-        for step in ("dragEnter", "dragOver", "drop"):
-            session.send("Input.dispatchDragEvent", {"type": step, "x": 99, "y": 99, "data": drag})
-    else:
-        studio.page.set_input_files(".try [data-kind=folder]", tmp_path / "all")
+    if studio.is_firefox:
+        pytest.skip("Firefox's driver cannot give a page a folder")
+    drag = {"items": [], "files": [str(tmp_path / "all")], "dragOperationsMask": 1}
+    session = studio.page.context.new_cdp_session(studio.page)  # For a real drop.
+    for step in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": step, "x": 99, "y": 99, "data": drag})
     expect(studio.shown(".aside li")).to_have_text("all/red/Thumbs.db: it is not a photo.")
     studio.button("Use the names of the 2 folders").click()
     studio.confirm("Keep them")

@@ -82,7 +82,7 @@ def test_a_double_click_is_one_lesson_and_nothing_moves(start, visit, teach, pat
     choices, places = studio.shown(".choice .name"), "all => all.map(it => it.offsetTop)"
     expect(choices).to_have_count(5)
     before = choices.all_inner_texts(), choices.evaluate_all(places)
-    choices.nth(2).dblclick(delay=60)
+    studio.double_click(choices.nth(2))
     studio.expect_saved("16 labels · 49 examples")
     expect(studio.shown(".choice[aria-pressed=true]")).to_contain_text(re.compile(r"(9\d|100)%"))
     assert (choices.all_inner_texts(), choices.evaluate_all(places)) == before
@@ -90,7 +90,7 @@ def test_a_double_click_is_one_lesson_and_nothing_moves(start, visit, teach, pat
 
     # In a file, the second click would land on the next row's label.
     studio.open_table(tiny.write_csv(tmp_path / "a.csv", [["hi pin"], ["tax back"]], ["text"]))
-    choices.first.dblclick(delay=60)
+    studio.double_click(choices.first)
     studio.expect_saved("16 labels · 50 examples")
     expect(studio.shown(".tally")).to_have_text("1 of 2 labelled")
 
@@ -104,7 +104,7 @@ def test_undo_takes_my_own_lesson_by_name_and_can_be_redone(start, visit, teach,
         studio.choice("cards").click()
         studio.expect_saved()
     mine.page.bring_to_front()
-    mine.button("Undo").dblclick(delay=60)
+    mine.double_click(mine.button("Undo"))
     expect(mine.message).to_have_text("Undone: Taught “income tax” as “cards”.")
     mine.expect_saved()
     assert lessons(path) == [("tax form", "cards"), ("deadline", "cards")]

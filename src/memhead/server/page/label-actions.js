@@ -24,7 +24,7 @@ function undoable(name, route, body, more = {}) {
       await takeBack(this.changes[0]).catch((error) => {
         if (error.status !== 400) throw error;
         if (more.inverse) return more.inverse();
-        throw new Error("The model has been changed since. In Upkeep, undo the later changes first, and then this one.");
+        throw new Error("The model has been changed since. If that was by four changes at most, undo those in Upkeep, the newest first, and then this one.");
       });
       this.changes = [];
     },
