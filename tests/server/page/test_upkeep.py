@@ -52,6 +52,7 @@ def test_examples_are_moved_and_erased_and_their_rows_follow(start, visit, teach
     studio = visit(start())
     rows = [("refund Amara", "cards"), ("pin Bo", "cards"), ("pin", "")]
     studio.open_table(tiny.write_csv(tmp_path / "in.csv", rows), labels="label")
+    (tmp_path / "in.csv").unlink()
 
     def users_labels():
         studio.go("Label a file")
