@@ -2,6 +2,7 @@ import os
 import shutil
 import socket
 import threading
+import time
 
 import pytest
 import uvicorn
@@ -38,6 +39,12 @@ class Server:
         self._server.should_exit = True
         self._thread.join()
 
+    def dismiss(self):
+        """Wait only for the requests that it has, and not for it to end."""
+        self._server.should_exit = True
+        while self._server.server_state.tasks:
+            time.sleep(0.01)
+
 
 @pytest.fixture(scope="package")
 def downloads(tmp_path_factory):
@@ -58,6 +65,15 @@ def browser(downloads):
             yield playwright.chromium.launch(**options)
 
 
+@pytest.fixture(scope="package")
+def context(browser):
+    """One serves all tests, since the page stores everything under its model's path."""
+    context = browser.new_context(ignore_https_errors=True)
+    context.set_default_timeout(20_000)
+    context.new_page()  # While a tab stays open, others open sooner.
+    return context
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "m"
@@ -68,15 +84,14 @@ def start(path, caplog):
     servers = []
     yield lambda *given, **options: servers.append(Server(path, *given, **options)) or servers[-1]
     for server in servers:
-        server.stop()
+        server.dismiss()
     assert [it for it in caplog.get_records("call") if it.exc_info] == []
 
 
 @pytest.fixture
-def visit(browser, start, downloads):
+def visit(context, start, downloads):
     """Open a tab. No script may fail, and no request may go elsewhere."""
-    context, faults = browser.new_context(ignore_https_errors=True), []
-    context.set_default_timeout(20_000)
+    faults = []
 
     def open_tab(server, width=1100, *, waits=True):
         page, own = context.new_page(), (server.url, "data:", "blob:")
@@ -89,7 +104,8 @@ def visit(browser, start, downloads):
         return Studio(page, downloads)
 
     yield open_tab
-    context.close()
+    for page in context.pages[1:]:
+        page.close()
     # Firefox counts half a JPEG among a page's errors.
     assert [it for it in faults if "Image corrupt or truncated" not in str(it)] == []
 
