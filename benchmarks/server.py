@@ -1,87 +1,107 @@
-"""Single texts from 16 clients on localhost, beside a plain loop over `Model.predict`."""
+"""Single texts from 16 connections of wrk, beside the bare encoder's rate in batches."""
 
 from __future__ import annotations
 
+import contextlib
 import http.client
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks.measuring import data_folder, print_table, seconds, texts
 from memhead import Model
+from memhead.model.model import state_of
 
-CLIENTS = 16
-
-
-def send(port: int, route: str, bodies: list[Any], pause: float = 0) -> list[float]:
-    """Post the bodies one after another on one connection, and return the time that each took."""
-    connection, times = http.client.HTTPConnection("127.0.0.1", port, timeout=60), []
-    for body in bodies:
-        start = time.perf_counter()
-        connection.request(
-            "POST", route, json.dumps(body).encode(), {"Content-Type": "application/json"}
-        )
-        response = connection.getresponse()
-        if (answer := response.read()) and response.status != 200:
-            raise RuntimeError(answer)
-        times.append(time.perf_counter() - start)
-        time.sleep(pause)
-    return times
+CONNECTIONS, LEARNED, SECONDS, ROUNDS = 16, 9000, 8, 3
+_SCRIPT = """
+local bodies, sent = {}, 0
+for line in io.lines("bodies") do bodies[#bodies + 1] = line end
+function request()
+  sent = sent % #bodies + 1
+  return wrk.format("POST", "/predict", {["Content-Type"] = "application/json"}, bodies[sent])
+end
+function done(all, latency)
+  local failed = 0
+  for _, count in pairs(all.errors) do failed = failed + count end
+  print(failed, all.requests / all.duration * 1e6, latency:percentile(50), latency:percentile(99))
+end
+"""
 
 
-def load(port: int, messages: list[str], lessons: list[Any]) -> tuple[float, list[float]]:
-    """Return the rate of answers and their times, while one more client sends any lessons."""
-    shares = [[{"texts": [text]} for text in messages[n::CLIENTS]] for n in range(CLIENTS)]
-    with ThreadPoolExecutor(CLIENTS + 1) as pool:
-        teaching = pool.submit(send, port, "/learn", lessons, 0.5)
-        start = time.perf_counter()
-        times = [
-            t for part in pool.map(lambda it: send(port, "/predict", it), shares) for t in part
-        ]
-        rate = len(times) / (time.perf_counter() - start)
-        if lessons and teaching.done():
-            raise RuntimeError("The lessons ended before the predictions.")
-        teaching.result()
-    return rate, times
+@contextlib.contextmanager
+def serving(path: Path) -> Iterator[int]:
+    command = [sys.executable, "-m", "memhead", "serve", str(path), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stderr is not None
+            yield int(server.stderr.readline().rpartition(":")[2].strip("/\n"))
+        finally:
+            server.terminate()
+
+
+def teach(port: int, text: str, label: str) -> None:
+    body = json.dumps({"texts": [text], "labels": [label]})
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as it:
+        it.request("POST", "/learn", body, {"Content-Type": "application/json"})
+        if (response := it.getresponse()).status != 200:
+            sys.exit(response.read().decode())
+
+
+def load(folder: Path, port: int, lessons: Iterator[list[str]] | None = None) -> list[float]:
+    """Return the rate of answers, their median and 99th percentile in ms, and the lessons."""
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}", "--timeout=30", "--script=script.lua"]
+    command, n_lessons = ["wrk", *options, f"http://127.0.0.1:{port}"], 0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(subprocess.check_output, command, cwd=folder, text=True)
+        while lessons and not running.done():
+            teach(port, *next(lessons))
+            n_lessons += 1
+            time.sleep(0.5)
+    failed, rate, median, slow = map(float, running.result().splitlines()[-1].split())
+    if failed:
+        sys.exit(f"{failed:.0f} requests failed.")
+    return [rate, median / 1e3, slow / 1e3, n_lessons]
 
 
 def main() -> None:
-    data = data_folder(__doc__)
-    messages, labels = texts(data / "banking77/test.csv")
-    first_texts, first_labels = texts(data / "banking77/train.csv")
-    model = Model()
-    model.learn(first_texts[:1], first_labels[:1])
-    with np.load(data / "features/banking77/train.npz") as train:
-        model.learn(train["X"][1:], first_labels[1:])
-    messages = list(np.random.default_rng(0).permutation(messages[::3]))
-    model.predict(messages)
-    loop = len(messages) / seconds(lambda: [model.predict([text]) for text in messages])
-    rows = [("A plain loop", f"{loop:.0f}", "", "", "")]
-
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "m.memhead"))
-        command = [sys.executable, "-m", "memhead", "serve", str(path), "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stderr is not None
-                port = int(server.stderr.readline().rpartition(":")[2].strip("/\n"))
-                lessons = [{"texts": [text], "labels": labels[:1]} for text in messages[:30]]
-                load(port, messages, [])
-                for name, taught in (("The server", []), ("While it is taught", lessons)):
-                    send(port, "/learn", taught[:1])  # The first lesson loads the compiler.
-                    rate, times = load(port, messages, taught)
-                    median, slow = (f"{1e3 * t:.0f}" for t in np.quantile(times, [0.5, 0.99]))
-                    rows.append((name, f"{rate:.0f}", f"{rate / loop:.2f}", median, slow))
-            finally:
-                server.terminate()
-    print_table(("", "Texts a second", "Ratio", "Median, ms", "99th percentile, ms"), rows)
+    data, model, rng = data_folder(__doc__), Model(), np.random.default_rng(0)
+    if not shutil.which("wrk"):
+        sys.exit("This needs wrk. Install it, on Debian with: apt install wrk")
+    rows = rng.permutation(np.transpose(texts(data / "banking77/train.csv")))
+    asked = rng.permutation(texts(data / "banking77/test.csv")[0]).tolist()
+    model.learn(*rows[:LEARNED].T.tolist())
+    encoder = state_of(model).taught_vectorizer().encoders["text"]
+    lessons = iter(rows[LEARNED:].tolist())
+    found: dict[str, list[list[float]]] = {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model.save(folder / "saved")
+        (folder / "script.lua").write_text(_SCRIPT)
+        (folder / "bodies").write_text("\n".join(json.dumps({"texts": [it]}) for it in asked))
+        for turn in range(ROUNDS):
+            with serving(Path(shutil.copy(folder / "saved", folder / f"{turn}"))) as port:
+                bare = len(asked) / seconds(lambda: encoder.encode(asked))
+                found.setdefault("The bare encoder, in batches", []).append([bare])
+                found.setdefault("The server", []).append(load(folder, port))
+                teach(port, *next(lessons))  # The first lesson loads the compiler.
+                found.setdefault("While it is taught", []).append(load(folder, port, lessons))
+    medians = {name: np.median(rounds, axis=0) for name, rounds in found.items()}
+    unit = next(iter(medians.values()))[0]
+    print_table(
+        ("", "Texts a second", "Share", "Median, ms", "99th percentile, ms", "Lessons"),
+        (
+            (name, f"{rate:.0f}", f"{rate / unit:.0%}", *([f"{it:.0f}" for it in more] or [""] * 3))
+            for name, (rate, *more) in medians.items()
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from examples.run_exported import classify
 from memhead import Model
 from memhead.export import export_onnx
 from tests import tiny
+from tests.heads.growing.test_many_classes import stretched
 from tests.model.test_tables import orders
 from tests.shared_data import shared_file
 
@@ -47,6 +48,16 @@ def overlapping(n_classes, width, n_rows, seed):
     labels = rng.integers(n_classes, size=n_rows) * rng.integers(2, size=n_rows)
     centres = np.random.default_rng(0).normal(size=(n_classes, width)) * 3 / width**0.5
     return (centres[labels] + rng.normal(size=(n_rows, width))).astype(np.float32), labels
+
+
+@pytest.mark.parametrize("align", [False, True])
+def test_a_head_that_answers_from_a_shortlist(exported, align):
+    X, y = stretched(3003, seed=2)
+    X[:40:2] += 9  # These classes lie in two places.
+    queries = np.vstack([stretched(30, seed=3)[0], X[:6], 9 * X[-3:]])
+    model = Model()
+    model.learn(X, y, align=align, none_label=y[1])
+    assert_same(run(exported(model), queries), model, queries)
 
 
 @pytest.mark.parametrize(("n_classes", "width"), [(1, 3), (3, 2), (14, 6), (14, 300)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.encoders.base import Encoded, to_unit_length
+from memhead.encoders.cores import WideSession, is_crowded
 from memhead.encoders.hub import Place
 from memhead.encoders.identity import TextOptions
 from memhead.encoders.markup import shown_text
@@ -25,6 +27,8 @@ from memhead.errors import MemheadError, choices_hint
 # Far more than a token ever spans. Cutting there saves tokenizing megabytes that are then dropped.
 _MOST_CHARACTERS_A_TOKEN = 64
 _CHARACTERS_AT_ONCE = 2**19
+_TOKENS_A_CALL = 12
+"""A call of onnxruntime costs about as much as so many tokens do, since it reads every weight."""
 _GRAPH_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 
 
@@ -33,8 +37,6 @@ class TextBackend(ABC):
 
     batch_tokens = 512
     """A batch of this size stays within the processor's cache."""
-    pads = True
-    """Whether texts of different lengths share a batch, which changes their vectors' last bits."""
 
     def __init__(self, options: TextOptions, tokenizer: Tokenizer) -> None:
         self.options, self.tokenizer, self.windows = options, tokenizer, tokenizer.windows(options)
@@ -79,9 +81,17 @@ class TextBackend(ABC):
         """Return (windows, views, features): each window's vector, and any inner layer's."""
         return self.run(ids, mask)[:, None]
 
+    def _lone_views(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
+        """`_views`, when one window is all there is to do."""
+        return self._views(ids, mask)
+
     def _threads(self) -> int:
         """How many batches run at once."""
         return 1
+
+    def _most_padding(self) -> float:
+        """How many tokens one text may add to those before it. That changes vectors' last bits."""
+        return math.inf
 
     def _embed(self, texts: list[str], ids: Ids, lengths: Ids) -> NDArray[Any]:
         counts = self.windows.count(lengths)
@@ -93,9 +103,10 @@ class TextBackend(ABC):
 
         def run(rows: Ids) -> NDArray[Any]:
             width = max(1, sizes[rows].max())
-            return self._views(tokens[rows, :width], mask[rows, :width])
+            views = self._lone_views if len(sizes) == 1 else self._views
+            return views(tokens[rows, :width], mask[rows, :width])
 
-        vectors = _in_batches(sizes, self.batch_tokens, run, self._threads(), pads=self.pads)
+        vectors = _in_batches(sizes, self.batch_tokens, run, self._threads(), self._most_padding())
         vectors = to_unit_length(vectors)
         if len(vectors) == len(ids):
             return vectors
@@ -114,8 +125,6 @@ class TextBackend(ABC):
 class OnnxText(TextBackend):
     """Each core runs its own batch."""
 
-    pads = False
-
     def __init__(self, place: Place, files: list[str], options: TextOptions) -> None:
         if options.pooling not in POOLINGS:
             hint = choices_hint(str(options.pooling), POOLINGS)
@@ -124,6 +133,8 @@ class OnnxText(TextBackend):
         self.graph = place.folder / next(file for file in files if file.endswith(".onnx"))
         self.tokenizer_json = functools.partial(place.settings, "tokenizer.json")
         self._session = open_session(self.graph, 1, options.inner_output)
+        paths = [place.folder / file for file in files]
+        self._wide: WideSession | None = WideSession(self.graph, paths, options.inner_output)
         self._inputs = {it.name: it.type for it in self._session.get_inputs()}
         if other := [name for name in self._inputs if name not in _GRAPH_INPUTS]:
             raise MemheadError(
@@ -135,22 +146,30 @@ class OnnxText(TextBackend):
 
     def use_gpu(self) -> None:
         move_to_gpu(self._session)
+        self._wide = None
 
     def run(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
         return self._views(ids, mask)[:, 0]
 
-    def _views(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
+    def _lone_views(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
+        return self._views(ids, mask, self._wide and self._wide.if_it_pays())
+
+    def _views(self, ids: Ids, mask: NDArray[np.bool_], session: Any = None) -> NDArray[Any]:
         given = graph_inputs(ids, mask, np.arange(ids.shape[1]), self.options)
         feed = {
             name: given[name].astype(np.int32 if "int32" in kind else np.int64)
             for name, kind in self._inputs.items()
         }
         names = [name for name in (self.output, self.options.inner_output) if name]
-        layers = zip(self._session.run(names, feed), (self.options.pooling, "mean"), strict=False)
+        outputs = (session or self._session).run(names, feed)
+        layers = zip(outputs, (self.options.pooling, "mean"), strict=False)
         return np.stack([_pooled(hidden, mask, pooling) for hidden, pooling in layers], axis=1)
 
     def _threads(self) -> int:
-        return usable_cores()
+        return 1 if is_crowded() else usable_cores()
+
+    def _most_padding(self) -> float:
+        return _TOKENS_A_CALL if is_crowded() else 0
 
 
 def _pooled(hidden: NDArray[Any], mask: NDArray[np.bool_], pooling: str | None) -> NDArray[Any]:
@@ -172,11 +191,15 @@ def graph_inputs(ids: Any, mask: Any, columns: Any, options: TextOptions) -> dic
 
 
 def _in_batches(
-    sizes: Ids, most: int, embed: Callable[[Ids], NDArray[Any]], threads: int = 1, pads: bool = True
+    sizes: Ids,
+    most: int,
+    embed: Callable[[Ids], NDArray[Any]],
+    threads: int = 1,
+    padding: float = math.inf,
 ) -> NDArray[Any]:
     """Embed rows of like size together, so that little is padded, and put them back in order."""
     order = np.argsort(sizes, kind="stable")
-    batches = np.split(order, list(_batch_starts(sizes[order].tolist(), most, pads)))
+    batches = np.split(order, list(_batch_starts(sizes[order].tolist(), most, padding)))
     if len(batches) == 1 or threads == 1:
         parts = list(map(embed, batches))
     else:
@@ -185,8 +208,9 @@ def _in_batches(
     return np.concatenate(parts)[np.argsort(order)]
 
 
-def _batch_starts(sizes: list[int], most: int, pads: bool) -> Iterator[int]:
+def _batch_starts(sizes: list[int], most: int, padding: float) -> Iterator[int]:
     start = 0
     for row, size in enumerate(sizes):
-        if row > start and ((row - start + 1) * size > most or (not pads and size > sizes[start])):
+        added = (row - start) * (size - sizes[row - 1])
+        if row > start and ((row - start + 1) * size > most or added > padding):
             yield (start := row)

@@ -277,7 +277,7 @@ class Model:
         if top < 1:
             raise MemheadError(f"`top` must be at least 1, not {top}.")
         rows = Data.of(data, None, reading, progress, echo=echo)
-        state, keep = _state_to_answer(self), predicting.only_predictions
+        state, keep = state_to_answer(self), predicting.only_predictions
         yield from predicting.answers(state, rows, top, keep, explain=explain)
 
     def evaluate(
@@ -439,7 +439,7 @@ class Model:
             return self._state
 
 
-def _state_to_answer(model: Model) -> State:
+def state_to_answer(model: Model) -> State:
     """After a small lesson, the last alignment takes in its rows. All else waits for a new one."""
     state = model._state
     if state.alignment_due and isinstance(state.head, GrowingHead):
@@ -448,9 +448,18 @@ def _state_to_answer(model: Model) -> State:
     return state_of(model)
 
 
-def state_to_answer(model: Model) -> State:
-    """The state that `Model.predict` answers from."""
-    return _state_to_answer(model)
+def ready_to_answer(model: Model) -> Model:
+    """Return a model that only answers, at once: by a quick update if it can, or else as it is."""
+    head = model._state.head
+    if isinstance(head, GrowingHead) and (nearly := head.nearly_aligned()):
+        return model._other(replace(model._state, head=nearly))
+    return model
+
+
+def go_on_from(model: Model, previous: Model, path: Path) -> None:
+    """Give a model that was just loaded the head that was saved, with what that has derived."""
+    if transaction.is_current(state := previous._state, path):
+        model._state = replace(model._state, head=state.head).answering_as(model._state)
 
 
 def next_change(model: Model) -> int:

@@ -1,8 +1,7 @@
-"""A thread that takes together all the jobs that arrived while it was busy."""
+"""Threads that each take together the jobs that arrived while they were busy."""
 
 from __future__ import annotations
 
-import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,31 +10,53 @@ from typing import Any, Generic, TypeVar
 Job = TypeVar("Job")
 
 _MOST_JOBS = 256
+_MOST_WAIT = 0.005
 
 
 class Batcher(Generic[Job]):
     """`work` returns an outcome for each job: its result, or the exception that it raised."""
 
-    def __init__(self, work: Callable[[list[Job]], list[Any]]) -> None:
-        self._work = work
-        self._waiting: queue.SimpleQueue[tuple[Job, Future[Any]]] = queue.SimpleQueue()
-        threading.Thread(target=self._run, daemon=True).start()
+    def __init__(self, work: Callable[[list[Job]], list[Any]], threads: int = 1) -> None:
+        self._work, self._threads = work, threads
+        self._waiting: list[tuple[Job, Future[Any]]] = []
+        self.n_running = 0
+        self._changed = threading.Condition()
+        for _ in range(threads):
+            threading.Thread(target=self._run, daemon=True).start()
 
     def submit(self, job: Job) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_running_or_notify_cancel()  # A job is done even if its client leaves.
-        self._waiting.put((job, future))
+        with self._changed:
+            self._waiting.append((job, future))
+            self._changed.notify()
         return future
+
+    def _share(self) -> int:
+        """With more than an even share, clients that wait in step would idle the other threads."""
+        return min(-(-(len(self._waiting) + self.n_running) // self._threads), _MOST_JOBS)
+
+    def _take(self) -> list[tuple[Job, Future[Any]]]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting)
+            if self.n_running > 1:  # Under load, a batch like the others' is worth a short wait.
+                self._changed.wait_for(lambda: len(self._waiting) >= self._share(), _MOST_WAIT)
+            self._changed.wait_for(lambda: self._waiting)
+            share = self._share()
+            batch, self._waiting = self._waiting[:share], self._waiting[share:]
+            self.n_running += len(batch)
+            self._changed.notify(len(self._waiting))
+            return batch
 
     def _run(self) -> None:
         while True:
-            batch = [self._waiting.get()]
-            while len(batch) < _MOST_JOBS and not self._waiting.empty():
-                batch.append(self._waiting.get())
+            batch = self._take()
             try:
                 outcomes = self._work([job for job, _ in batch])
             except Exception as error:
                 outcomes = [error] * len(batch)
+            with self._changed:
+                self.n_running -= len(batch)
             for (_, future), outcome in zip(batch, outcomes, strict=True):
                 if isinstance(outcome, Exception):
                     future.set_exception(outcome)

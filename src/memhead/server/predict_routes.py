@@ -1,15 +1,19 @@
 """The routes that label rows."""
 
 import asyncio
+import contextlib
 import itertools
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response, UploadFile
 from fastapi.responses import JSONResponse
 
+from memhead.encoders.cores import crowded
+from memhead.encoders.onnx_session import usable_cores
 from memhead.errors import MemheadError
 from memhead.server import bodies
 from memhead.server.batching import Batcher
+from memhead.server.blas import BLAS
 from memhead.server.served import ServedModel
 
 _MOST_BATCHED_TEXTS = 8
@@ -20,7 +24,7 @@ def answer(
     served: ServedModel, data: list[Any], top: int, explain: int = 0
 ) -> list[dict[str, Any]]:
     """Return each row's answer in the form of `bodies.Prediction`."""
-    model = served.model()
+    model = served.answering()
     if len(data) > (most := bodies.most_rows(model.labels, top + 4 * explain)):
         raise MemheadError(
             f"The answer could be over {bodies.MOST_ANSWER_BYTES // 10**6} MB, which is the "
@@ -36,7 +40,11 @@ def predict_routes(served: ServedModel) -> APIRouter:
 
     def answer_together(questions: list[bodies.Question]) -> list[Any]:
         texts = [text for question in questions for text in question.data()]
-        answers = iter(answer(served, texts, max(question.top for question in questions)))
+        with contextlib.ExitStack() as stack:
+            if short_questions.n_running > 1:
+                stack.enter_context(crowded())
+                stack.enter_context(BLAS.on("one"))
+            answers = iter(answer(served, texts, max(question.top for question in questions)))
         return [
             [
                 it | {"runners_up": it["runners_up"][: question.top - 1]}
@@ -45,7 +53,7 @@ def predict_routes(served: ServedModel) -> APIRouter:
             for question in questions
         ]
 
-    short_questions = Batcher(answer_together)
+    short_questions: Batcher[bodies.Question] = Batcher(answer_together, usable_cores())
 
     @router.post("/predict", response_model=bodies.Answers)
     async def predict(question: bodies.Question) -> Response:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from memhead.errors import MemheadError
 from memhead.model import Model, transaction
-from memhead.model.model import next_change, state_of
+from memhead.model.model import go_on_from, next_change, ready_to_answer, state_of
 from memhead.server.batching import Batcher
+from memhead.server.blas import BLAS
 
 _PAUSE_SECONDS = 2.0
 _log = logging.getLogger("memhead")
@@ -52,7 +53,7 @@ class ServedModel:
     ) -> None:
         self.read_only, self.shows_inputs = read_only, show_inputs or not read_only
         self.path, self.encoder = path, encoder
-        self._loading = threading.Lock()
+        self._loading, self._aligning = threading.Lock(), threading.Lock()
         self._is_saving = False
         self._pause: threading.Timer | None = None
         self._writer = Batcher(self._write)
@@ -63,10 +64,10 @@ class ServedModel:
                     empty = state_of(Model())
                     change.commit(replace(empty, provenance=empty.provenance.after("create")))
         self._stamp = self._stamp_on_disk()
-        self._model = _with_encoders(Model.load(path, encoder), Model())
+        self._model = self._answering = _with_encoders(Model.load(path, encoder), Model())
 
     def model(self) -> Model:
-        """The model to answer from. A file that another program has changed is loaded first."""
+        """The model as it is saved. A file that another program has changed is loaded first."""
         # While this server saves, the model from before its change is still the right one.
         if not self._is_saving and (stamp := self._stamp_on_disk()) != self._stamp:
             if stamp is None:
@@ -76,6 +77,11 @@ class ServedModel:
                 )
             self._reload()
         return self._model
+
+    def answering(self) -> Model:
+        """The model to predict with. Until lessons pause, its last alignment takes them in."""
+        self.model()
+        return self._answering
 
     def change(self, change: Callable[[Model], Any]) -> Future[Any]:
         """Apply a change. The result comes once it is on disk, and answers include it."""
@@ -122,7 +128,7 @@ class ServedModel:
             # Once loaded, the encoder is reused, wherever its files are.
             encoder = None if self.model().info()["encoder"] else self.encoder
             with Model.edit(self.path, encoder=encoder) as model:
-                _with_encoders(model, self.model())
+                go_on_from(_with_encoders(model, self.model()), self._model, self.path)
                 self._is_saving = True
                 for change in changes:
                     try:
@@ -141,10 +147,10 @@ class ServedModel:
             if stamp is None:
                 return
             try:
-                if stamp != self._stamp and transaction.is_current(state_of(model), self.path):
-                    self._model = model
-                elif stamp != self._stamp:
-                    self._model = _with_encoders(Model.load(self.path), model)
+                if stamp != self._stamp:
+                    if not transaction.is_current(state_of(model), self.path):
+                        model = _with_encoders(Model.load(self.path), model)
+                    self._model, self._answering = model, ready_to_answer(model)
                 self._stamp = stamp
             except (MemheadError, OSError) as error:
                 _log.warning("%s The server goes on with the model that it has.", error)
@@ -164,10 +170,13 @@ class ServedModel:
         The state notes no action, so the log takes this for the end of the last change.
         """
         try:
-            state = transaction.load(self.path)
-            aligned = replace(state, alignment_due=True).aligned_if_due()
-            if aligned.head is not state.head:
-                transaction.save(aligned, self.path)
+            with self._aligning, BLAS.on("all"):
+                if threading.current_thread() is not self._pause:  # A lesson came while it waited.
+                    return
+                state = transaction.load(self.path)
+                aligned = replace(state, alignment_due=True).aligned_if_due()
+                if aligned.head is not state.head:
+                    transaction.save(aligned, self.path)
         except (MemheadError, OSError) as error:
             _log.debug("The alignment was not saved: %s", error)
 

@@ -14,6 +14,9 @@ from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.examples import Examples
 from memhead.heads.growing.readout import KEYS_AT_ONCE
 
+_SMALL_PRODUCT, _LEAST_KEYS = 10**6, 64
+"""Up to so many multiplications, OpenBLAS copies neither matrix. That halves a few rows' time."""
+
 
 class Kernel(NamedTuple):
     """Of a squared distance s, it is width / (width + s), or else exp(−√((s + blur) / width))."""
@@ -67,9 +70,11 @@ class Scorer(NamedTuple):
     bias: Floats
 
     def scores(self, points: Floats) -> Floats:
-        queries, scores = as_queries(points), self.bias
-        for start in range(0, len(self.targets), KEYS_AT_ONCE):
-            block = slice(start, start + KEYS_AT_ONCE)
+        queries, scores, step = as_queries(points), self.bias, KEYS_AT_ONCE
+        if isinstance(queries, np.ndarray) and 0 < queries.size <= _SMALL_PRODUCT // _LEAST_KEYS:
+            step = min(_SMALL_PRODUCT // queries.size, step)
+        for start in range(0, len(self.targets), step):
+            block = slice(start, start + step)
             values = self.kernel.between(queries, self.targets[block])
             values -= self.usual
             scores = scores + values @ self.weights[block]
