@@ -1,4 +1,4 @@
-"""Ten thousand classes beside a hundred, on made-up clusters of 20 rows that are 384 wide."""
+"""Ten thousand made-up classes beside a hundred, and the shortlist's accuracy on real vectors."""
 
 from __future__ import annotations
 
@@ -8,14 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import duration, print_table, run_python, seconds, side_by_side
+from benchmarks.measuring import (
+    data_folder,
+    duration,
+    features,
+    print_table,
+    run_python,
+    seconds,
+    side_by_side,
+)
 from benchmarks.scaling import clusters, learn
 from memhead import Model
+from memhead.encoders.base import to_unit_length
 from memhead.heads.growing import GrowingHead
 from memhead.heads.growing.readout import answer
 from memhead.model.model import state_of
 
-ROWS, ASKED, ASKED_ALONE = 20, 2000, 100
+ROWS, ASKED, ASKED_ALONE, PAIRS = 20, 2000, 100, 2000
 
 
 def same_answers(model: Model, queries: np.ndarray) -> float:
@@ -31,13 +40,16 @@ def one_by_one(model: Model, queries: np.ndarray) -> None:
         model.predict(row[None])
 
 
-def compare(folder: Path, is_aligned: bool) -> None:
-    rows, actions = {}, {}
+def compare(folder: Path, title: str) -> None:
+    rows, actions, is_aligned = {}, {}, title != "Plain"
     for n_classes in (100, 10_000):
         X, y = clusters(ROWS * n_classes + ASKED, n_classes, 384)
+        if "unit" in title:  # Such vectors, an encoder's, are stored in half the room.
+            X /= np.linalg.norm(X, axis=1, keepdims=True)
         model, queries, path = Model(), X[:ASKED], folder / f"{n_classes}-{is_aligned}.memhead"
+        by_label = ASKED + np.argsort(y[ASKED:], kind="stable")
         learn(X[:99], y[:99])  # This loads the compiled kernel.
-        learning = seconds(partial(model.learn, X[ASKED:], y[ASKED:], align=False))
+        learning = seconds(partial(model.learn, X[by_label], y[by_label], align=False))
         learning += seconds(model.align) if is_aligned else 0
         model.save(path)
         np.savez(folder / "queries.npz", X=queries)
@@ -50,7 +62,7 @@ def compare(folder: Path, is_aligned: bool) -> None:
     times = side_by_side(actions)
     print_table(
         (
-            "Aligned" if is_aligned else "Plain",
+            title,
             "Learn",
             "Same answers, %",
             "File, MB",
@@ -69,10 +81,40 @@ def compare(folder: Path, is_aligned: bool) -> None:
     )
 
 
+def pairs_of_intents(data: Path, split: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """A class is an intent of Banking77 with one of CLINC150, and a row the sum of two vectors."""
+    rng, parts = np.random.default_rng(0), []
+    pairs = np.divmod(rng.choice(77 * 150, PAIRS, replace=False), 150)
+    for name, intents in zip(("banking77", "clinc150"), pairs, strict=True):
+        X, y = features(data / f"features/{name}/{split}.npz")
+        rows = [np.flatnonzero(y == it) for it in np.unique(y)]
+        parts.append(X[np.concatenate([rng.choice(rows[it], n_rows) for it in intents])])
+    return to_unit_length(parts[0] + parts[1]), np.repeat(np.arange(PAIRS), n_rows)
+
+
+def accuracy(data: Path) -> None:
+    head, (queries, truth) = GrowingHead(), pairs_of_intents(data, "test", 2)
+    head.learn(*pairs_of_intents(data, "train", ROWS))
+    found = {"A search of all keys": answer(head.plain_readout(np.float32), queries)}
+    found["Shortlist, plain"] = head.predict(queries)
+    head.align()
+    found["Shortlist, aligned"] = head.predict(queries)
+    guesses = {k: np.take(head.labels, it.probabilities.argmax(1)) for k, it in found.items()}
+    searched = guesses["A search of all keys"]
+    print_table(
+        (f"{PAIRS:,} pairs of intents", "Accuracy, %", "As the search, %"),
+        (
+            (name, *(f"{100 * np.mean(own == it):.1f}" for it in (truth, searched)))
+            for name, own in guesses.items()
+        ),
+    )
+
+
 def main() -> None:
-    for is_aligned in (False, True):
+    accuracy(data_folder(__doc__))
+    for title in ("Plain", "Aligned", "Aligned, unit length"):
         with tempfile.TemporaryDirectory() as folder:
-            compare(Path(folder), is_aligned)
+            compare(Path(folder), title)
 
 
 if __name__ == "__main__":

@@ -46,6 +46,15 @@ class Ours:
         self.model = Model.load(folder / "model")
 
 
+class Compact(Ours):
+    """What `compact` makes of the first lesson."""
+
+    def partial_fit(self, X: Any, y: Any) -> None:
+        is_first = not self.model.labels
+        super().partial_fit(X, y)
+        self.model = self.model.compact() if is_first else self.model
+
+
 class Neighbours:
     def __init__(self, k: int) -> None:
         self.model = KNeighborsClassifier(k, weights="distance", algorithm="brute")
@@ -181,13 +190,15 @@ def main() -> None:
     makers = {
         "memhead, plain": partial(Ours, False),
         "memhead, aligned": partial(Ours, True),
+        "memhead, compact": partial(Compact, True),
         "Class means": ClassMeans,
         "Streaming LDA": tuned(StreamingLDA, [1e-4, 1e-2, 0.1, 0.5], X, y),
         "kNN": tuned(Neighbours, [1, 3, 5, 10], X, y),
         "SGDClassifier": tuned(partial(Sgd, [*np.unique(y), NEW_LABEL]), [1e-6, 1e-4, 1e-2], X, y),
         "RanPAC": tuned(partial(RanPAC, 10_000), [0.003, 0.01, 0.03, 0.1, 0.3, 1], X, y),
     }
-    results = {name: task.measure(make, 2 if "Ran" in name else 4) for name, make in makers.items()}
+    rounds = {"RanPAC": 2, "memhead, compact": 2}
+    results = {name: task.measure(make, rounds.get(name, 4)) for name, make in makers.items()}
     report(results)
     print(f"RanPAC's ridge, chosen on validation rows: {makers['RanPAC'].args[-1]}")
     for ours, peer, step in [
@@ -195,6 +206,8 @@ def main() -> None:
         ("memhead, plain", "RanPAC", "predict"),
         ("memhead, plain", "kNN", "predict"),
         ("memhead, aligned", "RanPAC", "add"),
+        ("memhead, aligned", "RanPAC", "predict"),
+        ("memhead, compact", "RanPAC", "predict"),
     ]:
         print(
             f"{ours}, {step}: {results[peer][step] / results[ours][step]:.1f} times {peer}'s speed"
@@ -208,7 +221,7 @@ def main() -> None:
     train = [messages[row] for row in first_ten], [labels[row] for row in first_ten]
     new_texts = texts(data / "clinc150/train.csv")[0][:10]
     task = Task(train, texts(data / "banking77/test.csv"), new_texts)
-    makers = {name: make for name, make in makers.items() if name.startswith("memhead")}
+    makers = {name: make for name, make in makers.items() if name.endswith(("plain", "aligned"))}
     peers = {"adaptive_classifier": Adaptive, "setfit": SetFit}
     makers |= {name: make for name, make in peers.items() if importlib.util.find_spec(name)}
     results = {name: task.measure(make, 1) for name, make in makers.items()}

@@ -27,7 +27,7 @@ Keep: TypeAlias = Callable[[Sequence[Labels] | None, Guesses, Predictions], T]
 """Makes what the caller needs of some rows' labels and answers, in the process that answered."""
 
 _MOST_WARNINGS = 10
-_MOST_PROBABILITIES = 1 << 23
+_MOST_PROBABILITIES = 1 << 21
 _MOST_GUESSES = 1 << 16
 _log = logging.getLogger("memhead")
 

@@ -63,6 +63,16 @@ def test_aligning_learns_what_varies_within_all_classes(plain, aligned):
     assert aligned.predict(NEW * 9).unknown.all()
 
 
+def test_a_compact_head_keeps_what_aligning_learned(aligned):
+    compact = aligned.compacted(2)
+    assert compact.n_units <= aligned.n_units / 2
+    found = compact.predict(NEW)
+    whole, right = (np.mean(np.array(guesses(it, NEW)) == TRUTH) for it in (aligned, compact))
+    assert right > whole - 0.03
+    assert abs(found.probabilities.max(axis=1).mean() - right) < 0.05
+    assert found.unknown.mean() < 0.15
+
+
 def test_the_alignment_is_stored_and_does_not_depend_on_the_order_of_classes(aligned):
     order = np.argsort(-LABELS, kind="stable")
     assert bits(taught(VECTORS[order], LABELS[order], align=True)) == bits(aligned)

@@ -16,11 +16,13 @@ from memhead.heads.growing import aligning
 from memhead.heads.growing.aligned import Alignment, attention
 from memhead.heads.growing.centres import assign_centres, centres_of
 from memhead.heads.growing.columns import GAP
+from memhead.heads.growing.discriminant import fit_discriminant
 from memhead.heads.growing.distances import as_queries
 from memhead.heads.growing.examples import Examples, gather, sample
 from memhead.heads.growing.freezing import freeze
 from memhead.heads.growing.grouping import summarised
 from memhead.heads.growing.left_out_members import points_of
+from memhead.heads.growing.members import members_of
 from memhead.heads.growing.readout import Readout, measure_nearest
 from memhead.heads.growing.regression import Kernel, Regression, scorer_of
 from memhead.heads.growing.ridge import as_stored, kernel_matrix
@@ -38,10 +40,12 @@ def fit_compact_alignment(
 
     The blend is fitted to some rows, as a twin that was made without them answers them.
     """
+    if compact.needs_shortlist:
+        return _fit_for_many(compact, classes)
     whole, layout = replace(compact, classes=tuple(it for it, _ in classes)), compact.layout
     rows = gather(whole)
     testable = np.flatnonzero(rows.is_fair & (rows.places % _HELD_STEP == 1))
-    if not (1 < len(classes) <= _MOST_CENTRES and len(testable)):
+    if not (len(classes) > 1 and len(testable)):
         return Alignment()
     held = sample(rows.truth, testable, _MOST_HELD)
     fitted, opinions = aligning.fit_experts(whole, rows, held)
@@ -64,6 +68,24 @@ def fit_compact_alignment(
     points = points_of(whole, rows, held)[0].astype(twin.dtype)
     energies, _ = measure_nearest(twin, points, attention(twin, opinions.dense, opinions.table))
     return aligning.blended(fitted, compact, opinions._replace(energies=energies), rows, held)
+
+
+def _fit_for_many(
+    compact: Readout, classes: Sequence[tuple[ClassUnits, NDArray[np.intp]]]
+) -> Alignment:
+    def frozen(own: list[ClassUnits]) -> Readout:
+        made = freeze(own, compact.layout, compact.scaling, compact.constants, compact.dtype)
+        return replace(made, none=compact.none)
+
+    def without(held: dict[int, int]) -> Readout:
+        fewer = list(compact.classes)
+        for index, key in held.items():
+            units, groups = classes[index]
+            member = np.flatnonzero(members_of(units, 0).owners == key)
+            fewer[index] = summarised(units, groups, compact.layout, member)
+        return frozen(fewer)
+
+    return fit_discriminant(frozen([units for units, _ in classes]), without)
 
 
 def _moved(fitted: Alignment, name: str, examples: Examples) -> Examples:

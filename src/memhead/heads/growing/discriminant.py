@@ -7,6 +7,8 @@ prototype. The blend is fitted within each left-out key's shortlist.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,7 +31,10 @@ _USUAL_SQUARE = 4.0
 """The mean squared length of whitened rows, beside the 1 that `Screen.queries` adds."""
 
 
-def fit_discriminant(readout: Readout) -> Alignment:
+def fit_discriminant(
+    readout: Readout, without: Callable[[dict[int, int]], Readout] | None = None
+) -> Alignment:
+    """For a compact head, `without` makes it as if each of some classes lacked that key."""
     fair = [fair_keys(units.counts) for units in readout.classes]
     testable = np.flatnonzero([len(places) for places in fair])
     if not len(testable) or len(readout.scaling.centre) > _MOST_FEATURES:
@@ -37,12 +42,14 @@ def fit_discriminant(readout: Readout) -> Alignment:
     truth = testable[evenly(len(testable), _MOST_HELD)]
     places = np.array([fair[index][-1] for index in truth])
     points = np.array([readout.keys(index)[at] for index, at in zip(truth, places, strict=True)])
-    whitening = _whitening(readout, dict(zip(truth.tolist(), places.tolist(), strict=True)))
+    whitening = _whitening(readout, held := dict(zip(truth.tolist(), places.tolist(), strict=True)))
     whitening *= np.sqrt(_USUAL_SQUARE / (np.square(points @ whitening).sum(axis=1).mean() or 1))
-    prototypes = prototypes_of(readout)
-    screen, measurer = Screen.of(prototypes, whitening.astype(readout.dtype)), PairMeasurer(readout)
+    prototypes = prototypes_of(asked := without(held) if without else readout)
+    screen, measurer = Screen.of(prototypes, whitening.astype(readout.dtype)), PairMeasurer(asked)
     parts = [
-        _left_out(readout, screen, prototypes, measurer, points[it], truth[it], places[it])
+        _listed(asked, screen, measurer, screen.scores(points[it]), points[it], truth[it])
+        if without
+        else _left_out(readout, screen, prototypes, measurer, points[it], truth[it], places[it])
         for it in np.array_split(np.arange(len(truth)), -(-len(truth) // _HELD_AT_ONCE))
     ]
     listed = Listed(*map(np.concatenate, zip(*parts, strict=True)))
@@ -79,22 +86,35 @@ def _left_out(
     truth: NDArray[np.intp],
     places: NDArray[np.intp],
 ) -> Listed:
-    """Return the shortlists that keys would have had as new rows, each with its own class on it."""
+    """Return the shortlists that keys would have had as new rows."""
     rows, constants, scores = np.arange(len(points)), readout.constants, screen.scores(points)
     own = prototypes.groups[np.take(readout.starts, truth) + places]
     n_others, means = prototypes.rows[own] - 1, prototypes.points[own]
     without = means + (means - points) / np.maximum(n_others, 1)[:, None]
     cosines = np.vecdot(screen.queries(points), screen.queries(without))
     scores[rows, own] = np.where(n_others > 0, cosines, -1)
-    scores = screen.by_class(scores)
-    columns = ranked(readout, scores, rows[:0], truth[:0], 0)
-    is_missed = (columns != truth[:, None]).all(axis=1)
-    columns[is_missed, -1] = truth[is_missed]
-    energies, votes = measurer.measure(points, columns[:, : constants.attended])
-    for row, column in np.argwhere(columns[:, : constants.attended] == truth[:, None]):
+    listed = _listed(readout, screen, measurer, scores, points, truth)
+    for row, column in np.argwhere(listed.columns[:, : constants.attended] == truth[:, None]):
         index = truth[row]
         system = solve(readout.keys(index), readout.noise[readout.units(index)], constants)
         # As in `left_out_energies`, the allowance is that for half a row fewer.
         terms = small_class_terms(readout.rows[index] - 0.5, constants)
-        energies[row, column] = compare(system.left_out_errors[places[row]], *terms)
+        listed.energies[row, column] = compare(system.left_out_errors[places[row]], *terms)
+    return listed
+
+
+def _listed(
+    readout: Readout,
+    screen: Screen,
+    measurer: PairMeasurer,
+    scores: Floats,
+    points: Floats,
+    truth: NDArray[np.intp],
+) -> Listed:
+    """Return rows' shortlists, each with its own class on it."""
+    scores = screen.by_class(scores)
+    columns = ranked(readout, scores, truth[:0], truth[:0], 0)
+    is_missed = (columns != truth[:, None]).all(axis=1)
+    columns[is_missed, -1] = truth[is_missed]
+    energies, votes = measurer.measure(points, columns[:, : readout.constants.attended])
     return Listed(columns, np.take_along_axis(scores, columns, axis=1), energies, votes)

@@ -102,9 +102,14 @@ def _doubles(arrays: Stored, name: str, shape: tuple[int, ...]) -> NDArray[np.fl
 
 
 def _halved(name: str, parts: Sequence[NDArray[np.float32]]) -> Arrays:
-    """Store in float16 the rows that lose nothing by it."""
+    """Store in float16 the rows that lose nothing by it, unless those are only rows of zeros.
+
+    Each class has one of those, and for their sake all the others would be copied on loading.
+    """
     with np.errstate(over="ignore"):
         marks = [(part.astype(np.float16) == part).all(axis=1) for part in parts]
+    if not any(part[is_half].any() for part, is_half in zip(parts, marks, strict=True)):
+        marks = [np.zeros_like(it) for it in marks]
     pairs = list(zip(parts, marks, strict=True))
     return {
         name: np.concatenate([part[~is_half] for part, is_half in pairs]),
