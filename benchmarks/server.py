@@ -20,7 +20,7 @@ from benchmarks.measuring import data_folder, print_table, seconds, texts
 from memhead import Model
 from memhead.model.model import state_of
 
-CONNECTIONS, LEARNED, SECONDS, ROUNDS = 16, 9000, 8, 3
+CONNECTIONS, LEARNED, SECONDS, ROUNDS = 16, 9000, 6, 3
 _SCRIPT = """
 local bodies, sent = {}, 0
 for line in io.lines("bodies") do bodies[#bodies + 1] = line end
@@ -88,6 +88,7 @@ def main() -> None:
         (folder / "bodies").write_text("\n".join(json.dumps({"texts": [it]}) for it in asked))
         for turn in range(ROUNDS):
             with serving(Path(shutil.copy(folder / "saved", folder / f"{turn}"))) as port:
+                load(folder, port)  # The first answers build the read-out.
                 bare = len(asked) / seconds(lambda: encoder.encode(asked))
                 found.setdefault("The bare encoder, in batches", []).append([bare])
                 found.setdefault("The server", []).append(load(folder, port))

@@ -20,7 +20,7 @@ FLAGS = {
     **{name: f"--{name}" for name in ("again", "decimal", "encoder", "head", "keep", "label")},
     **{name: f"--{name}" for name in ("echo", "encoding", "margin", "only", "text", "top")},
     **{name: f"--{name}" for name in ("before", "change", "correct", "explain", "record")},
-    **{f"Model.{verb}": f"memhead {verb}" for verb in ("align", "examples", "history", "join")},
+    **{f"Model.{verb}": f"memhead {verb}" for verb in ("examples", "history", "join")},
     **{name: "--" + name.replace("_", "-") for name in ("label_separator", "min_rows")},
     **{name: "--" + name.replace("_", "-") for name in ("multi_label", "none_label", "precision")},
     **{name: "--" + name.replace("_", "-") for name in ("skip_bad", "sort_into")},

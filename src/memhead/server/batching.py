@@ -10,7 +10,6 @@ from typing import Any, Generic, TypeVar
 Job = TypeVar("Job")
 
 _MOST_JOBS = 256
-_MOST_WAIT = 0.005
 
 
 class Batcher(Generic[Job]):
@@ -32,20 +31,13 @@ class Batcher(Generic[Job]):
             self._changed.notify()
         return future
 
-    def _share(self) -> int:
-        """With more than an even share, clients that wait in step would idle the other threads."""
-        return min(-(-(len(self._waiting) + self.n_running) // self._threads), _MOST_JOBS)
-
     def _take(self) -> list[tuple[Job, Future[Any]]]:
+        """Take no more than an even share, or clients that wait in step would idle the others."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting)
-            if self.n_running > 1:  # Under load, a batch like the others' is worth a short wait.
-                self._changed.wait_for(lambda: len(self._waiting) >= self._share(), _MOST_WAIT)
-            self._changed.wait_for(lambda: self._waiting)
-            share = self._share()
+            share = min(-(-(len(self._waiting) + self.n_running) // self._threads), _MOST_JOBS)
             batch, self._waiting = self._waiting[:share], self._waiting[share:]
             self.n_running += len(batch)
-            self._changed.notify(len(self._waiting))
             return batch
 
     def _run(self) -> None:
