@@ -17,7 +17,7 @@ const AT_ONCE = 20;
 
 const confirmed = () => remembered("localStorage", `confirmed ${model.info.file}`);
 const keyOf = ({ id, label }) => JSON.stringify([id, label]);
-const named = (cell) => quoted(labelText(model.split(cell)), 32);
+const named = (cell) => quoted(labelText(model.split(cell)), 200);
 
 /** The model has this label already, so there is only to stop asking. */
 function confirm(example, hooks) {

@@ -78,7 +78,8 @@ export function createLabelsView() {
     if (!canEstimate()) return `An estimate needs two labels with ${LEAST_TO_ESTIMATE} examples each.`;
     if (isEstimating) return "Estimating…";
     const stale = report && report.version !== model.version ? " The model has changed since." : "";
-    return `Each example is put to a model that was made without it. If you labelled the hardest rows first, new rows usually do better than this.${stale}`;
+    const whole = model.takesSeveral ? " It counts as right only if all its labels are." : "";
+    return `Each example is put to a model that was made without it.${whole} If you labelled the hardest rows first, new rows usually do better than this.${stale}`;
   }
 
   function draw() {
