@@ -20,6 +20,7 @@ from memhead.model.inputs import Data
 from memhead.model.model import state_of
 from memhead.model.workers import WORKERS
 from tests import tiny
+from tests.heads.growing.test_many_classes import stretched
 from tests.model.test_model import file_of
 from tests.model.test_tables import orders
 
@@ -199,15 +200,24 @@ def test_no_vector_comes_to_the_command(workers, tmp_path):
 
 
 def test_workers_answer_from_one_read_out(workers, tmp_path):
-    (model := Model()).learn(path := tiny.write_npz(tmp_path / "v.npz", "abc", width=40))
+    path = tiny.write_npz(tmp_path / "v.npz", "abcdefghij", width=40)
+    (model := Model()).learn(path, align=False)
     state = state_of(model)
 
     def is_shared(truths, guesses, predictions):
-        readouts = state.head._readouts.values()  # What a worker derived, it could write to.
-        return [it.folded_keys.flags.writeable for it in readouts] == [False]
+        readouts = state.head._readouts.values()  # What a worker derived, it would own.
+        return {it.folded_keys().flags.owndata for it in readouts} == {False}
 
     with using(workers):
         assert [*predicting.answers(state, Data.of(path, None, {}), 1, is_shared)] == [True]
+
+
+def test_workers_answer_from_a_shortlist(workers, tmp_path):
+    (model := Model()).learn(*stretched(3003))
+    np.savez(path := tmp_path / "v.npz", X=stretched(50, seed=1)[0])
+    with using(workers):
+        found = model.predict(path)
+    assert found.labels == model.predict(path).labels
 
 
 def test_encoders_on_a_gpu_run_in_its_one_process(workers):

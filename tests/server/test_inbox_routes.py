@@ -101,6 +101,12 @@ def test_kept_pictures_are_behind_the_token(tmp_path, image_encoder, is_read_onl
     assert (Image.open(io.BytesIO(base64.b64decode(small))).size, none) == ((32, 24), None)
 
 
+def test_json_lines_under_a_comment_are_not_taken_for_csv(path):
+    content = '// exported\n{"text": "card", "n": 1}\n{"text": "tax", "n": 2}\n'
+    found = client_of(path).post("/table", files={"table": ("a.JSONL", content)}).json()
+    assert [it["name"] for it in found["columns"]] == ["text", "n"], found
+
+
 def test_a_table_comes_back_as_it_was_written(path):
     content = "Ticket No;Body\n007;lost my card today \n;\n8;hello\n".encode("utf-16")
     found = client_of(path).post("/table", files={"table": ("a.csv", content)}).json()

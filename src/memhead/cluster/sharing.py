@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copyreg
 import functools
+import inspect
 import io
 import pickle
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.heads.growing.pairs import PairMeasurer
 from memhead.model.guesses import guess
 from memhead.model.questions import question_of
 from memhead.model.state import State
@@ -39,7 +41,11 @@ def packed(ray: Any, value: Any) -> Parcel:
 def _whole(part: Any) -> tuple[Any, ...] | None:
     """A head's own pickle leaves out its read-out, which each worker would then derive again."""
     if hasattr(part, "cache_info") and "<locals>" in part.__qualname__:
+        if part.cache_info().currsize and not inspect.signature(part).parameters:
+            return functools.partial, (np.asarray, part())  # An array that was made on demand.
         return functools.cache, (part.__wrapped__,)
+    if isinstance(part, PairMeasurer):  # It writes to its arrays, so each worker has its own.
+        return None
     if isinstance(part, State):
         _derive_readout(part)
         fields = vars(part) | {"record": None}

@@ -277,7 +277,7 @@ class Model:
         if top < 1:
             raise MemheadError(f"`top` must be at least 1, not {top}.")
         rows = Data.of(data, None, reading, progress, echo=echo)
-        state, keep = state_to_answer(self), predicting.only_predictions
+        state, keep = _state_to_answer(self), predicting.only_predictions
         yield from predicting.answers(state, rows, top, keep, explain=explain)
 
     def evaluate(
@@ -439,7 +439,7 @@ class Model:
             return self._state
 
 
-def state_to_answer(model: Model) -> State:
+def _state_to_answer(model: Model) -> State:
     """After a small lesson, the last alignment takes in its rows. All else waits for a new one."""
     state = model._state
     if state.alignment_due and isinstance(state.head, GrowingHead):

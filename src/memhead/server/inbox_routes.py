@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from memhead.errors import MemheadError
 from memhead.model.inbox import Inbox
-from memhead.model.model import state_to_answer
+from memhead.model.model import state_of
 from memhead.model.state import State
 from memhead.server import bodies
 from memhead.server.served import ServedModel
@@ -58,7 +58,7 @@ class _Inboxes:
         self._lock = threading.Lock()
 
     def get(self, name: str, least_rows: int = 1) -> tuple[Inbox, State]:
-        state = state_to_answer(self._served.model())
+        state = state_of(self._served.answering())
         if state.vectorizer is None:
             state = replace(state, options=replace(state.options, encoder=self._served.encoder))
         with self._lock:

@@ -27,13 +27,13 @@ def table_routes(served: ServedModel) -> APIRouter:
         """Give an uploaded table's columns, with the kind that each seems to be, and its rows."""
         is_plain = (table.filename or "").lower().endswith(".txt")
         lines = (*TEXT_NAMES, "id") if is_plain else ()
-        return described(table.file, Hints(expected_names(), keep_empty=True, text_names=lines))
+        return described(table, Hints(expected_names(), keep_empty=True, text_names=lines))
 
     @router.post("/review")
     def review(table: UploadFile, top: Annotated[int, Query(ge=1)] = 3) -> dict[str, Any]:
         """Read an uploaded table, and return its rows with their answers, the least sure first."""
         model = served.model()
-        with opened(table.file, Hints(expected_names())) as source:
+        with opened(table, Hints(expected_names())) as source:
             found, is_cut = first_rows(source, MOST_REVIEW_ROWS)
         for problem in filter(None, (problem for _, problem in found)):
             raise MemheadError(f"The file, {problem}. Mend it.")

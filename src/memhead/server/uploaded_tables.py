@@ -9,7 +9,9 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+
+from fastapi import UploadFile
 
 from memhead.data.binding import shown_marks
 from memhead.data.cells import as_number, as_text, doubtful_sign
@@ -26,11 +28,13 @@ _log = logging.getLogger("memhead")
 
 
 @contextlib.contextmanager
-def opened(upload: BinaryIO, hints: Hints) -> Iterator[Source]:
+def opened(upload: UploadFile, hints: Hints) -> Iterator[Source]:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table")  # The client's name for the file is never used as a path.
+        # The client's name for the file is never used as a path.
+        is_lines = (upload.filename or "").lower().endswith((".jsonl", ".ndjson"))
+        path = Path(folder, "table.jsonl" if is_lines else "table")
         with path.open("wb") as file:
-            shutil.copyfileobj(upload, file)
+            shutil.copyfileobj(upload.file, file)
         try:
             with open_sources(path, hints) as (source,):
                 if source.kind != "table" and not (hints.text_names and source.kind == "lines"):
@@ -61,7 +65,7 @@ def kinds_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return dict.fromkeys(sample, "ignore") | detect_kinds(sample)[0]
 
 
-def described(upload: BinaryIO, hints: Hints) -> dict[str, Any]:
+def described(upload: UploadFile, hints: Hints) -> dict[str, Any]:
     """The answer of `POST /table`."""
     with _warnings() as warnings, opened(upload, hints) as source:
         rows, is_cut = first_rows(source, inbox.MOST_ROWS)

@@ -61,7 +61,7 @@ def test_an_encoders_vectors_take_half_the_room_and_other_wide_rows_keep_their_d
     vectors, labels = blobs(60, 200)
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     halved, whole = (taught(it, labels).to_state()[0] for it in (units, vectors))
-    assert (len(halved["keys"]), len(whole["keys"])) == (0, 57)  # A first key is all zeros.
+    assert (len(halved["keys"]), len(whole["keys"])) == (0, 60)
     assert taught(units, labels).predict(units).probabilities.max(axis=1).min() > 0.95
 
 

@@ -35,6 +35,9 @@ class PairMeasurer:
         self._squares = np.empty(readout.starts[-1], readout.dtype)
         self._solved = functools.cache(self._solve)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return PairMeasurer, (self._readout,)
+
     def measure(self, points: Floats, columns: NDArray[np.intp]) -> tuple[Floats, Floats]:
         """Return the energy and the votes of each scaled row in each of its `columns`' classes."""
         classes = columns.ravel()

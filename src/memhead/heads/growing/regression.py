@@ -14,7 +14,8 @@ from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.examples import Examples
 from memhead.heads.growing.readout import KEYS_AT_ONCE
 
-_SMALL_PRODUCT, _LEAST_KEYS = 10**6, 64
+_FEWEST_KEYS_AT_ONCE = 64
+_PRODUCTS_AT_ONCE = 10**6
 """Up to so many multiplications, OpenBLAS copies neither matrix. That halves a few rows' time."""
 
 
@@ -71,8 +72,9 @@ class Scorer(NamedTuple):
 
     def scores(self, points: Floats) -> Floats:
         queries, scores, step = as_queries(points), self.bias, KEYS_AT_ONCE
-        if isinstance(queries, np.ndarray) and 0 < queries.size <= _SMALL_PRODUCT // _LEAST_KEYS:
-            step = min(_SMALL_PRODUCT // queries.size, step)
+        if isinstance(queries, np.ndarray) and queries.size:
+            small = _PRODUCTS_AT_ONCE // queries.size
+            step = small if _FEWEST_KEYS_AT_ONCE <= small < step else step
         for start in range(0, len(self.targets), step):
             block = slice(start, start + step)
             values = self.kernel.between(queries, self.targets[block])
