@@ -196,3 +196,18 @@ def test_the_labels_never_become_an_input():
 def test_a_label_with_no_value_in_a_column_is_pointed_out(caplog):
     Model().learn(orders().assign(Price=lambda it: it.Price.where(it.label != "gift")))
     assert "'gift' has no value yet in the column 'price'" in caplog.text
+
+
+def test_a_gap_in_a_useless_column_leaves_confidence_among_many_labels():
+    centres, rng = np.random.default_rng(0).normal(size=(400, 5)), np.random.default_rng(1)
+
+    def table(n_rows):
+        numbers = centres.repeat(n_rows, axis=0) + 0.2 * rng.normal(size=(400 * n_rows, 5))
+        return [dict(zip("abcde", it, strict=True), noise=rng.normal()) for it in numbers.tolist()]
+
+    model = Model()
+    model.learn(table(5), np.arange(400).repeat(5))
+    found = model.predict([row | {"noise": None} for row in table(1)])
+    right = np.mean(np.array(found.labels, int) == np.arange(400))
+    assert right > 0.8
+    assert abs(found.confidence.mean() - right) < 0.1

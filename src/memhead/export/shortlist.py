@@ -20,7 +20,7 @@ def answer_by_shortlist(readout: Readout, rows: Any) -> tuple[Any, Any]:
     scores = _by_class(shortlist.screen, shortlist.screen.scores(points))
     energies, votes = measure_every_class(readout, points)
     ranks: Any = np.where(
-        readout.is_none() > 0, NONE_RANK, np.where(votes > 0, TAUGHT_RANK, scores)
+        readout.is_none() > 0, NONE_RANK, np.where(votes > 0, votes * TAUGHT_RANK, scores)
     )
     columns = ranks.op("TopK", [constants.shortlist], axis=1)[1]
     attended = np.take(columns, np.arange(constants.attended), axis=1)

@@ -112,6 +112,15 @@ def test_rows_like_those_of_none_are_unknown(plain, align):
     assert found.probabilities[:, head.labels.index(5)].max() < 1e-20
 
 
+def test_a_row_that_many_classes_were_taught_goes_to_the_one_that_had_it_most(plain):
+    head, row = plain.copy(), NEW[:1]
+    head.learn(row.repeat(40, axis=0), (labels := head.labels[:40]))
+    for label in (min(labels), max(labels), labels[20]):
+        twin = head.copy()
+        twin.learn(row.repeat(5, axis=0), [label] * 5)
+        assert list(guesses(twin, row)) == [label]
+
+
 def test_priors_reorder_a_shortlist(aligned):
     head, shares = aligned.copy(), aligned.predict(NEW).probabilities
     row = shares.max(axis=1).argmin()

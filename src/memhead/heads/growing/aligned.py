@@ -55,6 +55,8 @@ class Blend(NamedTuple):
     """Novelty is the least, among classes, of the plain energy less `claim` times the score."""
     limit: float
     """Above this novelty a row is unknown."""
+    gap_gain: float | None = None
+    """A row with a gap has no energy, and the experts' scores count so many times as much."""
 
 
 class Alignment(NamedTuple):
@@ -113,7 +115,10 @@ class Aligned(NamedTuple):
         if dense is not None:
             novelty = novelties(readout, energies, dense, self.claim).min(axis=1, keepdims=True)
         if table is not None and rows.gaps is not None:  # A guessed number is no evidence.
-            by_energy = (1 - rows.gaps.max(axis=1, keepdims=True)).astype(dtype) * by_energy
+            has_gap = rows.gaps.max(axis=1, keepdims=True).astype(dtype)
+            by_energy = (1 - has_gap) * by_energy
+            if fitted.blend and fitted.blend.gap_gain:
+                log_odds = log_odds + (log_odds - bias) * (has_gap * (fitted.blend.gap_gain - 1))
         return Evidence(energies * by_energy - log_odds, votes, levels, novelty)
 
 

@@ -26,6 +26,9 @@ _SHARED = 1.5
 _KEPT, _RIVALS_LET_IN = 0.93, 0.05
 """The limit keeps that share of known rows, and more while so few would fit another class."""
 _MOST_ROOM = 2.0
+_GAP_GAINS = 2 ** np.arange(0, 7, 0.5)
+_GAP_DOUBT = 2**0.5
+"""The gain is fitted to rows that are mostly whole, and one with a gap tells less."""
 _WRONG_SHARES = np.linspace(0, 0.4, 21)
 _DOUBT_OF_WRONG = 150.0
 """Taking a share ε of the labels for wrong must gain this times ε in log likelihood."""
@@ -75,7 +78,22 @@ def fit_blend(
     )
     best = (log_odds + np.log(readout.rows / readout.usual_priors)[columns]).argmax(axis=1)
     is_useless = _is_useless(best == places, truth, in_class, readout)
-    return Blend(blend, _log_sharpness(log_odds, places, weights), _CLAIM, limit), is_useless
+    log_sharpness, gap_gain = _log_sharpness(log_odds, places, weights), None
+    if opinions.table is not None and readout.layout.numbers:
+        experts = log_odds - blend[0] + blend[1] * opinions.energies
+        sharpness = np.exp(log_sharpness)
+        gap_gain = _gap_gain(sharpness * blend[0], sharpness * experts, places, weights)
+    return Blend(blend, log_sharpness, _CLAIM, limit, gap_gain), is_useless
+
+
+def _gap_gain(bias: Floats, experts: Floats, truth: NDArray[np.intp], weights: Floats) -> float:
+    """Where the energy bears most of the weight, the experts alone would be far too unsure."""
+
+    def loss(gain: float) -> float:
+        shares = special.softmax(bias + gain * experts, axis=1)[np.arange(len(truth)), truth]
+        return float(_TRUST * np.log(gain) ** 2 / 2 - weights @ np.log(shares + LEAST_LIKELIHOOD))
+
+    return max(float(min(_GAP_GAINS, key=loss)) / _GAP_DOUBT, 1.0)
 
 
 def _tempered(weights: Floats) -> Floats:

@@ -21,8 +21,8 @@ from memhead.heads.growing.prototypes import Prototypes, prototypes_of
 from memhead.heads.growing.readout import KEYS_AT_ONCE, Evidence, Readout, novelties
 from memhead.heads.growing.repeats import KeyIndex
 
-TAUGHT_RANK, NONE_RANK = 1e37, 2e37
-"""In place of their scores, these put such classes first."""
+TAUGHT_RANK, NONE_RANK = 1e18, 1e37
+"""In place of their scores, these put such classes first. The first counts for each vote."""
 _STRIPS = 16
 
 
@@ -96,8 +96,8 @@ class Shortlist:
 
     def weigh(self, readout: Readout, points: Floats) -> tuple[NDArray[np.intp], Evidence]:
         scores = self.screen.by_class(self.screen.scores(points))
-        rows, taught = self._index.matches(points)
-        columns = ranked(readout, scores, rows, taught, TAUGHT_RANK)
+        rows, taught, votes = self._index.matches(points)
+        columns = ranked(readout, scores, rows, taught, TAUGHT_RANK * votes)
         measured = self._measurer.measure(points, columns[:, : readout.constants.attended])
         listed = Listed(columns, np.take_along_axis(scores, columns, axis=1), *measured)
         return columns, self.evidence(readout, listed, np.take)
