@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from memhead import Model
+from memhead import MemheadError, Model
 from memhead.heads.growing import GrowingHead
 from memhead.server import served as serving
 from memhead.server.batching import Batcher
@@ -110,3 +110,24 @@ def test_pauses_during_an_alignment_lead_to_one_more(served, monkeypatch):
     for timer in timers:
         timer.join()
     assert len(calls) == 2
+
+
+def test_a_change_that_fails_halfway_leaves_nothing(served):
+    def change(model):
+        model.learn(*rows(1, 2, "g"), align=False)
+        model.calibrate(*rows(9, 3), keep=2)
+
+    before = served.path.read_bytes(), served.history()
+    with pytest.raises(MemheadError, match="keep"):
+        served.change(change).result()
+    assert (served.path.read_bytes(), served.history()) == before
+    served.change(lambda it: it.learn(*rows(1, 2, "g"), align=False)).result()
+    assert len(served.history()) == len(before[1]) + 1
+
+
+def test_a_server_that_is_stopped_aligns_its_last_lesson(serve, tmp_path):
+    client, (vectors, labels) = serve(), rows(60, 1)
+    client.post("/learn", json={"vectors": vectors.tolist(), "labels": labels}).raise_for_status()
+    client.process.terminate()
+    client.process.wait(60)
+    assert Model.load(tmp_path / "m").info()["aligned"]

@@ -456,6 +456,17 @@ def ready_to_answer(model: Model) -> Model:
     return model
 
 
+@contextlib.contextmanager
+def all_or_nothing(model: Model) -> Iterator[None]:
+    """If the block raises, the calls in it that did not are taken back too."""
+    before = model._state
+    try:
+        yield
+    except BaseException:
+        model._state = before
+        raise
+
+
 def go_on_from(model: Model, previous: Model, path: Path) -> None:
     """Give a model that was just loaded the head that was saved, with what that has derived."""
     if transaction.is_current(state := previous._state, path):

@@ -9,6 +9,7 @@ from memhead.heads.growing import GrowingHead
 from memhead.model import Model
 from memhead.model.model import state_of
 from memhead.server import bodies
+from memhead.server.blas import BLAS
 from memhead.server.served import ServedModel
 
 
@@ -30,7 +31,8 @@ def decision_routes(served: ServedModel) -> APIRouter:
         def change(model: Model) -> Any:
             # Were it aligned only after the pause, that would make the target stale at once.
             if isinstance(state_of(model).head, GrowingHead) and model.labels:
-                model.align()
+                with BLAS.on("all"):
+                    model.align()
             return model.calibrate(data, asked.labels, opens_files=False, **options)
 
         return {"target": await asyncio.wrap_future(served.change(change))}

@@ -1,5 +1,8 @@
 """The application: all routes, behind the guard, and how an error is answered."""
 
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from importlib import metadata
 from typing import Any
 
@@ -25,9 +28,19 @@ _STATUSES: dict[type[Exception], int] = {ReadOnlyError: 403, NoInboxError: 409, 
 
 def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
     """Return the ASGI application."""
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await asyncio.to_thread(served.finish)
+
     # FastAPI's own documentation pages fetch scripts from other sites.
     app = FastAPI(
-        title="memhead", version=metadata.version("memhead"), docs_url=None, redoc_url=None
+        title="memhead",
+        version=metadata.version("memhead"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
     )
     app.add_middleware(Guard, token=token)
     for kind in (MemheadError, MissingExtraError, OSError, RequestValidationError):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from memhead.errors import MemheadError
 from memhead.model import Model, transaction
-from memhead.model.model import go_on_from, next_change, ready_to_answer, state_of
+from memhead.model.model import all_or_nothing, go_on_from, next_change, ready_to_answer, state_of
 from memhead.server.batching import Batcher
 from memhead.server.blas import BLAS
 
@@ -97,7 +97,8 @@ class ServedModel:
     def undo(self, change: int | None = None) -> dict[str, Any]:
         self.require_writable()
         self.model()  # It refuses if the file is gone.
-        entry = Model.undo(self.path, change)
+        with BLAS.on("all"):
+            entry = Model.undo(self.path, change)
         self._reload()
         self._align_after_pause()
         return entry
@@ -105,6 +106,12 @@ class ServedModel:
     def history(self) -> list[dict[str, Any]]:
         self.model()  # It refuses if the file is gone.
         return Model.history(self.path)
+
+    def finish(self) -> None:
+        """Before the server stops, do the alignment that the last lessons are waiting for."""
+        if pause := self._pause:
+            pause.cancel()
+            self._align(pause)
 
     def require_writable(self) -> None:
         if self.read_only:
@@ -132,7 +139,8 @@ class ServedModel:
                 self._is_saving = True
                 for change in changes:
                     try:
-                        outcomes.append(change(model))
+                        with all_or_nothing(model):
+                            outcomes.append(change(model))
                     except Exception as error:
                         outcomes.append(error)
             self._reload(model)
@@ -158,20 +166,20 @@ class ServedModel:
                     self._stamp = stamp
 
     def _align_after_pause(self) -> None:
-        if self._pause:
-            self._pause.cancel()
-        self._pause = threading.Timer(_PAUSE_SECONDS, self._align)
-        self._pause.daemon = True
-        self._pause.start()
+        earlier, pause = self._pause, threading.Timer(_PAUSE_SECONDS, lambda: self._align(pause))
+        pause.daemon, self._pause = True, pause
+        pause.start()
+        if earlier:
+            earlier.cancel()
 
-    def _align(self) -> None:
+    def _align(self, pause: threading.Timer) -> None:
         """Align outside the lock, so that no lesson waits. If one has come, the work is dropped.
 
         The state notes no action, so the log takes this for the end of the last change.
         """
         try:
             with self._aligning, BLAS.on("all"):
-                if threading.current_thread() is not self._pause:  # A lesson came while it waited.
+                if pause is not self._pause:  # A lesson came while it waited.
                     return
                 state = transaction.load(self.path)
                 aligned = replace(state, alignment_due=True).aligned_if_due()

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from memhead import Model
 from memhead.encoders import hub
+from memhead.storage import files
 from tests import tiny
 from tests.model.test_tables import orders
 
@@ -119,6 +120,23 @@ def test_undo_takes_my_own_lesson_by_name_and_can_be_redone(start, visit, teach,
         mine.keys.press("Control+z")
         expect(mine.message).to_contain_text(f"Undone: Taught “{text}”")
     assert lessons(path) == [("deadline", "cards")]
+
+
+def test_redo_takes_the_undo_that_is_still_being_saved(start, visit, teach, path):
+    teach()
+    studio = visit(start())
+    for text in ("tax form", "income tax"):
+        studio.try_text(text)
+        studio.choice("cards").click()
+        studio.expect_saved()
+    studio.keys.press("Control+z")
+    expect(studio.message).to_contain_text("Undone: Taught “income tax”")
+    with files.lock(path):
+        studio.keys.press("Control+z")
+        studio.keys.press("Control+Shift+Z")
+    expect(studio.message).to_contain_text("Redone: Taught “tax form”")
+    studio.expect_saved()
+    assert lessons(path) == [("tax form", "cards")]
 
 
 def test_a_refusal_is_true_and_in_sight_on_a_phone(start, visit, teach, path, monkeypatch):

@@ -24,6 +24,7 @@ export const changes = {
 };
 
 let last = Promise.resolve();
+let lastUndo = Promise.resolve();
 
 function note(values) {
   Object.assign(changes, values).onchange();
@@ -92,7 +93,13 @@ export async function takeBack(change) {
   }
 }
 
-export async function undo() {
+export function undo() {
+  const result = undoLast();
+  lastUndo = Promise.allSettled([lastUndo, result]);
+  return result;
+}
+
+async function undoLast() {
   const action = changes.done.pop();
   if (!action) return note({ message: "There is nothing of yours to undo. Upkeep has the whole history." });
   try {
@@ -109,6 +116,7 @@ export async function undo() {
 }
 
 export async function redo() {
+  await lastUndo; // One that is still being saved is the one to redo.
   const action = changes.undone.pop();
   if (action) await run(action, `Redone: ${action.name}.`);
 }
