@@ -40,14 +40,17 @@ def test_an_inbox_answers_as_the_model_does_without_encoding_again(path, monkeyp
     post(client, "/inboxes/a", texts=TEXTS[:3])
     added = post(client, "/inboxes/a?start=1", texts=TEXTS[1:])  # Two are known already.
     assert added == {"rows": 5, "problems": {"1": "its input is empty"}}
-    post(client, "/learn", texts=["tax form"], labels=["taxes"])
+    with Model.edit(path) as model:
+        model.learn(["tax form"], ["taxes"])
     expected = Model.load(path).predict(TEXTS[::-2], top=2)
     monkeypatch.setattr("memhead.encoders.Encoder.encode", None)
     found = post(client, "/inboxes/a/predict", rows=[4, 2, 0], top=2)["predictions"]
     assert [it["label"] for it in found] == expected.labels
-    assert_allclose([it["confidence"] for it in found], expected.confidence, atol=0.1)
+    assert_allclose([it["confidence"] for it in found], expected.confidence, atol=1e-4)
     rows = post(client, "/inboxes/a/next", labelled=[2], skipped=[3])["rows"]
     assert rows == [4, 0]
+    for labelled in ([], [0, 2, 3, 4]):
+        assert post(client, "/inboxes/a/discover", labelled=labelled) == {"groups": []}
 
 
 def test_an_inbox_that_is_lost_or_full_says_so(path, monkeypatch):
@@ -98,12 +101,41 @@ def test_kept_pictures_are_behind_the_token(tmp_path, image_encoder, is_read_onl
     assert (Image.open(io.BytesIO(base64.b64decode(small))).size, none) == ((32, 24), None)
 
 
+def test_json_lines_under_a_comment_are_not_taken_for_csv(path):
+    content = '// exported\n{"text": "card", "n": 1}\n{"text": "tax", "n": 2}\n'
+    found = client_of(path).post("/table", files={"table": ("a.JSONL", content)}).json()
+    assert [it["name"] for it in found["columns"]] == ["text", "n"], found
+
+
 def test_a_table_comes_back_as_it_was_written(path):
     content = "Ticket No;Body\n007;lost my card today \n;\n8;hello\n".encode("utf-16")
     found = client_of(path).post("/table", files={"table": ("a.csv", content)}).json()
     assert [it["title"] for it in found["columns"]] == ["Ticket No", "Body"]
     assert found["columns"][1] == {"name": "body", "title": "Body", "kind": "text"}
     assert found["rows"] == [["007", "lost my card today "], ["", ""], ["8", "hello"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "title", "notes"),
+    [
+        ("a.txt", "lost card\r\nrefund\r\n", "input", []),
+        ("a.json", '[{"My Text": "lost card"}, {"My Text": "refund"}]', "My Text", []),
+        ("a.csv", "Export\n\nText\nlost card\nrefund\n", "Text", ["In the file, all above line 3"]),
+    ],
+)
+def test_a_tables_titles_and_notes(path, name, content, title, notes):
+    found = client_of(path).post("/table", files={"table": (name, content)}).json()
+    assert (found["columns"][0]["title"], found["rows"]) == (title, [["lost card"], ["refund"]])
+    assert [it.partition(" is ")[0] for it in found["notes"]] == notes
+
+
+def test_a_lesson_alone_gives_the_ids_by_which_its_rows_are_followed(path):
+    client, texts = client_of(path), ["tax", "form", "TAX"]
+    ids = post(client, "/learn", texts=texts, labels=[*"cba"], alone=True, correct=True)["ids"]
+    post(client, "/relabel", fixes={ids[1]: "d"})
+    found = post(client, "/examples/labels", ids=[*ids, "none such"])
+    assert found == {"labels": {ids[1]: ["d"], ids[2]: ["a"]}}  # The third replaced the first.
+    assert post(client, "/learn", texts=["x"], labels=["a"], alone=True, record="none")["ids"] == []
 
 
 def test_only_an_undoable_forget_can_be_undone(path):

@@ -448,9 +448,29 @@ def _state_to_answer(model: Model) -> State:
     return state_of(model)
 
 
-def state_to_answer(model: Model) -> State:
-    """The state that `Model.predict` answers from."""
-    return _state_to_answer(model)
+def ready_to_answer(model: Model) -> Model:
+    """Return a model that only answers, at once: by a quick update if it can, or else as it is."""
+    head = model._state.head
+    if isinstance(head, GrowingHead) and (nearly := head.nearly_aligned()):
+        return model._other(replace(model._state, head=nearly))
+    return model
+
+
+@contextlib.contextmanager
+def all_or_nothing(model: Model) -> Iterator[None]:
+    """If the block raises, the calls in it that did not are taken back too."""
+    before = model._state
+    try:
+        yield
+    except BaseException:
+        model._state = before
+        raise
+
+
+def go_on_from(model: Model, previous: Model, path: Path) -> None:
+    """Give a model that was just loaded the head that was saved, with what that has derived."""
+    if transaction.is_current(state := previous._state, path):
+        model._state = replace(model._state, head=state.head).answering_as(model._state)
 
 
 def next_change(model: Model) -> int:

@@ -63,6 +63,16 @@ def test_aligning_learns_what_varies_within_all_classes(plain, aligned):
     assert aligned.predict(NEW * 9).unknown.all()
 
 
+def test_a_compact_head_keeps_what_aligning_learned(aligned):
+    compact = aligned.compacted(2)
+    assert compact.n_units <= aligned.n_units / 2
+    found = compact.predict(NEW)
+    whole, right = (np.mean(np.array(guesses(it, NEW)) == TRUTH) for it in (aligned, compact))
+    assert right > whole - 0.03
+    assert abs(found.probabilities.max(axis=1).mean() - right) < 0.05
+    assert found.unknown.mean() < 0.15
+
+
 def test_the_alignment_is_stored_and_does_not_depend_on_the_order_of_classes(aligned):
     order = np.argsort(-LABELS, kind="stable")
     assert bits(taught(VECTORS[order], LABELS[order], align=True)) == bits(aligned)
@@ -100,6 +110,15 @@ def test_rows_like_those_of_none_are_unknown(plain, align):
     found = head.predict(np.vstack([VECTORS[LABELS == 5] + 0.1, VECTORS[LABELS == 6] + 0.1]))
     assert found.unknown.tolist() == [True] * 5 + [False] * 5
     assert found.probabilities[:, head.labels.index(5)].max() < 1e-20
+
+
+def test_a_row_that_many_classes_were_taught_goes_to_the_one_that_had_it_most(plain):
+    head, row = plain.copy(), NEW[:1]
+    head.learn(row.repeat(40, axis=0), (labels := head.labels[:40]))
+    for label in (min(labels), max(labels), labels[20]):
+        twin = head.copy()
+        twin.learn(row.repeat(5, axis=0), [label] * 5)
+        assert list(guesses(twin, row)) == [label]
 
 
 def test_priors_reorder_a_shortlist(aligned):

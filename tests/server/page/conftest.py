@@ -2,6 +2,7 @@ import os
 import shutil
 import socket
 import threading
+import time
 
 import pytest
 import uvicorn
@@ -38,18 +39,39 @@ class Server:
         self._server.should_exit = True
         self._thread.join()
 
+    def dismiss(self):
+        """Wait only for the requests that it has, and not for it to end."""
+        self._server.should_exit = True
+        while self._server.server_state.tasks:
+            time.sleep(0.01)
+
 
 @pytest.fixture(scope="package")
-def browser():
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="package")
+def browser(downloads):
     """Chromium, or with MEMHEAD_BROWSER the Firefox of that name."""
     name = os.environ.get("MEMHEAD_BROWSER", "chromium")
     if not (program := shutil.which(name)):
         pytest.skip(f"needs {name} on PATH")
     with sync_playwright() as playwright:
+        options = {"executable_path": program, "downloads_path": downloads}
         if "firefox" in name:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+            yield playwright.firefox.launch(channel="moz-firefox", **options)
         else:
-            yield playwright.chromium.launch(executable_path=program)
+            yield playwright.chromium.launch(**options)
+
+
+@pytest.fixture(scope="package")
+def context(browser):
+    """One serves all tests, since the page stores everything under its model's path."""
+    context = browser.new_context(ignore_https_errors=True)
+    context.set_default_timeout(20_000)
+    context.new_page()  # While a tab stays open, others open sooner.
+    return context
 
 
 @pytest.fixture
@@ -62,29 +84,30 @@ def start(path, caplog):
     servers = []
     yield lambda *given, **options: servers.append(Server(path, *given, **options)) or servers[-1]
     for server in servers:
-        server.stop()
+        server.dismiss()
     assert [it for it in caplog.get_records("call") if it.exc_info] == []
 
 
 @pytest.fixture
-def visit(browser, start):
+def visit(context, start, downloads):
     """Open a tab. No script may fail, and no request may go elsewhere."""
-    context, faults = browser.new_context(ignore_https_errors=True), []
-    context.set_default_timeout(20_000)
+    faults = []
 
     def open_tab(server, width=1100, *, waits=True):
         page, own = context.new_page(), (server.url, "data:", "blob:")
         page.set_viewport_size({"width": width, "height": 740})
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda it: faults.append(it))
         page.on("request", lambda it: it.url.startswith(own) or faults.append(it.url))
         page.goto(server.url)
         if waits:
             expect(page.locator("#saving")).to_be_visible()
-        return Studio(page)
+        return Studio(page, downloads)
 
     yield open_tab
-    context.close()
-    assert faults == []
+    for page in context.pages[1:]:
+        page.close()
+    # Firefox counts half a JPEG among a page's errors.
+    assert [it for it in faults if "Image corrupt or truncated" not in str(it)] == []
 
 
 @pytest.fixture

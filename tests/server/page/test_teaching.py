@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from memhead import Model
 from memhead.encoders import hub
+from memhead.storage import files
 from tests import tiny
 from tests.model.test_tables import orders
 
@@ -41,8 +42,10 @@ def test_texts_are_not_kept_without_consent(start, visit, text_encoder, path):
     studio.name_label("cards")
     studio.confirm("Don’t keep them")
     studio.expect_saved("1 label · 1 example")
+    expect(studio.shown(".quotes")).to_have_text("lost card, says Amara")  # The browser has it.
     studio.page.reload()
     studio.try_text("hello, says Amara")
+    expect(studio.shown(".evidence")).to_contain_text("were not kept")
     studio.name_label("greetings")
     studio.expect_saved("2 labels · 2 examples")
     expect(studio.shown("footer")).to_contain_text("are not kept")
@@ -80,7 +83,7 @@ def test_a_double_click_is_one_lesson_and_nothing_moves(start, visit, teach, pat
     choices, places = studio.shown(".choice .name"), "all => all.map(it => it.offsetTop)"
     expect(choices).to_have_count(5)
     before = choices.all_inner_texts(), choices.evaluate_all(places)
-    choices.nth(2).dblclick(delay=60)
+    studio.double_click(choices.nth(2))
     studio.expect_saved("16 labels · 49 examples")
     expect(studio.shown(".choice[aria-pressed=true]")).to_contain_text(re.compile(r"(9\d|100)%"))
     assert (choices.all_inner_texts(), choices.evaluate_all(places)) == before
@@ -88,7 +91,7 @@ def test_a_double_click_is_one_lesson_and_nothing_moves(start, visit, teach, pat
 
     # In a file, the second click would land on the next row's label.
     studio.open_table(tiny.write_csv(tmp_path / "a.csv", [["hi pin"], ["tax back"]], ["text"]))
-    choices.first.dblclick(delay=60)
+    studio.double_click(choices.first)
     studio.expect_saved("16 labels · 50 examples")
     expect(studio.shown(".tally")).to_have_text("1 of 2 labelled")
 
@@ -102,7 +105,7 @@ def test_undo_takes_my_own_lesson_by_name_and_can_be_redone(start, visit, teach,
         studio.choice("cards").click()
         studio.expect_saved()
     mine.page.bring_to_front()
-    mine.button("Undo").dblclick(delay=60)
+    mine.double_click(mine.button("Undo"))
     expect(mine.message).to_have_text("Undone: Taught “income tax” as “cards”.")
     mine.expect_saved()
     assert lessons(path) == [("tax form", "cards"), ("deadline", "cards")]
@@ -117,6 +120,23 @@ def test_undo_takes_my_own_lesson_by_name_and_can_be_redone(start, visit, teach,
         mine.keys.press("Control+z")
         expect(mine.message).to_contain_text(f"Undone: Taught “{text}”")
     assert lessons(path) == [("deadline", "cards")]
+
+
+def test_redo_takes_the_undo_that_is_still_being_saved(start, visit, teach, path):
+    teach()
+    studio = visit(start())
+    for text in ("tax form", "income tax"):
+        studio.try_text(text)
+        studio.choice("cards").click()
+        studio.expect_saved()
+    studio.keys.press("Control+z")
+    expect(studio.message).to_contain_text("Undone: Taught “income tax”")
+    with files.lock(path):
+        studio.keys.press("Control+z")
+        studio.keys.press("Control+Shift+Z")
+    expect(studio.message).to_contain_text("Redone: Taught “tax form”")
+    studio.expect_saved()
+    assert lessons(path) == [("tax form", "cards")]
 
 
 def test_a_refusal_is_true_and_in_sight_on_a_phone(start, visit, teach, path, monkeypatch):
@@ -179,6 +199,7 @@ def test_a_rows_fields_are_filled_in(start, visit, path):
     with Model.edit(path) as model:
         model.learn(frame, record="inputs")
     studio, row = visit(start()), frame.iloc[0]
+    expect(studio.page.locator(".examples li, .suspects")).to_have_count(0)  # Hidden screens rest.
     studio.page.get_by_label("price").fill("2,001")
     studio.keys.press("Enter")
     expect(studio.shown(".why")).to_contain_text("could mark decimals or thousands")

@@ -14,6 +14,10 @@ from memhead.heads.growing.distances import as_queries, squared_distances
 from memhead.heads.growing.examples import Examples
 from memhead.heads.growing.readout import KEYS_AT_ONCE
 
+_FEWEST_KEYS_AT_ONCE = 64
+_PRODUCTS_AT_ONCE = 10**6
+"""Up to so many multiplications, OpenBLAS copies neither matrix. That halves a few rows' time."""
+
 
 class Kernel(NamedTuple):
     """Of a squared distance s, it is width / (width + s), or else exp(−√((s + blur) / width))."""
@@ -67,9 +71,12 @@ class Scorer(NamedTuple):
     bias: Floats
 
     def scores(self, points: Floats) -> Floats:
-        queries, scores = as_queries(points), self.bias
-        for start in range(0, len(self.targets), KEYS_AT_ONCE):
-            block = slice(start, start + KEYS_AT_ONCE)
+        queries, scores, step = as_queries(points), self.bias, KEYS_AT_ONCE
+        if isinstance(queries, np.ndarray) and queries.size:
+            small = _PRODUCTS_AT_ONCE // queries.size
+            step = small if _FEWEST_KEYS_AT_ONCE <= small < step else step
+        for start in range(0, len(self.targets), step):
+            block = slice(start, start + step)
             values = self.kernel.between(queries, self.targets[block])
             values -= self.usual
             scores = scores + values @ self.weights[block]

@@ -1,6 +1,6 @@
 // Label a file: opening one, finding it again after a reload, and closing it.
 
-import { call, upload } from "./api.js";
+import { call, upload, withoutCode } from "./api.js";
 import { drawColumnsStep } from "./columns-step.js";
 import { openDialog } from "./dialogs.js";
 import { createNotice, emptyState, fill, h, working } from "./dom.js";
@@ -9,7 +9,7 @@ import { Job, jobs, PHOTOS } from "./job.js";
 import { mayTeach } from "./keeping.js";
 import { catchUp, teach } from "./lessons.js";
 import { model } from "./model.js";
-import { modelChanged } from "./signals.js";
+import { modelChanged, rowsRead } from "./signals.js";
 import { Store } from "./store.js";
 import { count, quoted } from "./words.js";
 import { createWorkbench } from "./workbench.js";
@@ -21,8 +21,9 @@ async function readTable(file) {
     throw new Error(`${file.name} cannot be read. ${error.message}`);
   });
   const rows = found.rows.map((cells, row) => ({ cells, problem: found.problems[row] }));
-  const note = found.cut ? `The file is too long to take whole. Only its first ${count(rows.length, "row")} are here, and in the download.` : "";
-  return { name: file.name, columns: found.columns, rows, note };
+  const notes = found.notes.map(withoutCode);
+  if (found.cut) notes.push(`The file is too long to take whole. Only its first ${count(rows.length, "row")} are here, and in the download.`);
+  return { name: file.name, columns: found.columns, rows, note: notes.join(" ") };
 }
 
 export function createFileView(onItems) {
@@ -100,13 +101,13 @@ export function createFileView(onItems) {
     const job = Object.assign(new Job({ name, columns, reads, note }, store), { rows, marks: marks ?? new Map() });
     if (!marks && !(await mayClose())) return;
     if (labelled.length && !(await mayTeach(job))) return;
+    job.isImporting = labelled.length > 0;
     replaceBy(job);
     scrollTo(0, 0);
-    if (!labelled.length) return;
-    bench.notice.guard(async () => {
-      await job.inbox.fill(); // Only then is it known which rows cannot be read.
-      await teach(job, labelled.filter(([row]) => !job.problemOf(row)));
-    })();
+    if (!job.isImporting) return;
+    await bench.notice.guard(teach)(job, labelled.filter(([row]) => !job.problemOf(row)));
+    job.isImporting = false;
+    rowsRead.emit(job);
   }
 
   async function openTable(file) {

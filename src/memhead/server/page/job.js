@@ -19,16 +19,18 @@ export function withdraw(changes) {
 export class Job {
   /** Each has its `cells`, and may have a `problem`. Some also have a `file`, and the `batch` they came in. */
   rows = [];
-  /** By row, oldest first: `labels`, the `lesson` that teaches them, and once saved its `change`. */
+  /** By row, oldest first: `labels`, the `lesson` that teaches them, and once saved its `change` and `id`. */
   marks = new Map();
   thumbnails = new Map();
   /** Files that never became rows, as [name, why]. */
   leftOut = [];
   /** Where the user is in it. The queue keeps this. */
   place = null;
+  /** Whether the labels that came in its file are being taught. The first row waits for them. */
+  isImporting = false;
   #usable = {};
 
-  /** `reads` names the model's inputs, each with its `kind` and the column that it is `at`. */
+  /** `reads` names the model's inputs, each with its `kind`, the column that it is `at`, and any `decimal` mark. */
   constructor({ name, columns, reads, note = "", id = newId() }, store = null) {
     Object.assign(this, { name, columns, reads, note, id, store });
     this.inbox = new Inbox(this);
@@ -99,6 +101,13 @@ export class Job {
     return this.inputsOf(row).filter(Boolean).join(", ");
   }
 
+  /** Like the title, but several cells come with their columns' names. */
+  summaryOf(row) {
+    if (this.reads.length === 1) return this.titleOf(row);
+    const { cells } = this.rows[row];
+    return this.reads.filter(({ at }) => cells[at]).map(({ at }) => `${this.columns[at].title}: ${cells[at]}`).join(" · ");
+  }
+
   sizeOf(row) {
     const cells = () => this.titleOf(row).length * 3 + this.reads.length * 32;
     return this.rows[row].file?.size ?? cells();
@@ -106,7 +115,10 @@ export class Job {
 
   /** The rows as a request takes them, unless they are photos. One with a problem goes blank. */
   bodyOf(rows) {
-    const cell = (row, { at }) => (this.rows[row].problem ? "" : this.rows[row].cells[at]);
+    const cell = (row, { at, decimal }) => {
+      const text = this.rows[row].problem ? "" : this.rows[row].cells[at];
+      return (decimal && this.columns[at].doubtful[text]?.[decimal]) ?? text;
+    };
     if (this.isOneText && (model.takes || this.reads[0].name === "input")) {
       return { texts: rows.map((row) => cell(row, this.reads[0])) };
     }

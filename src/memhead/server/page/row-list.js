@@ -2,7 +2,7 @@
 
 import { createBulkBar } from "./bulk-bar.js";
 import { button, createNotice, emptyState, field, fill, h, isShown, select, setText } from "./dom.js";
-import { drawPhoto } from "./inputs.js";
+import { drawPhoto, photoOf } from "./inputs.js";
 import { model } from "./model.js";
 import { coalesced, jobChanged, rowsRead, whileShown } from "./signals.js";
 import { guessOf, labelText, showsShares } from "./verdict.js";
@@ -54,7 +54,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
   let [job, order, page, lines, current, nUsable] = [null, [], 0, new Map(), null, 0];
 
   function createLine(row) {
-    const title = job.titleOf(row).slice(0, MOST_CHARACTERS);
+    const title = job.summaryOf(row).slice(0, MOST_CHARACTERS);
     const box = h("input", { type: "checkbox", "aria-label": `Select ${title}` });
     const [photo, tag, share] = [h("span.frame"), h("span.tag"), h("span.share")];
     const open = button([job.isPhotos && photo, h("span.clamp", { dir: "auto", title }, job.isPhotos ? title.split("/").at(-1) : title), h("span.status", tag, share)], () => onOpen(row), ".open");
@@ -65,7 +65,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
     };
     line.update = () => {
       const [tone, text, note] = statusOf(factsOf(job, row));
-      if (job.isPhotos && photo.firstChild?.src !== (job.thumbnails.get(row) ?? null)) fill(photo, drawPhoto(job, row));
+      if (job.isPhotos && (!photo.firstChild || photo.firstChild.src !== photoOf(job, row))) fill(photo, drawPhoto(job, row));
       box.checked = selected.has(row);
       box.parentNode.hidden = !model.canTeach;
       tag.dataset.tone = tone;
