@@ -7,14 +7,16 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+from benchmarks import backbone_claims  # noqa: E402
 from memhead.bench.backbone import dual_prompt, l2p  # noqa: E402
-from memhead.bench.backbone.fine_tuner import Pictures  # noqa: E402
 from memhead.bench.backbone.methods import backbone_methods  # noqa: E402
 from memhead.bench.backbone.presets import PRESETS, Preset  # noqa: E402
+from memhead.bench.backbone.views import View  # noqa: E402
 from memhead.bench.streams.stream import Rows, Stream  # noqa: E402
 from memhead.errors import MemheadError  # noqa: E402
 from tests import tiny  # noqa: E402
@@ -46,7 +48,8 @@ def preset(tmp_path_factory):
 
 def make(preset, name, **changes):
     method = backbone_methods(STREAM, preset, [name])[name]
-    return method.make(seed=0, **method.draws(1)[0] | {"learning_rate": 0.3} | changes)
+    rate = {"learning_rate": 0.3} if method.grid else {}
+    return method.make(seed=0, **method.draws(1)[0] | rate | changes)
 
 
 def teach(learner, *tasks):
@@ -68,17 +71,39 @@ def test_a_task_trains_only_its_own_outputs_and_a_slow_backbone(preset):
     before = learner.head.weight.detach().clone()
     moved = (teach(learner, SECOND).head.weight != before).any(dim=1)
     assert moved.tolist() == [False, False, True, True]
-    assert [group["lr"] for group in learner.optimizer().param_groups] == [0.3, 0.003]
+    groups = learner.optimizer().param_groups
+    assert [(it["lr"], it["momentum"], it["weight_decay"]) for it in groups] == [
+        (0.3, 0.9, 5e-4),
+        (0.003, 0.9, 5e-4),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "epochs"), [("cifar100", 18), ("cub200", 40), ("cars196", 40), ("imagenet-r", 40)]
+)
+def test_the_rate_is_cut_where_the_source_cuts_it(name, epochs):
+    assert PRESETS[name].training(0.01)["cut_rate_after"] == epochs
+
+
+def test_the_slow_learner_trains_as_its_competitors_do_and_prompts_keep_their_rate(preset):
+    slow = make(preset, "slca").learner.settings
+    assert slow == make(preset, "ewc").settings
+    assert (slow.cut_rate_after, make(preset, "l2p").settings.cut_rate_after) == (3, None)
 
 
 def test_ewc_holds_the_weights_that_mattered(preset):
     def weighted_drift(strength):
-        learner = teach(make(preset, "ewc", strength=strength), FIRST)
+        learner = teach(make(preset, "ewc", strength=strength, learning_rate=0.03), FIRST)
         fisher, before = torch.cat([f.flatten() for f in learner.fisher]), flat(learner.backbone)
         assert not fisher.isnan().any()
         return (fisher * (flat(teach(learner, SECOND).backbone) - before).square()).sum()
 
-    assert weighted_drift(20.0) < 0.7 * weighted_drift(0.0)
+    assert weighted_drift(200.0) < 0.7 * weighted_drift(0.0)
+
+
+def test_three_draws_try_each_strength_at_the_paper_s_rate(preset):
+    draws = backbone_methods(STREAM, preset, ["lwf"])["lwf"].draws(3)
+    assert draws == [{"strength": it, "learning_rate": 0.01} for it in (3, 1, 10)]
 
 
 def test_lwf_pays_only_for_changing_the_old_outputs(preset):
@@ -94,13 +119,15 @@ def test_lwf_pays_only_for_changing_the_old_outputs(preset):
     learner.head.bias.data[3] += 2
     assert penalty() == pytest.approx(0, abs=1e-5)
     learner.head.bias.data[0] += 2
-    assert penalty() > 0.05
+    old = learner.logits(images)[:, :2]
+    own, taught = ((z / 2).softmax(dim=1) for z in (old, old - torch.tensor([2, 0])))
+    assert penalty() == pytest.approx(3 * (taught * (taught / own).log()).sum().item() / 12, 1e-3)
 
 
 def test_bic_corrects_the_new_classes_on_images_that_it_did_not_train_on(preset):
     learner, trained_on = teach(make(preset, "bic"), FIRST), []
-    train = learner.train
-    learner.train = lambda X, y, epochs: (trained_on.append(y), train(X, y, epochs))
+    batches = learner.batches
+    learner.batches = lambda X, y: trained_on.append(y) or batches(X, y)
     teach(learner, SECOND)
     assert np.bincount(trained_on[0]).tolist() == [3, 3, 5, 5]
     assert np.bincount(learner.buffer.y).tolist() == [2, 2, 2, 2]
@@ -178,14 +205,34 @@ def test_slow_learners_have_the_head_and_alignment_that_their_names_say(preset, 
     assert ("keys" in dict(learner.heads[0].named_parameters())) == name.startswith("mh-g")
 
 
-def test_augmentation_crops_and_mirrors():
-    ramp = np.broadcast_to(np.arange(0, 256, 16, dtype=np.uint8), (1, 1, 16, 16))
+def test_training_crops_mirrors_and_brightens_and_testing_takes_the_centre():
+    ramps = torch.arange(0, 256, 16, dtype=torch.uint8).expand(40, 1, 16, 16)
+    view = View(Preset(image_size=28))
     torch.manual_seed(0)
-    drawn = torch.stack([Pictures(ramp, np.zeros(1), augment=True)[0][0] for _ in range(40)])
+    drawn = view(ramps)
     rises = drawn[:, 0, 0, -1] - drawn[:, 0, 0, 0]
-    assert drawn.shape == (40, 1, 16, 16)
+    assert drawn.shape == (40, 1, 28, 28)
     assert rises.min() < 0 < rises.max()
     assert rises.abs().min() < 0.5
+    greys = view(torch.full_like(ramps, 102)).mean(dim=(1, 2, 3)) / 0.4
+    assert 0.75 < greys.min() < 0.85 < 1.15 < greys.max() < 1.25
+    centre = View(Preset(image_size=14)).eval()(ramps)
+    assert_allclose(centre, ramps[..., 1:-1, 1:-1] / 255, atol=1e-5)
+
+
+def test_alignment_s_statistics_are_of_images_that_were_not_augmented(preset):
+    learner = teach(make(dataclasses.replace(preset, augment=True), "slca"), FIRST).learner
+    features = learner.backbone.eval()(torch.tensor(FIRST.X)).detach()
+    means = learner.state_dict()["_gaussians.0.means"]
+    assert_allclose(means, features.view(2, 6, -1).mean(dim=1), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["growing", "growing-aligned"])
+def test_the_growing_head_learns_on_a_backbone_that_stays(preset, name):
+    learner = make(preset, name)
+    before = flat(learner.backbone)
+    assert_array_equal(teach(learner, FIRST, SECOND).predict(ROWS.X), ROWS.y)
+    assert torch.equal(flat(learner.backbone), before)
 
 
 def test_prompts_refuse_a_resnet_before_anything_runs(preset, tmp_path):
@@ -199,11 +246,63 @@ def test_the_command_runs_every_method_of_a_papers_preset(memhead, preset, tmp_p
         for shade in range(2):
             tiny.write_photos(tmp_path / "photos" / f"{colour}{shade}", colour, seed=shade)
     sizes = ("--image-size", 8, "--epochs", 1, "--tasks", 2, "--buffer", 4, "--seeds", 1)
-    options = ("--preset", "cub200", "--backbone", preset.backbone, *sizes, "--json")
+    options = ("--preset", "cub200", "--backbone", preset.backbone, "--bfloat16", *sizes, "--json")
     results = json.loads(memhead("bench", "backbone", "photos", *options).out)
     assert results["stream"]["rows"] == {"train": 16, "val": 0, "test": 4}
     assert results["options"]["batch_size"] == PRESETS["cub200"].batch_size == 128
-    assert len(results["methods"]) == 14
+    assert len(results["methods"]) == 16
     unmeasured = [n for n, it in results["methods"].items() if it["incremental_accuracy"] is None]
     assert unmeasured == ["joint"]
     assert not any(it["diverged"] for it in results["methods"].values())
+
+
+def test_the_example_method_runs_beside_the_suite_s(
+    memhead, preset, tmp_path, pytestconfig, monkeypatch
+):
+    for colour in ("red", "green", "blue", "yellow"):
+        folder = tmp_path / "photos" / colour
+        folder.mkdir(parents=True)
+        for shade in range(5):
+            picture = Image.new("RGB", (8, 8), colour)
+            picture.putpixel((shade, 0), (9, 9, 9))
+            picture.save(folder / f"{shade}.png")
+    monkeypatch.syspath_prepend(pytestconfig.rootpath / "examples")
+    path = "first_task_tuning:FirstTaskTuning"
+    options = ("--backbone", preset.backbone, "--image-size", 8, "--seeds", 1, "--json")
+    run = memhead("bench", "backbone", "photos", "--method", "sl", "--add", path, *options)
+    methods = json.loads(run.out)["methods"]
+    assert list(methods) == ["sl", path]
+    assert methods[path]["accuracy"] == 1
+    assert [it["settings"] for it in methods[path]["search"]] == [{"rate": 1e-4}, {"rate": 1e-3}]
+    assert methods[path]["bytes"] > 0.9 * methods["sl"]["bytes"]
+
+
+def test_a_method_that_takes_no_backbone_is_refused_before_anything_runs(preset):
+    with pytest.raises(MemheadError, match="backbone"):
+        backbone_methods(STREAM, preset, ["sl"], ["sklearn.linear_model:SGDClassifier"])
+
+
+def test_a_verdict_needs_two_standard_errors_of_seeds_and_images():
+    by_seed, by_image = np.array([[-1.0], [0], [1]]), np.array([-3.0, 3, -3, 3])
+    error = backbone_claims.standard_error(by_seed + by_image)
+    assert error == pytest.approx(np.sqrt(1 / 3 + 12 / 4))
+    verdicts = [backbone_claims.verdict(by_seed + by_image + k * error) for k in (-2.1, 1.9, 2.1)]
+    assert verdicts == ["behind", "undecided", "ahead"]
+
+
+def test_the_study_pairs_images_across_seeds_and_resumes(preset, tmp_path, monkeypatch):
+    (tmp_path / "images").mkdir()
+    pixels = ROWS.X.repeat(4, axis=2).repeat(4, axis=3).reshape(24, -1)
+    for split, labels in (("train", LABELS), ("test", np.roll(LABELS, 2))):
+        records = np.column_stack([labels, labels, pixels]).astype(np.uint8)
+        records.tofile(tmp_path / "images" / f"{split}.bin")
+    study = backbone_claims.Study(tmp_path, preset)
+    runs = [study.run("growing", seed, {})["growing"] for seed in (0, 1)]
+    first, second = backbone_claims.answers({"runs": runs})
+    assert_array_equal(first, second)
+    assert first.mean() == pytest.approx(100 * runs[0]["accuracy_over_time"][-1], abs=0.01)
+    assert (first > 0).sum() == 16
+    both = study.run("slca", 0, study.search("slca")["settings"])
+    assert both["sl"]["bytes"] < both["slca"]["bytes"]
+    monkeypatch.setattr(backbone_claims, "backbone_methods", None)
+    assert study.run("growing", 1, {})["growing"] == runs[1]

@@ -97,6 +97,7 @@ def test_alignment_follows_its_recipe():
     """Written out by hand, on classes with no spread, so that only the order is drawn."""
     gaussians = [ClassGaussians(2, 3), ClassGaussians(1, 3)]
     means = torch.cat([task.means.normal_() for task in gaussians])
+    means[:2] *= 0.95  # The first task of two.
     heads = nn.ModuleList([nn.Linear(3, 2, bias=False), nn.Linear(3, 1, bias=False)])
     torch.manual_seed(1)
     found = torch.cat([head.weight for head in align(heads, gaussians)])
@@ -110,9 +111,26 @@ def test_alignment_follows_its_recipe():
             logits = means[targets] @ weight.T
             norm = (logits[:, :2].norm(dim=1) + logits[:, 2].abs()) / 2
             loss = functional.cross_entropy(logits / norm[:, None] / 0.1, targets)
-            velocity = 0.9 * velocity + torch.autograd.grad(loss, weight)[0]
+            velocity = 0.9 * velocity + torch.autograd.grad(loss, weight)[0] + 5e-4 * weight
             weight = weight - rate * velocity
     assert_close(found, weight)
+
+
+def test_momentum_decay_and_the_late_cut_follow_pytorch_s_own_schedule():
+    start, task = nn.Sequential(nn.Linear(8, 5), nn.Linear(5, 2)).double(), blob_tasks()[1]
+    backbone, head = found = copy.deepcopy(start)
+    options = {"momentum": 0.9, "weight_decay": 0.01}
+    SlowLearner(backbone, lambda *_: head, epochs=4, cut_rate_after=2, **options).learn_task(task)
+    groups = [{"params": start[0].parameters(), "lr": 1e-4}, {"params": start[1].parameters()}]
+    optimizer = torch.optim.SGD(groups, 0.01, **options)
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [2])
+    inputs, labels = task.tensors
+    for _ in range(4):
+        optimizer.zero_grad()
+        functional.cross_entropy(start(inputs.double()), (labels == 30).long()).backward()
+        optimizer.step()
+        schedule.step()
+    assert_close(found.state_dict(), start.state_dict())
 
 
 def test_a_task_that_fails_changes_nothing():

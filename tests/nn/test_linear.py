@@ -271,3 +271,14 @@ def test_unit_length_does_not_overflow_in_half_precision():
     layer = MemoryLinear(4, 2, projection="unit_length", match_threshold=2).half()
     layer(torch.full((4,), 40_000).half())
     assert_close(layer.keys[0], torch.full((4,), 0.5))
+
+
+def test_a_preset_is_the_paper_s_column_and_an_option_wins_over_it():
+    layer = MemoryLinear(6, 4, preset="ns-imagenet", n_units=7)
+    expected = {"top_k": 5, "key_rate": 1e-4, "sharpness": 1, "min_uses": 500, "max_age": 5000}
+    assert expected.items() <= vars(layer.settings).items()
+    assert layer.weight.shape == (7, 4, 6)
+    settings = MemoryLinear.from_linear(torch.nn.Linear(2, 4), preset="modes").settings
+    assert (settings.n_units, settings.similarity) == (8, "rbf")
+    with pytest.raises(MemheadError, match="cifar100"):
+        MemoryLinear(6, 4, preset="cifar-100")

@@ -103,11 +103,11 @@ def _growing_head() -> GrowingHead:
     return GrowingHead(threads=1)
 
 
-def imported_method(path: str, n_classes: int) -> Method:
+def imported_method(path: str, n_classes: int, wrap: Callable[..., Learner] = Imported) -> Method:
     """A user's classifier. If it has a `grid`, from keywords to values, that is searched."""
     maker = import_maker(path)
     method = Method(
-        lambda seed, **settings: Imported(path, n_classes, seed, settings),
+        lambda seed, **settings: wrap(path, n_classes, seed, settings),
         {
             name: [value.item() if isinstance(value, np.generic) else value for value in values]
             for name, values in getattr(maker, "grid", {}).items()

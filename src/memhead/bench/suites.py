@@ -76,7 +76,12 @@ class Bench:
         return self._run("ablations", protocol, methods, dataclasses.asdict(recipe))
 
     def backbone(
-        self, folder: Path, preset: Preset, names: Sequence[str] = (), seed: int = 0
+        self,
+        folder: Path,
+        preset: Preset,
+        names: Sequence[str] = (),
+        seed: int = 0,
+        imported: Sequence[str] = (),
     ) -> dict[str, Any]:
         import_extra("torch", "bench")
         from memhead.bench.backbone.methods import backbone_methods
@@ -85,7 +90,7 @@ class Bench:
         stream = picture_tasks(
             folder, preset.part, preset.tasks, preset.image_size, seed, validate=n_draws > 1
         )
-        methods = backbone_methods(stream, preset, names)
+        methods = backbone_methods(stream, preset, names, imported)
         protocol = dataclasses.replace(self._protocol(stream), n_draws=n_draws, looks_ahead=False)
         options = {"data": str(folder), "seed": seed} | dataclasses.asdict(preset)
         return self._run("backbone", protocol, methods, options)

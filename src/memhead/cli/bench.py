@@ -120,6 +120,10 @@ def backbone(
         ),
     ] = None,
     methods: Methods = None,
+    add: Annotated[
+        list[str] | None,
+        Option(metavar="MODULE:NAME", help="Your own method, made from a backbone. Repeatable."),
+    ] = None,
     model: Annotated[
         str | None,
         Option("--backbone", metavar="NAME", help="A ViT, DINOv2 or ResNet, by name or folder."),
@@ -128,6 +132,9 @@ def backbone(
     epochs: Annotated[int | None, _count("Passes over each task.")] = None,
     batch_size: Annotated[int | None, _count("Images in a step.")] = None,
     buffer: Annotated[int | None, _count("Images in a buffer.")] = None,
+    bfloat16: Annotated[
+        bool, Option("--bfloat16", help="Run the backbone in it, which is faster on a GPU.")
+    ] = False,
     tasks: Tasks = None,
     per_class: PerClass = None,
     test_per_class: TestPerClass = None,
@@ -150,9 +157,9 @@ def backbone(
     base = find_preset(preset, quick=quick)
     part = _changed(base.part, per_class=per_class, test_per_class=test_per_class, classes=classes)
     sized = _changed(base, part=part, tasks=tasks, backbone=model, image_size=image_size)
-    chosen = _changed(sized, epochs=epochs, batch_size=batch_size, buffer=buffer)
+    chosen = _changed(sized, epochs=epochs, batch_size=batch_size, buffer=buffer, bfloat16=bfloat16)
     bench = Bench(out, draws, seeds, quick, fresh)
-    _show(bench.backbone(data, chosen, _names(methods), data_seed), json)
+    _show(bench.backbone(data, chosen, _names(methods), data_seed, add or ()), json)
 
 
 @app.command()

@@ -15,6 +15,8 @@ DRAWS_PER_CLASS = 256
 BATCH_SIZE = 256
 LEARNING_RATE = 0.01
 MOMENTUM = 0.9
+WEIGHT_DECAY = 5e-4
+FADING = 0.1
 TEMPERATURE = 0.1
 JITTER = 1e-4
 
@@ -41,10 +43,10 @@ class ClassGaussians(nn.Module):
             self.means[target] = rows.mean(dim=0)
             self.factors[target] = torch.linalg.cholesky(covariance + jitter)
 
-    def draw(self, count: int) -> Tensor:
-        """Return (classes, count, width)."""
+    def draw(self, count: int, scale: float = 1.0) -> Tensor:
+        """Return (classes, count, width), about `scale` times the means."""
         noise = self.means.new_empty(len(self.means), count, self.means.shape[1]).normal_()
-        return self.means[:, None] + noise @ self.factors.mT
+        return scale * self.means[:, None] + noise @ self.factors.mT
 
 
 def normalized_logits(by_task: list[Tensor]) -> Tensor:
@@ -60,11 +62,14 @@ def align(heads: nn.ModuleList, gaussians: list[ClassGaussians]) -> nn.ModuleLis
     them, unless they are parameters (MH_g), which learn here as the memories do.
     """
     aligned = copy.deepcopy(heads).eval()
-    sgd = torch.optim.SGD(aligned.parameters(), LEARNING_RATE, MOMENTUM)
+    sgd = torch.optim.SGD(aligned.parameters(), LEARNING_RATE, MOMENTUM, weight_decay=WEIGHT_DECAY)
     optimizer = protect_idle_units(sgd, aligned)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
+    # As in SLCA's code, the means of task t of T are shortened to 0.9 + 0.1·t/T of their length.
+    scales = [1 - FADING * age / len(gaussians) for age in reversed(range(len(gaussians)))]
     for _ in range(EPOCHS):
-        features = torch.cat([task.draw(DRAWS_PER_CLASS) for task in gaussians]).flatten(0, 1)
+        drawn = [it.draw(DRAWS_PER_CLASS, s) for it, s in zip(gaussians, scales, strict=True)]
+        features = torch.cat(drawn).flatten(0, 1)
         order = torch.randperm(len(features), device=features.device)
         for batch in torch.split(order, BATCH_SIZE):
             logits = normalized_logits([head(features[batch]) for head in aligned])

@@ -28,17 +28,8 @@ from memhead.nn._training import LearnerSettings, features_of, train_task
 HeadMaker: TypeAlias = Callable[[int, int], nn.Module]
 FilePath: TypeAlias = str | os.PathLike[str]
 
-_TABLE_4: dict[str, Any] = {
-    "n_units": 10,
-    "top_k": 1,
-    "sharpness": 1.0,
-    "key_rate": 1e-3,
-    "match_threshold": 0.95,
-    "min_uses": 500,
-    "max_age": 15_000,
-}
 _HEADS: dict[str, HeadMaker] = {
-    "memory": functools.partial(MemoryLinear, **_TABLE_4),
+    "memory": functools.partial(MemoryLinear, preset="cifar100"),
     "linear": nn.Linear,
 }
 _log = logging.getLogger("memhead")
@@ -67,6 +58,8 @@ class SlowLearner(nn.Module):
         The largest norm of the backbone's gradient. The paper has none, but DINOv2 needs one.
     momentum, weight_decay : float, default 0
         Neither moves a unit that did not win.
+    cut_rate_after : int, optional
+        After this many of a task's epochs, both rates fall to a tenth.
     align : bool, default True
         Class Alignment: keep a Gaussian for each class, and from the second task on, predict
         with copies of the heads that were retrained together on features drawn from them.

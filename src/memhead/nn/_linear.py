@@ -13,7 +13,7 @@ from memhead.nn import _convert, _state
 from memhead.nn._layer import MemoryLayer
 from memhead.nn._products import blend_outputs
 from memhead.nn._projections import Projection
-from memhead.nn._settings import check_count
+from memhead.nn._settings import check_count, with_preset
 
 if TYPE_CHECKING:
     from memhead.estimators import MemoryHeadClassifier
@@ -33,6 +33,8 @@ class MemoryLinear(MemoryLayer):
         As in `nn.Linear`.
     projection : "identity", "unit_length", "sign", `Resize` or a callable on a batch
         ψ, which maps an input to what the keys are compared with.
+    preset : "cifar100", "modes" or "ns-imagenet", optional
+        The paper's best settings for that data (Table 4), in place of the defaults below.
     n_units : int, default 10
         m, the number of units.
     top_k : int, default 2
@@ -73,12 +75,15 @@ class MemoryLinear(MemoryLayer):
         dtype: torch.dtype | None = None,
         *,
         projection: str | Projection = "identity",
+        preset: str | None = None,
         **options: Any,
     ) -> None:
         in_features = check_count("in_features", in_features)
         out_features = check_count("out_features", out_features)
         classic = nn.Linear(in_features, out_features, bias, "meta", dtype)
-        super().__init__(classic, device, projection, [(in_features,)], options)
+        super().__init__(
+            classic, device, projection, [(in_features,)], with_preset(preset, options)
+        )
 
     @property
     def in_features(self) -> int:

@@ -49,6 +49,26 @@ class LayerSettings:
         return min(self.top_k, self.n_units)
 
 
+_TABLE_4 = ("n_units", "top_k", "sharpness", "key_rate", "match_threshold", "min_uses", "max_age")
+# The Memory Head paper's best settings. The similarities are from its Section 4.2.
+PRESETS: dict[str, dict[str, Any]] = {
+    name: dict(zip((*_TABLE_4, "similarity"), values, strict=True))
+    for name, values in {
+        "cifar100": (10, 1, 1.0, 1e-3, 0.95, 500, 15_000, "cosine"),
+        "modes": (8, 2, 25.0, 1e-2, 0.95, 50, 50, "rbf"),
+        "ns-imagenet": (25, 5, 1.0, 1e-4, 0.7, 500, 5000, "cosine"),
+    }.items()
+}
+
+
+def with_preset(preset: str | None, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """An option that is given wins over the preset's."""
+    if preset is None:
+        return options
+    check_choice("preset", preset, list(PRESETS))
+    return {**PRESETS[preset], **options}
+
+
 def parse_options(kind: type[Settings], options: Mapping[str, Any]) -> Settings:
     """Build the dataclass `kind`, with a hint for a name that it lacks."""
     names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]

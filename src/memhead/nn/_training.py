@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,10 @@ from memhead.nn._optimizers import protect_idle_units
 from memhead.nn._runtime import evaluating
 from memhead.nn._settings import check_flag
 
+Epoch: TypeAlias = Callable[[], Iterable[tuple[Tensor, Tensor]]]
+"""Each call gives one pass of batches, of inputs and their targets."""
+
+_RATE_CUT = 0.1
 _log = logging.getLogger("memhead")
 
 
@@ -35,6 +40,7 @@ class LearnerSettings:
     align: bool = True
     seed: int = 0
     workers: int = 0
+    cut_rate_after: int | None = None
 
     def __post_init__(self) -> None:
         for name, least in {"epochs": 1, "batch_size": 1, "seed": 0, "workers": 0}.items():
@@ -44,6 +50,8 @@ class LearnerSettings:
         settle_number(self, "learning_rate", float, 0, above=True)
         if self.backbone_clip is not None:
             settle_number(self, "backbone_clip", float, 0, above=True)
+        if self.cut_rate_after is not None:
+            settle_number(self, "cut_rate_after", int, 1)
         check_flag("align", self.align)
 
 
@@ -64,24 +72,63 @@ def features_of(backbone: nn.Module, inputs: Tensor, like: Tensor) -> Tensor:
     return features.flatten(1).to(like.dtype)
 
 
-def train_task(
-    backbone: nn.Module,
-    head: nn.Module,
-    epoch: Callable[[], Iterable[tuple[Tensor, Tensor]]],
-    settings: LearnerSettings,
-) -> None:
-    """Each call of `epoch` gives batches of inputs with the numbers of their outputs in `head`."""
-    network = nn.ModuleList([backbone, head])
-    like, is_frozen = next(head.parameters()), settings.backbone_factor == 0
+def slow_sgd(backbone: nn.Module, head: nn.Module, settings: LearnerSettings) -> torch.optim.SGD:
     rates: list[dict[str, Any]] = [
         {"params": head.parameters()},
         {"params": backbone.parameters(), "lr": settings.learning_rate * settings.backbone_factor},
     ]
-    sgd = torch.optim.SGD(
+    return torch.optim.SGD(
         rates, settings.learning_rate, settings.momentum, weight_decay=settings.weight_decay
     )
-    optimizer = protect_idle_units(sgd, network)
+
+
+def clip_backbone(backbone: nn.Module, settings: LearnerSettings) -> None:
+    if settings.backbone_clip is not None and settings.backbone_factor:
+        nn.utils.clip_grad_norm_(backbone.parameters(), settings.backbone_clip)
+
+
+def descend(
+    optimizer: torch.optim.Optimizer,
+    epoch: Epoch,
+    loss_of: Callable[[Tensor, Tensor], Tensor],
+    adjust_gradients: Callable[[], None],
+    settings: LearnerSettings,
+) -> None:
+    """The training loop of the slow learner, and of all its competitors in the benchmarks."""
     optimizer.zero_grad()
+    for number in range(1, settings.epochs + 1):
+        losses = []
+        for inputs, targets in epoch():
+            loss = loss_of(inputs, targets)
+            losses.append(loss.item())
+            if not math.isfinite(losses[-1]):
+                raise MemheadError(
+                    "The loss is no longer finite. Check the inputs for NaN, or lower "
+                    "learning_rate."
+                )
+            torch.autograd.backward(loss)
+            adjust_gradients()
+            optimizer.step()
+            optimizer.zero_grad()
+        _log.info("Epoch %d of %d: loss %.4f", number, settings.epochs, sum(losses) / len(losses))
+        if number == settings.cut_rate_after:
+            for group in optimizer.param_groups:
+                group["lr"] *= _RATE_CUT
+
+
+def train_task(
+    backbone: nn.Module, head: nn.Module, epoch: Epoch, settings: LearnerSettings
+) -> None:
+    """The targets of `epoch` are the numbers of outputs in `head`."""
+    network = nn.ModuleList([backbone, head])
+    like, is_frozen = next(head.parameters()), settings.backbone_factor == 0
+    optimizer = protect_idle_units(slow_sgd(backbone, head, settings), network)
+
+    def loss_of(inputs: Tensor, targets: Tensor) -> Tensor:
+        with torch.set_grad_enabled(not is_frozen):
+            features = features_of(backbone, inputs, like)
+        return functional.cross_entropy(head(features), targets.to(like.device))
+
     with evaluating(network):
         head.train()
         backbone.train(not is_frozen)
@@ -89,23 +136,4 @@ def train_task(
         for module in backbone.modules():
             if isinstance(module, _BatchNorm):
                 module.eval()
-        for number in range(1, settings.epochs + 1):
-            losses = []
-            for inputs, targets in epoch():
-                with torch.set_grad_enabled(not is_frozen):
-                    features = features_of(backbone, inputs, like)
-                loss = functional.cross_entropy(head(features), targets.to(like.device))
-                if not loss.isfinite():
-                    raise MemheadError(
-                        "The loss is no longer finite. Check the inputs for NaN, or lower "
-                        "learning_rate."
-                    )
-                torch.autograd.backward(loss)
-                if settings.backbone_clip is not None and not is_frozen:
-                    nn.utils.clip_grad_norm_(backbone.parameters(), settings.backbone_clip)
-                optimizer.step()
-                optimizer.zero_grad()
-                losses.append(loss.item())
-            _log.info(
-                "Epoch %d of %d: loss %.4f", number, settings.epochs, sum(losses) / len(losses)
-            )
+        descend(optimizer, epoch, loss_of, lambda: clip_backbone(backbone, settings), settings)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from memhead.bench.backbone.fine_tuner import FineTuner, Pictures
+from memhead.bench.backbone.fine_tuner import FineTuner
 from memhead.bench.backbone.presets import Preset
 from memhead.bench.competitors.buffers import Buffer
 from memhead.bench.streams.stream import Array
@@ -19,6 +19,8 @@ class DERPlusPlus(FineTuner):
 
     An image is offered to the buffer once, when its task ends, and not in every epoch.
     """
+
+    trains_old_outputs = True
 
     def __init__(
         self,
@@ -45,9 +47,8 @@ class DERPlusPlus(FineTuner):
             return functional.cross_entropy(self.logits(images), labels)
         half = -(-self.preset.batch_size // 2)
         by_logits, by_labels = self.buffer.sample(half), self.buffer.sample(half)
-        pictures = Pictures(self.buffer.X, self.buffer.y, augment=self.preset.augment)
-        replayed = torch.stack([pictures[slot][0] for slot in (*by_logits, *by_labels)])
-        logits = self.logits(torch.cat([images, replayed.to(self.device)]))
+        replayed = torch.from_numpy(self.buffer.X[[*by_logits, *by_labels]])
+        logits = self.logits(torch.cat([images, self.shown(replayed, training=True)]))
         own, drifted, relearned = logits.tensor_split([len(images), len(images) + len(by_logits)])
         stored = self.stored_logits[by_logits.tolist(), : self.n_seen]
         old_labels = torch.from_numpy(self.buffer.y[by_labels]).to(self.device)

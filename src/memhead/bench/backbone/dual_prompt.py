@@ -15,7 +15,7 @@ from memhead.bench.backbone.prompting import Prompted
 from memhead.bench.streams.stream import Array
 
 _GENERAL_LAYERS, _GENERAL_LENGTH = 2, 5
-_EXPERT_LAYERS, _EXPERT_LENGTH = 3, 20
+_EXPERT_LAYERS, _EXPERT_LENGTH = 3, 5  # The authors' configuration for CIFAR-100.
 # Releases of transformers differ in what they call an attention's key and value projections.
 _PROJECTION_NAMES = (("k_proj", "v_proj"), ("key", "value"))
 
@@ -90,7 +90,8 @@ def prefixed(
         return functional.pad(args[0], (0, 0, length, 0)), *args[1:]
 
     def overwrite(module: nn.Module, args: Any, projected: Tensor) -> Tensor:
-        return torch.cat([prefixes[:, int(module is values)], projected[:, length:]], dim=1)
+        own = prefixes[:, int(module is values)].to(projected.dtype)
+        return torch.cat([own, projected[:, length:]], dim=1)
 
     def drop(module: nn.Module, args: Any, outputs: tuple[Any, ...]) -> tuple[Any, ...]:
         return outputs[0][:, length:], *outputs[1:]

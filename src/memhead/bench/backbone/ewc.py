@@ -34,8 +34,8 @@ class EWC(FineTuner):
         parameters = list(self.backbone.parameters())
         rows = torch.randperm(len(y))[: self.preset.fisher_images].numpy()
         # The square of a batch's mean gradient is not the mean of its squares.
-        for image, _ in self.batches(X[rows], y[rows], size=1):
-            logs = self.logits(image)[0, self.n_old :].log_softmax(dim=0)
+        for image in torch.from_numpy(X[rows]).to(self.device):
+            logs = self.logits(self.shown(image[None]))[0, self.n_old :].log_softmax(dim=0)
             drawn = logs[torch.multinomial(logs.detach().exp(), 1)]
             slopes = torch.autograd.grad(drawn, parameters, materialize_grads=True)
             for fisher, slope in zip(self.fisher, slopes, strict=True):

@@ -1,35 +1,19 @@
-"""The training loop that the backbone's competitors share."""
+"""What the backbone's competitors share. Their training loop is the slow learner's."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import DataLoader, Dataset
 
 from memhead.bench.backbone.presets import Preset
+from memhead.bench.backbone.views import View
 from memhead.bench.streams.stream import Array
-
-BACKBONE_FACTOR = 0.01
-
-
-class Pictures(Dataset[tuple[Tensor, int]]):
-    """Bytes as floats from 0 to 1. To `augment` is to crop and mirror at random."""
-
-    def __init__(self, X: Array, y: Array, *, augment: bool = False) -> None:
-        self.X, self.y, self.augment = X, y, augment
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, row: int) -> tuple[Tensor, int]:
-        picture = torch.tensor(self.X[row]) / 255
-        return _cropped_and_mirrored(picture) if self.augment else picture, int(self.y[row])
+from memhead.nn._training import LearnerSettings, clip_backbone, descend, slow_sgd
 
 
 class FineTuner:
@@ -39,10 +23,13 @@ class FineTuner:
     Classes must be numbered in their order of arrival.
     """
 
+    trains_old_outputs = False
+
     def __init__(
         self, backbone: nn.Module, n_classes: int, preset: Preset, learning_rate: float
     ) -> None:
-        self.backbone, self.preset, self.learning_rate = backbone.eval(), preset, learning_rate
+        self.backbone, self.preset, self.view = backbone.eval(), preset, View(preset)
+        self.settings = LearnerSettings(**preset.training(learning_rate))
         self.device = next(backbone.parameters()).device
         with torch.no_grad():
             self.width = backbone(torch.zeros(1, 3, 8, 8, device=self.device)).shape[1]
@@ -63,7 +50,15 @@ class FineTuner:
         return tensor_bytes([*self.backbone.parameters(), *self.head.parameters()])
 
     def learn_task(self, X: Array, y: Array) -> None:
-        self.train(X, y, self.preset.epochs)
+        weights = [it.detach() for it in self.head.parameters()]
+        before = [it.clone() for it in weights]
+        epoch = functools.partial(self.batches, X, y)
+        descend(self.optimizer(), epoch, self.loss, self.adjust_gradients, self.settings)
+        # Weight decay also shrank the outputs that no loss trained.
+        idle = torch.ones(self.head.out_features, dtype=torch.bool)
+        idle[0 if self.trains_old_outputs else self.n_old : self.n_seen] = False
+        for now, then in zip(weights, before, strict=True):
+            now[idle] = then[idle]
 
     def logits(self, images: Tensor) -> Tensor:
         """Of the classes so far."""
@@ -77,58 +72,32 @@ class FineTuner:
         return functional.cross_entropy(logits[:, self.n_old : self.n_seen], labels - self.n_old)
 
     def optimizer(self) -> torch.optim.Optimizer:
-        groups: list[dict[str, Any]] = [
-            {"params": self.head.parameters()},
-            {"params": self.backbone.parameters(), "lr": self.learning_rate * BACKBONE_FACTOR},
-        ]
-        return torch.optim.SGD(groups, self.learning_rate)
+        return slow_sgd(self.backbone, self.head, self.settings)
 
     def adjust_gradients(self) -> None:
-        if self.preset.backbone_clip is not None:
-            nn.utils.clip_grad_norm_(self.backbone.parameters(), self.preset.backbone_clip)
+        clip_backbone(self.backbone, self.settings)
 
-    def train(self, X: Array, y: Array, epochs: int) -> None:
-        optimizer = self.optimizer()
-        for _ in range(epochs):
-            for images, labels in self.batches(X, y, training=True):
-                loss = self.loss(images, labels)
-                if not loss.isfinite():
-                    raise FloatingPointError("the loss diverged")
-                torch.autograd.backward(loss)
-                self.adjust_gradients()
-                optimizer.step()
-                optimizer.zero_grad()
-
-    @torch.no_grad()
     def scores(self, X: Array) -> Array:
-        batches = self.batches(X, np.zeros(len(X)), size=evaluation_batch(self.preset))
-        return torch.cat([self.logits(images) for images, _ in batches]).cpu().numpy()
+        return in_batches(lambda part: self.logits(self.shown(part)), X, self.preset.batch_size)
 
-    def batches(
-        self, X: Array, y: Array, *, training: bool = False, size: int | None = None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        pictures = Pictures(X, y, augment=training and self.preset.augment)
-        for images, labels in DataLoader(pictures, size or self.preset.batch_size, training):
-            yield images.to(self.device), labels.to(self.device)
+    def batches(self, X: Array, y: Array) -> Iterator[tuple[Tensor, Tensor]]:
+        """One epoch."""
+        for rows in torch.split(torch.randperm(len(y)), self.preset.batch_size):
+            images, labels = torch.from_numpy(X[rows.numpy()]), torch.from_numpy(y[rows.numpy()])
+            yield self.shown(images, training=True), labels.to(self.device)
+
+    def shown(self, images: Tensor, *, training: bool = False) -> Tensor:
+        pixels: Tensor = self.view.train(training)(images.to(self.device))
+        return pixels
 
 
-def evaluation_batch(preset: Preset) -> int:
+@torch.no_grad()
+def in_batches(answer: Callable[[Tensor], Tensor], X: Array, training_batch: int) -> Array:
     """Without gradients a batch needs far less memory, and a larger one is quicker."""
-    return 4 * preset.batch_size
+    size = 4 * training_batch
+    parts = [answer(torch.tensor(X[start : start + size])) for start in range(0, len(X), size)]
+    return torch.cat(parts).cpu().numpy()
 
 
 def tensor_bytes(tensors: Iterable[Tensor]) -> int:
     return sum(tensor.nbytes for tensor in tensors)
-
-
-def _cropped_and_mirrored(picture: Tensor) -> Tensor:
-    """The crop has 8 to 100% of the area, and an aspect from 3:4 to 4:3."""
-    area, aspect, top, left, mirror = torch.rand(5).tolist()
-    area, aspect = 0.08 + 0.92 * area, (4 / 3) ** (2 * aspect - 1)
-    _, height, width = picture.shape
-    rows = max(1, round(height * min(1, math.sqrt(area / aspect))))
-    columns = max(1, round(width * min(1, math.sqrt(area * aspect))))
-    top, left = int(top * (height - rows + 1)), int(left * (width - columns + 1))
-    crop = picture[None, :, top : top + rows, left : left + columns]
-    resized: Tensor = functional.interpolate(crop, (height, width), mode="bilinear")[0]
-    return resized.flip(-1) if mirror < 0.5 else resized

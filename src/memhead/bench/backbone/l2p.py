@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from memhead.bench.backbone.presets import Preset
 from memhead.bench.backbone.prompting import Prompted
 
-POOL, CHOSEN, LENGTH = 10, 5, 5
-_KEY_PULL = 0.5
+POOL, CHOSEN, LENGTH = 10, 4, 10  # The authors' configuration for CIFAR-100.
 
 
 class L2P(Prompted):
@@ -29,7 +28,7 @@ class L2P(Prompted):
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         matches, chosen = self.matches(images).topk(CHOSEN)
         distance = (1 - matches).sum(dim=1).mean()
-        return self.task_loss(self._prompted(images, chosen), labels) + _KEY_PULL * distance
+        return self.task_loss(self._prompted(images, chosen), labels) + distance
 
     def _prompted(self, images: Tensor, chosen: Tensor) -> Tensor:
         tokens, outputs = self.prompts["pool"][chosen].flatten(1, 2), []
@@ -45,5 +44,5 @@ class L2P(Prompted):
             self.transformer.get_submodule("layernorm").register_forward_hook(keep_their_outputs),
         ):
             self.backbone(images)
-        logits: Tensor = self.head(outputs[0])
+        logits: Tensor = self.head(outputs[0].float())
         return logits[:, : self.n_seen]

@@ -9,14 +9,30 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from memhead.bench.backbone.fine_tuner import FineTuner, tensor_bytes
+from memhead.bench.backbone.presets import Preset
 from memhead.bench.competitors.bic import TEMPERATURE
 from memhead.bench.streams.stream import Array
 
 
 class LwF(FineTuner):
-    """On the new task's images, keeps the old classes' outputs as the last task left them."""
+    """On the new task's images, keeps the old classes' outputs as the last task left them.
 
-    teacher: nn.Module | None = None
+    As in PyCIL, on which SLCA's code is built, one softmax spans all the old classes.
+    """
+
+    trains_old_outputs = True
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        n_classes: int,
+        preset: Preset,
+        learning_rate: float,
+        strength: float = 1.0,
+    ) -> None:
+        super().__init__(backbone, n_classes, preset, learning_rate)
+        self.strength = strength
+        self.teacher: nn.Module | None = None
 
     def learn_task(self, X: Array, y: Array) -> None:
         super().learn_task(X, y)
@@ -24,18 +40,16 @@ class LwF(FineTuner):
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         logits = self.logits(images)
-        return self.task_loss(logits, labels) + self.distillation(images, logits)
+        return self.task_loss(logits, labels) + self.strength * self.distillation(images, logits)
 
     def distillation(self, images: Tensor, logits: Tensor) -> Tensor:
-        """T²·KL(teacher ‖ own) over the old classes."""
+        """KL(teacher ‖ own) over the old classes. Like the sources', it has no factor of T²."""
         if self.teacher is None:
             return logits.new_zeros(())
         with torch.no_grad():
             taught = self.taught(self.teacher(images))
         own, target = ((z[:, : self.n_old] / TEMPERATURE).log_softmax(1) for z in (logits, taught))
-        return TEMPERATURE**2 * functional.kl_div(
-            own, target, reduction="batchmean", log_target=True
-        )
+        return functional.kl_div(own, target, reduction="batchmean", log_target=True)
 
     def taught(self, teachers_logits: Tensor) -> Tensor:
         return teachers_logits

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from memhead.bench.streams.splits import Part
 from memhead.errors import MemheadError, choices_hint
@@ -10,7 +11,7 @@ from memhead.errors import MemheadError, choices_hint
 
 @dataclass(frozen=True)
 class Preset:
-    """The defaults are Section 4.1 of the Memory Head paper."""
+    """The defaults are Section 4.1 of the Memory Head paper, as its authors' code runs it."""
 
     backbone: str = "google/vit-base-patch16-224-in21k"
     image_size: int = 224
@@ -24,10 +25,24 @@ class Preset:
     fisher_images: int = 1024
     """EWC estimates its Fisher information from this many images of a task, one at a time."""
     augment: bool = True
-    """Whether training images are cropped and mirrored at random."""
+    """Whether training images are cropped, mirrored and brightened at random."""
     draws: int = 1
     """The first draw is the paper's setting. With no other, no rows are held out to validate."""
     part: Part = field(default_factory=Part)
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    full_rate_share: float = 0.8
+    """After this share of a task's epochs, SGD's rates fall to a tenth."""
+    bfloat16: bool = False
+    """Whether the backbone computes in it, which is faster on a GPU."""
+
+    def training(self, learning_rate: float) -> dict[str, Any]:
+        """The options of `SlowLearner`, under which its competitors train too."""
+        shared = ("epochs", "batch_size", "backbone_clip", "momentum", "weight_decay")
+        return {name: getattr(self, name) for name in shared} | {
+            "learning_rate": learning_rate,
+            "cut_rate_after": max(1, round(self.full_rate_share * self.epochs)),
+        }
 
 
 _SMALL = Preset(
@@ -56,7 +71,7 @@ _QUICK = replace(
 )
 PRESETS = {
     "small": _SMALL,
-    "cifar100": Preset(epochs=20),
+    "cifar100": Preset(epochs=20, full_rate_share=0.9),
     "imagenet-r": Preset(),
     "cub200": Preset(),
     "cars196": Preset(),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,7 +13,7 @@ from memhead.bench.backbone.presets import Preset
 
 
 class Prompted(FineTuner):
-    """Trains only `prompts` and the head, with Adam.
+    """Trains only `prompts` and the head, with Adam at a constant rate.
 
     Every image chooses by its own query. A vote of the batch, which both methods' code offers,
     would tell a test image its task wherever test images come task by task.
@@ -21,13 +23,14 @@ class Prompted(FineTuner):
         self, backbone: nn.Module, n_classes: int, preset: Preset, learning_rate: float
     ) -> None:
         super().__init__(backbone.requires_grad_(False), n_classes, preset, learning_rate)
-        self.transformer = backbone.get_submodule("model")
+        self.settings = dataclasses.replace(self.settings, cut_rate_after=None)
+        self.transformer = next(it for it in backbone.modules() if hasattr(it, "embeddings"))
         self.prompts = nn.ParameterDict()
 
     def add_prompts(self, **shapes: tuple[int, ...]) -> None:
         """Each shape lacks its last size, which is the transformer's width."""
         for name, shape in shapes.items():
-            drawn = torch.empty(*shape, self.width, device=self.device).uniform_(-1, 1)
+            drawn = torch.empty(*shape, self.width, device=self.device).uniform_(0, 0.01)
             self.prompts[name] = nn.Parameter(drawn)
 
     def matches(self, images: Tensor) -> Tensor:
@@ -38,7 +41,7 @@ class Prompted(FineTuner):
 
     def optimizer(self) -> torch.optim.Optimizer:
         trained = [*self.prompts.parameters(), *self.head.parameters()]
-        return torch.optim.Adam(trained, self.learning_rate)
+        return torch.optim.Adam(trained, self.settings.learning_rate)
 
     def adjust_gradients(self) -> None:
         nn.utils.clip_grad_norm_([*self.prompts.parameters(), *self.head.parameters()], 1.0)

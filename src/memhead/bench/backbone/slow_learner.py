@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Self
 
-import numpy as np
-from torch.utils.data import DataLoader
+import torch
+from torch.utils.data import TensorDataset
 
-from memhead.bench.backbone.fine_tuner import Pictures, evaluation_batch, tensor_bytes
-from memhead.bench.backbone.presets import Preset
+from memhead.bench.backbone.fine_tuner import in_batches, tensor_bytes
 from memhead.bench.streams.stream import Array
 from memhead.nn import SlowLearner
 
@@ -16,16 +15,16 @@ from memhead.nn import SlowLearner
 class Slow:
     """`memhead.nn.SlowLearner`, behind the competitors' interface."""
 
-    def __init__(self, learner: SlowLearner, preset: Preset) -> None:
-        self.learner, self.preset = learner, preset
+    def __init__(self, learner: SlowLearner) -> None:
+        self.learner = learner
 
     def partial_fit(self, X: Array, y: Array) -> Self:
-        self.learner.learn_task(Pictures(X, y, augment=self.preset.augment))
+        self.learner.learn_task(TensorDataset(torch.tensor(X), torch.tensor(y)))
         return self
 
-    def predict(self, X: Array) -> Array:
-        batches = DataLoader(Pictures(X, np.zeros(len(X))), evaluation_batch(self.preset))
-        return np.concatenate([self.learner.predict(images).cpu().numpy() for images, _ in batches])
+    def predict(self, X: Array, aligned: bool = True) -> Array:
+        size = self.learner.settings.batch_size
+        return in_batches(lambda images: self.learner.predict(images, aligned), X, size)
 
     @property
     def n_bytes(self) -> int:

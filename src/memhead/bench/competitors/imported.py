@@ -37,10 +37,12 @@ def source_version(maker: Callable[..., Any]) -> str:
 
 
 class Imported:
-    """Gives the classifier one row in each call, with `classes` and a seed if it takes them."""
+    """Teaches the classifier by row or by interval, with `classes` and a seed if it takes them."""
 
-    def __init__(self, path: str, n_classes: int, seed: int, settings: dict[str, Any]) -> None:
-        self.path, maker = path, import_maker(path)
+    def __init__(
+        self, path: str, n_classes: int, seed: int, settings: dict[str, Any], by_row: bool = True
+    ) -> None:
+        self.path, self.by_row, maker = path, by_row, import_maker(path)
         with _blaming(path):
             seeds = {name: seed for name in _SEED_NAMES if _takes(maker, name)}
             self.classifier = maker(**seeds | settings)
@@ -49,8 +51,8 @@ class Imported:
 
     def partial_fit(self, X: Array, y: Array) -> Self:
         with _blaming(self.path):
-            for row in range(len(y)):
-                self.classifier.partial_fit(X[row : row + 1], y[row : row + 1], **self._first_call)
+            for rows in (slice(i, i + 1) for i in range(len(y))) if self.by_row else [slice(None)]:
+                self.classifier.partial_fit(X[rows], y[rows], **self._first_call)
                 self._first_call = {}
         return self
 

@@ -1,0 +1,216 @@
+"""The backbone suite on CIFAR-100, and its verdicts: python -m benchmarks.backbone_claims DATA
+
+DATA has CIFAR-100 as train/ and test/, with a subfolder for each class. Finished runs are kept in
+--work, so the same command resumes. Without DATA it prints the tables from --results.
+
+Beyond `memhead bench backbone`, each seed has its own order of classes, as in SLCA's code, and
+each test image's answer is kept, so that two methods are compared on the same images.
+"""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import dataclasses
+import importlib.metadata
+import json
+import platform
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks import timm_vit
+from memhead.bench import metrics
+from memhead.bench.backbone.methods import backbone_methods
+from memhead.bench.backbone.presets import PRESETS, Preset
+from memhead.bench.journal import Journal
+from memhead.bench.protocol import Protocol
+from memhead.bench.streams.pictures import pixels_of, read_pictures
+from memhead.bench.streams.recipes import picture_tasks
+
+BACKBONE = "timm/vit_small_patch16_224.augreg_in21k"
+# The paper's 1,000 images are 2% of its training set, as 200 are of ours.
+PRESET = dataclasses.replace(
+    PRESETS["cifar100"], image_size=160, buffer=200, fisher_images=100, bfloat16=True
+)
+PER_CLASS = {"train": 114, "test": 40}  # An eighth of the first is for validation.
+# The paper gives no setting for these. Every other method has the paper's, with no search.
+SEARCHED = ("ewc", "lwf", "l2p", "dualprompt")
+# Alignment changes nothing of the training, so one run gives both answers.
+UNALIGNED = {"slca": "sl", "mh-ok-ca": "mh-ok", "mh-g-ca": "mh-g"}
+BUFFERED = ("bic", "der++", "gdumb")
+FROZEN = ("growing", "growing-aligned")
+METHODS = (*UNALIGNED, "joint", *FROZEN, *BUFFERED, *SEARCHED)
+LARGE_BUFFER = 1000
+RIVALS = {
+    "mh-ok": ("sl", *SEARCHED, "mh-g", *BUFFERED, *(f"{it}@{LARGE_BUFFER}" for it in BUFFERED)),
+    "mh-g": ("sl", *SEARCHED),
+    "slca": ("sl",),
+    "mh-ok-ca": ("mh-ok", "slca", "mh-g-ca"),
+    "mh-g-ca": ("mh-g", "slca"),
+    "growing": ("mh-ok",),
+    "growing-aligned": ("growing", "mh-ok", "mh-ok-ca", "slca", "joint"),
+}
+
+
+def pack_images(data: Path, folder: Path) -> None:
+    """Write the first images of each class, by name, in CIFAR's binary layout."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for split, rows in read_pictures(data).items():
+        rows = rows.take(np.argsort(rows.X.astype(str)))
+        first = np.concatenate([group[: PER_CLASS[split]] for group in rows.groups()])
+        rows = pixels_of(rows.take(first), 32)
+        labels = np.unique(rows.labels, return_inverse=True)[1]
+        records = np.column_stack([labels, labels, rows.X.reshape(len(labels), -1)])
+        records.astype(np.uint8).tofile(folder / f"{split}.bin")
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    work: Path
+    preset: Preset
+
+    def search(self, name: str) -> dict:
+        """Three draws, on the first seed's validation images at half its tasks."""
+        stream, method = self._load(name, 0)
+        journal = Journal(self.work / "searches.jsonl")
+        protocol = Protocol(stream, journal, 3 if name in SEARCHED else 1, [0], looks_ahead=False)
+        settings, draws = protocol.search(name, method)
+        return {"settings": settings, "search": draws}
+
+    def run(self, name: str, seed: int, settings: dict) -> dict:
+        """The results under `name`, and under its unaligned twin's if it has one."""
+        trial = [name, seed, settings, repr(dataclasses.replace(self.preset, backbone=""))]
+        journal = Journal(self.work / "runs.jsonl")
+        return journal.once(trial, lambda: self._run(name, seed, settings))
+
+    def _run(self, name: str, seed: int, settings: dict) -> dict:
+        stream, method = self._load(name, seed)
+        learner, test, count = method.make(seed=seed, **settings), stream.test, stream.n_intervals
+        ways = {name: {}} | ({UNALIGNED[name]: {"aligned": False}} if name in UNALIGNED else {})
+        over_time, right = {way: [] for way in ways}, {}
+        for now in range(count):
+            lesson, asked = stream.train.during(now), test.take(test.interval <= now)
+            learner.partial_fit(lesson.X, lesson.y)
+            for way, options in ways.items() if method.answers_midway or now == count - 1 else ():
+                right[way] = learner.predict(asked.X, **options) == asked.y
+                by_task = metrics.accuracy_by_interval(right[way], asked.interval, now + 1)
+                over_time[way].append(round(float(by_task.mean()), 5))
+        # Each seed shuffles the test images. Sorted by their pixels, they match across seeds.
+        order = np.argsort([image.tobytes().hex() for image in test.X], kind="stable")
+        runs = {
+            way: {
+                "seed": seed,
+                "accuracy_over_time": over_time[way],
+                "right": base64.b64encode(np.packbits(right[way][order])).decode(),
+                "test_images": len(order),
+                "bytes": learner.n_bytes,
+            }
+            for way in ways
+        }
+        if name in UNALIGNED:
+            slow = learner.learner
+            tensors = [*slow.backbone.state_dict().values(), *slow.heads.state_dict().values()]
+            runs[UNALIGNED[name]]["bytes"] = sum(tensor.nbytes for tensor in tensors)
+        print(seed, {way: values[-1] for way, values in over_time.items()}, flush=True)
+        return runs
+
+    def _load(self, name: str, seed: int):
+        """`name` may end in @ and the size of its buffer."""
+        name, _, buffer = name.partition("@")
+        preset = dataclasses.replace(self.preset, buffer=int(buffer or self.preset.buffer))
+        stream = picture_tasks(
+            self.work / "images", preset.part, preset.tasks, preset.image_size, seed, validate=True
+        )
+        return stream, backbone_methods(stream, preset, [name])[name]
+
+
+def measure(study: Study, n_seeds: int, workers: int) -> dict:
+    larger = [f"{name}@{LARGE_BUFFER}" for name in BUFFERED]
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        names = [*METHODS, *larger]
+        chosen = dict(zip(names, pool.map(study.search, names), strict=True))
+        runs = [
+            (name, pool.submit(study.run, name, seed, chosen[name]["settings"]))
+            for group in (METHODS, larger)
+            for seed in range(n_seeds)
+            for name in group
+        ]
+        methods = {}
+        for name, future in runs:
+            for way, run in future.result().items():
+                methods.setdefault(way, chosen[name] | {"runs": []})["runs"].append(run)
+    on_gpu = torch.cuda.is_available()
+    return {
+        "options": dataclasses.asdict(study.preset) | {"backbone": BACKBONE, "images": PER_CLASS},
+        "versions": {it: importlib.metadata.version(it) for it in ("torch", "transformers")},
+        "device": torch.cuda.get_device_name() if on_gpu else platform.machine(),
+        "methods": methods,
+    }
+
+
+def answers(method: dict) -> np.ndarray:
+    """(seeds, images), with 100 where the last answer was right."""
+    return 100.0 * np.array(
+        [
+            np.unpackbits(np.frombuffer(base64.b64decode(it["right"]), np.uint8))[
+                : it["test_images"]
+            ]
+            for it in method["runs"]
+        ]
+    )
+
+
+def standard_error(scores: np.ndarray) -> float:
+    """Of the mean of (seeds, images), where both were drawn. Their interplay counts twice."""
+    means = [scores.mean(axis=1), scores.mean(axis=0)]
+    return float(np.sqrt(sum(it.var(ddof=1) / len(it) for it in means if len(it) > 1)))
+
+
+def verdict(gaps: np.ndarray) -> str:
+    if abs(gaps.mean()) <= 2 * standard_error(gaps):
+        return "undecided"
+    return "ahead" if gaps.mean() > 0 else "behind"
+
+
+def print_tables(methods: dict) -> None:
+    right = {name: answers(method) for name, method in methods.items()}
+    print("method, A_T, A_avg, megabytes, seeds")
+    for name in sorted(right, key=lambda name: -right[name].mean()):
+        runs = methods[name]["runs"]
+        over_time = 100 * np.array([run["accuracy_over_time"] for run in runs])
+        average = f"{over_time.mean():.1f}" if over_time.shape[1] > 1 else "-"
+        last = f"{right[name].mean():.1f} ± {standard_error(right[name]):.1f}"
+        print(f"{name}, {last}, {average}, {runs[0]['bytes'] / 1e6:.0f}, {len(runs)}")
+    print("\nmethod, rival, difference in A_T, verdict")
+    for name, rivals in RIVALS.items():
+        for rival in (it for it in rivals if {name, it} <= right.keys()):
+            shared = min(len(right[name]), len(right[rival]))
+            gaps = right[name][:shared] - right[rival][:shared]
+            gap = f"{gaps.mean():+.1f} ± {standard_error(gaps):.1f}"
+            print(f"{name}, {rival}, {gap}, {verdict(gaps)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--work", type=Path, default=Path("memhead-bench/backbone-claims"))
+    parser.add_argument("--results", type=Path, default=Path("docs/results/backbone-cifar100.json"))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=1, help="processes that share the device")
+    options = parser.parse_args()
+    if options.data:
+        if not (options.work / "vit" / "model.safetensors").exists():
+            pack_images(options.data, options.work / "images")
+            timm_vit.convert(BACKBONE, options.work / "vit")
+        study = Study(options.work, dataclasses.replace(PRESET, backbone=str(options.work / "vit")))
+        results = measure(study, options.seeds, options.workers)
+        options.results.write_text(json.dumps(results, indent=1) + "\n")
+    print_tables(json.loads(options.results.read_text())["methods"])
+
+
+if __name__ == "__main__":
+    main()
