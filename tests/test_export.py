@@ -102,6 +102,10 @@ def test_the_memory_head(exported, similarity):
     model.learn(*overlapping(12, 5, 300, seed=1))
     queries, _ = overlapping(12, 5, 100, seed=2)
     assert_same(run(exported(model), queries), model, queries)
+    unaligned = model.predict(queries).confidence
+    model.align()
+    assert not np.allclose(model.predict(queries).confidence, unaligned)
+    assert_same(run(exported(model), queries), model, queries)
 
 
 def test_a_table_takes_its_vectors(exported):

@@ -80,6 +80,12 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return each row's probabilities, with columns in the order of `classes_`."""
         return self._by_class(self._answer(X).probabilities)
 
+    def align(self) -> Self:
+        """Learn what sets the classes apart, with no old rows. Any change drops the result."""
+        check_is_fitted(self)
+        self.head_.align()
+        return self
+
     def _by_class(self, found: NDArray[Any]) -> NDArray[Any]:
         probabilities = np.zeros((len(found), len(self.classes_)), found.dtype)
         labels = np.array(self.head_.labels, self.classes_.dtype)
@@ -231,12 +237,6 @@ class GrowingHeadClassifier(_HeadClassifier):
         if not self._is_multi_label():
             return super().predict(X)
         return self._by_class(self._answer(X).probabilities >= self.head_.threshold).astype(int)
-
-    def align(self) -> Self:
-        """Learn what sets the classes apart, from their units. Any change drops the result."""
-        check_is_fitted(self)
-        self.head_.align()
-        return self
 
     def calibrate(self, X: ArrayLike, y: ArrayLike, keep: float = 0.95) -> Self:
         """Fit probabilities to held-out rows, and set unknown to keep the share `keep` of them."""

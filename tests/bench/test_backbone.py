@@ -92,13 +92,15 @@ def test_the_slow_learner_trains_as_its_competitors_do_and_prompts_keep_their_ra
 
 
 def test_ewc_holds_the_weights_that_mattered(preset):
-    def weighted_drift(strength):
-        learner = teach(make(preset, "ewc", strength=strength, learning_rate=0.03), FIRST)
+    def weighted_drift(stiffness):
+        learner = teach(make(preset, "ewc", learning_rate=0.03), FIRST)
         fisher, before = torch.cat([f.flatten() for f in learner.fisher]), flat(learner.backbone)
         assert not fisher.isnan().any()
+        # A step takes the weight that matters most this share of the way back.
+        learner.strength = stiffness / (0.0003 * fisher.max().item())
         return (fisher * (flat(teach(learner, SECOND).backbone) - before).square()).sum()
 
-    assert weighted_drift(200.0) < 0.7 * weighted_drift(0.0)
+    assert weighted_drift(1.0) < 0.7 * weighted_drift(0.0)
 
 
 def test_three_draws_try_each_strength_at_the_paper_s_rate(preset):

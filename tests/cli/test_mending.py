@@ -122,7 +122,7 @@ def test_join(memhead, learn, arguments):
 
 @pytest.mark.parametrize(
     "arguments",
-    ["forget m a --yes", "join m a b --as c", "align m", "calibrate m t.csv", "merge m n --out o"],
+    ["forget m a --yes", "join m a b --as c", "calibrate m t.csv", "merge m n --out o"],
 )
 def test_the_memory_head_refuses_what_it_cannot_do_exactly(memhead, learn, arguments):
     learn(table("t.csv", "ab"), "--head", "memory")

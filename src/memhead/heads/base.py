@@ -65,6 +65,13 @@ class Head(Protocol):
     def n_units(self) -> int:
         """How many units it holds."""
 
+    @property
+    def aligned(self) -> bool:
+        """Whether it has been aligned since its last lesson."""
+
+    def align(self) -> bool:
+        """Fit the answers across all classes, and return whether there was anything to do."""
+
     def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
         """Learn rows in order. Bad input raises before anything changes."""
 

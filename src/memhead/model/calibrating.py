@@ -51,7 +51,7 @@ class _Evidence(NamedTuple):
 
 def align(state: State) -> State:
     state.taught_vectorizer()
-    head = state.mendable_copy("be aligned")
+    head = state.head.copy()
     if not head.align():
         return replace(state, alignment_due=False)
     warn_if_useless(head)

@@ -326,7 +326,7 @@ class Model:
         return embedding.embed_to(self._state, Data.of(data, None, reading, progress), Path(out))
 
     def align(self) -> None:
-        """Fit the read-out across classes now, from the units alone, whatever the model's size."""
+        """Fit the read-out across classes now, with no old rows, whatever the model's size."""
         self._change(calibrating.align)
 
     def calibrate(

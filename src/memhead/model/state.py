@@ -102,7 +102,8 @@ class State:
         if not self.alignment_due:
             return self
         head = self.head
-        if isinstance(head, Mendable) and head.n_features and not head.aligned:
+        # The memory head is the paper's, until a user first aligns it.
+        if getattr(head, "was_aligned", True) and head.n_features and not head.aligned:
             head = head.copy()
             head.align()
             warn_if_useless(head)
@@ -172,7 +173,7 @@ class State:
         return replace(state, labelling=Labelling(**meta.get("labelling", {})), target=target)
 
 
-def warn_if_useless(head: Mendable) -> None:
+def warn_if_useless(head: Head) -> None:
     if isinstance(head, GrowingHead) and head.is_useless:
         rows = head.label_rows
         commonest = max(sorted(rows), key=rows.__getitem__)

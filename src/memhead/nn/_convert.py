@@ -40,7 +40,8 @@ def read_classifier(classifier: Any) -> tuple[dict[str, Any], dict[str, Tensor]]
         )
     order = [slots[label] for label in classes]
     state = {name: arrays[name] for name in ("keys", "uses", "ages")}
-    state |= {"weight": arrays["weights"][:, order], "bias": arrays["biases"][:, order]}
+    answering = head.readout()  # The aligned memories, if it has them.
+    state |= {"weight": answering.weights[:, order], "bias": answering.biases[:, order]}
     options = {name: meta["settings"][name] for name in _SHARED_OPTIONS}
     return options, {name: torch.tensor(array) for name, array in state.items()}
 

@@ -27,7 +27,8 @@ class HeadLearner:
 
     @property
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in self.head.to_state()[0].values())
+        arrays = self.head.to_state()[0]  # The Memory Head's sketches serve alignment alone.
+        return sum(it.nbytes for name, it in arrays.items() if not name.startswith("sketch"))
 
 
 class AlignedGrowingHead(HeadLearner):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
 from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors, widened
+from memhead.heads.memory import alignment
 from memhead.heads.memory.readout import Readout, answer, unit_length
 from memhead.heads.memory.settings import SIMILARITIES, MemorySettings
 
@@ -19,6 +20,8 @@ _INITIAL_WEIGHT = 1e-3
 _SAFE_PRODUCT = 1e36
 """Well within float32."""
 _CACHE_LINE = 64
+_MEMORIES = ("weights", "biases")
+_CLASS_AXES = {"weights": 1, "biases": 1, "rows": 0, "sketches": 0, "sketched": 0}
 
 
 class MemoryHead:
@@ -37,6 +40,9 @@ class MemoryHead:
         self._unknown_deviations = 2.0
         self._largest: float | None = None
         """A bound on the keys and memories, once a lesson has needed it."""
+        self._aligned_memories: Arrays = {}
+        self.was_aligned = False
+        """Whether it ever was, and so whether a `Model` aligns it again after a lesson."""
 
     @property
     def n_features(self) -> int | None:
@@ -54,6 +60,34 @@ class MemoryHead:
     @property
     def n_units(self) -> int:
         return self.settings.n_units
+
+    @property
+    def aligned(self) -> bool:
+        return bool(self._aligned_memories)
+
+    def align(self) -> bool:
+        """Answer with copies of the memories that were retrained on all classes together.
+
+        The keys stay. The next lesson drops the copies, and goes on from the memories as they
+        were. Return whether anything changed.
+        """
+        if self.aligned or not self._slots:
+            return False
+        state = self._live_arrays()
+        if unsketched := [it for it, slot in self._slots.items() if not state["sketched"][slot]]:
+            raise MemheadError(
+                f"The memory head has no statistics of {unsketched[0]!r} to align with: an "
+                "earlier release or a PyTorch layer learned it. Teach it some rows of every label."
+            )
+        twin = self.copy()
+        held: dict[str, Any] = {"key_rate": 0, "min_uses": 0, "weight_decay": 0, "batch_size": 1}
+        lessons = alignment.drawn_lessons(state["sketches"], state["sketched"], self.settings.seed)
+        for rows, slots, rate in lessons:
+            twin.settings = dataclasses.replace(self.settings, learning_rate=rate, **held)
+            twin._descend(rows, slots, len(self._slots))
+        self._aligned_memories = {name: twin._live_arrays()[name] for name in _MEMORIES}
+        self.was_aligned = True
+        return True
 
     def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
         """Run Algorithm 1, or 2 if `batch_size` is over 1. The last batch may be short."""
@@ -93,7 +127,15 @@ class MemoryHead:
             self._arrays = self._initial_arrays(rows.shape[1])
         if len(slot_of) > known:
             self._add_slots(known, len(slot_of))
-        self._slots = slot_of
+        self._slots, self._aligned_memories = slot_of, {}
+        # Read-only rows would make Numba compile the kernel a second time.
+        rows, state = np.require(rows, np.float32, ["C", "W", "A"]), self._arrays
+        state["rows"] += np.bincount(slots, minlength=len(state["rows"]))
+        kernel.sketch(rows, slots, state["sketches"], state["sketched"])
+        return self._descend(rows, slots, known)
+
+    def _descend(self, rows: Floats, slots: NDArray[np.int64], known: int) -> bool:
+        from memhead.heads.memory import kernel
 
         settings = vars(self.settings) | {
             "similarity": SIMILARITIES.index(self.settings.similarity),
@@ -101,8 +143,6 @@ class MemoryHead:
         }
         rules = kernel.Rules(*(settings[name] for name in kernel.Rules._fields))
         state = self._arrays
-        # Read-only rows would make Numba compile the kernel a second time.
-        rows = np.require(rows, np.float32, ["C", "W", "A"])
         learned = kernel.learn_stream(
             rows,
             slots,
@@ -115,7 +155,6 @@ class MemoryHead:
             state["match_moments"],
             rules,
         )
-        state["rows"] += np.bincount(slots, minlength=len(state["rows"]))
         return learned == len(rows)
 
     def predict(self, vectors: Floats) -> Answer:
@@ -127,7 +166,7 @@ class MemoryHead:
             raise MemheadError("The head has learned nothing yet. Teach it some rows first.")
         # A row is unknown if its match is both loose (under τα) and unusually low for the data.
         # The paper has no such rule. τα alone would flag many known rows once the units run out.
-        state, least = self._live_arrays(), self.settings.match_threshold
+        state, least = self._live_arrays() | self._aligned_memories, self.settings.match_threshold
         count, total, squares = state["match_moments"].tolist()
         if count >= 2:
             deviation = max(0, squares / count - (total / count) ** 2) ** 0.5
@@ -140,8 +179,10 @@ class MemoryHead:
 
     def widen(self, n_features: int) -> None:
         """Add features, which were zero in all past rows."""
-        for name in ("keys", "weights") if self._arrays else ():
+        for name in ("keys", "weights", "sketches") if self._arrays else ():
             self._arrays[name] = _aligned_copy(widened(self._arrays[name], n_features))
+        if aligned := self._aligned_memories:
+            self._aligned_memories = aligned | {"weights": widened(aligned["weights"], n_features)}
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -150,35 +191,36 @@ class MemoryHead:
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         """Classes are in slot order, along axis 1 of `weights` and `biases`."""
-        meta = {"settings": dataclasses.asdict(self.settings), "labels": self.labels}
-        return self._live_arrays(), meta | {"unknown_deviations": self._unknown_deviations}
+        meta: dict[str, Any] = {
+            "settings": dataclasses.asdict(self.settings),
+            "labels": self.labels,
+        }
+        meta |= {"unknown_deviations": self._unknown_deviations, "was_aligned": self.was_aligned}
+        aligned = {f"aligned.{name}": it for name, it in self._aligned_memories.items()}
+        return self._live_arrays() | aligned, meta
 
     @classmethod
     def from_state(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Self:
         head = cls(MemorySettings(**meta["settings"]))
         head._slots = {label: slot for slot, label in enumerate(meta["labels"])}
         head._unknown_deviations = meta["unknown_deviations"]
-        if head._slots:
-            # The kernel does not check its indices, so the shapes must be right.
-            m, c, d = head.n_units, len(meta["labels"]), arrays["keys"].shape[-1]
-            grown = {"weights": (m, c, d), "biases": (m, c), "rows": (c,)}
-            for name, initial in head._initial_arrays(d).items():
-                shape = grown.get(name, initial.shape)
-                if arrays[name].shape != shape or arrays[name].dtype != initial.dtype:
-                    raise ValueError(f"the array {name!r} does not fit the settings")
-                head._arrays[name] = _aligned_copy(arrays[name])
+        head.was_aligned = meta.get("was_aligned", False)
+        if not head._slots:
+            return head
+        head._arrays = head._initial_arrays(arrays["keys"].shape[-1])
+        head._make_room(len(head._slots))
+        for name, blank in head._arrays.items():
+            # Earlier releases kept no sketches.
+            if name in arrays or not name.startswith("sketch"):
+                blank[...] = _fitting(arrays, name, blank)
+        for name in _MEMORIES if "aligned.weights" in arrays else ():
+            stored = _fitting(arrays, f"aligned.{name}", head._arrays[name])
+            head._aligned_memories[name] = _aligned_copy(stored)
         return head
 
     def _live_arrays(self) -> Arrays:
         """Views of the state without the spare slots."""
-        if not self._arrays:
-            return {}
-        n_classes = len(self._slots)
-        return self._arrays | {
-            "weights": self._arrays["weights"][:, :n_classes],
-            "biases": self._arrays["biases"][:, :n_classes],
-            "rows": self._arrays["rows"][:n_classes],
-        }
+        return {name: _first_slots(name, it, len(self._slots)) for name, it in self._arrays.items()}
 
     def _initial_arrays(self, width: int) -> Arrays:
         """Random keys, all weak: μ = 0 and η = τη (Appendix A)."""
@@ -193,24 +235,40 @@ class MemoryHead:
             "ages": np.full(m, self.settings.max_age, np.int64),
             "rows": np.zeros(0, np.int64),
             "match_moments": np.zeros(3, np.float64),
+            "sketches": np.zeros((0, alignment.GROUPS, width), np.float32),
+            "sketched": np.zeros(0, np.int64),
         }
+
+    def _make_room(self, n_slots: int) -> None:
+        for name, axis in _CLASS_AXES.items():
+            old = self._arrays[name]
+            new = _aligned_zeros((*old.shape[:axis], n_slots, *old.shape[axis + 1 :]), old.dtype)
+            _first_slots(name, new, old.shape[axis])[...] = old
+            self._arrays[name] = new
 
     def _add_slots(self, known: int, needed: int) -> None:
         m, room, width = self._arrays["weights"].shape
         if needed > room:
-            room = max(needed, room + room // 2)
-            weights = _aligned_zeros((m, room, width), np.dtype(np.float32))
-            biases, rows = np.zeros((m, room), np.float32), np.zeros(room, np.int64)
-            weights[:, :known] = self._arrays["weights"][:, :known]
-            biases[:, :known] = self._arrays["biases"][:, :known]
-            rows[:known] = self._arrays["rows"][:known]
-            self._arrays |= {"weights": weights, "biases": biases, "rows": rows}
+            self._make_room(max(needed, room + room // 2))
         for slot in range(known, needed):
             # Drawn from (seed, slot) alone, so that where the stream is cut changes nothing.
             generator = np.random.default_rng([self.settings.seed, 1, slot])
             draws = (generator.random((m, width + 1), np.float32) - 0.5) * (2 * _INITIAL_WEIGHT)
             self._arrays["weights"][:, slot] = draws[:, :-1]
             self._arrays["biases"][:, slot] = draws[:, -1]
+
+
+def _first_slots(name: str, array: NDArray[Any], count: int) -> NDArray[Any]:
+    if name not in _CLASS_AXES:
+        return array
+    return array[:, :count] if _CLASS_AXES[name] else array[:count]
+
+
+def _fitting(arrays: Mapping[str, NDArray[Any]], name: str, like: NDArray[Any]) -> NDArray[Any]:
+    """The kernel does not check its indices, so the shapes must be right."""
+    if arrays[name].shape != like.shape or arrays[name].dtype != like.dtype:
+        raise ValueError(f"the array {name!r} does not fit the settings")
+    return arrays[name]
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -294,3 +294,15 @@ def learn_stream(
             winner, x = winners[h], rows[start + h]
             _descend(weights[winner], biases[winner], gradients[h], x, n_classes, rate)
     return len(rows)
+
+
+@kernel
+def sketch(rows: Array, slots: Array, sketches: Array, sketched: Array) -> None:
+    """Add each row to the mean of its class's next group. `alignment` reads these."""
+    for row in range(len(rows)):
+        slot = slots[row]
+        earlier, group = divmod(sketched[slot], sketches.shape[1])
+        share = np.float32(1 / (earlier + 1))
+        for i in range(rows.shape[1]):
+            sketches[slot, group, i] += share * (rows[row, i] - sketches[slot, group, i])
+        sketched[slot] += 1
