@@ -30,11 +30,26 @@ from memhead.bench.journal import Journal
 from memhead.bench.protocol import Protocol
 from memhead.bench.streams.pictures import pixels_of, read_pictures
 from memhead.bench.streams.recipes import picture_tasks
+from memhead.bench.streams.splits import Part
 
 BACKBONE = "timm/vit_small_patch16_224.augreg_in21k"
 # The paper's 1,000 images are 2% of its training set, as 200 are of ours.
 PRESET = dataclasses.replace(
     PRESETS["cifar100"], image_size=160, buffer=200, fisher_images=100, bfloat16=True
+)
+# About an hour of one core for a seed. Without the clip, DINOv2's features are ruined.
+CPU_PRESET = dataclasses.replace(
+    PRESET,
+    backbone="facebook/dinov2-small",
+    image_size=56,
+    epochs=1,
+    batch_size=16,
+    backbone_clip=1.0,
+    augment=False,
+    buffer=100,
+    gdumb_epochs=10,
+    fisher_images=10,
+    part=Part(per_class=50, test_per_class=30),
 )
 PER_CLASS = {"train": 114, "test": 40}  # An eighth of the first is for validation.
 # The paper gives no setting for these. Every other method has the paper's, with no search.
@@ -72,12 +87,15 @@ def pack_images(data: Path, folder: Path) -> None:
 class Study:
     work: Path
     preset: Preset
+    is_brief: bool = False
+    """If so, no setting is searched, and a method is tested only after the last task."""
 
     def search(self, name: str) -> dict:
         """Three draws, on the first seed's validation images at half its tasks."""
         stream, method = self._load(name, 0)
         journal = Journal(self.work / "searches.jsonl")
-        protocol = Protocol(stream, journal, 3 if name in SEARCHED else 1, [0], looks_ahead=False)
+        n_draws = 3 if name in SEARCHED and not self.is_brief else 1
+        protocol = Protocol(stream, journal, n_draws, [0], looks_ahead=False)
         settings, draws = protocol.search(name, method)
         return {"settings": settings, "search": draws}
 
@@ -95,7 +113,8 @@ class Study:
         for now in range(count):
             lesson, asked = stream.train.during(now), test.take(test.interval <= now)
             learner.partial_fit(lesson.X, lesson.y)
-            for way, options in ways.items() if method.answers_midway or now == count - 1 else ():
+            is_asked = now == count - 1 or (method.answers_midway and not self.is_brief)
+            for way, options in ways.items() if is_asked else ():
                 right[way] = learner.predict(asked.X, **options) == asked.y
                 by_task = metrics.accuracy_by_interval(right[way], asked.interval, now + 1)
                 over_time[way].append(round(float(by_task.mean()), 5))
@@ -129,7 +148,7 @@ class Study:
 
 
 def measure(study: Study, n_seeds: int, workers: int) -> dict:
-    larger = [f"{name}@{LARGE_BUFFER}" for name in BUFFERED]
+    larger = [f"{name}@{LARGE_BUFFER}" for name in BUFFERED if not study.is_brief]
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         names = [*METHODS, *larger]
         chosen = dict(zip(names, pool.map(study.search, names), strict=True))
@@ -143,9 +162,10 @@ def measure(study: Study, n_seeds: int, workers: int) -> dict:
         for name, future in runs:
             for way, run in future.result().items():
                 methods.setdefault(way, chosen[name] | {"runs": []})["runs"].append(run)
+    backbone = study.preset.backbone if study.is_brief else BACKBONE
     on_gpu = torch.cuda.is_available()
     return {
-        "options": dataclasses.asdict(study.preset) | {"backbone": BACKBONE, "images": PER_CLASS},
+        "options": dataclasses.asdict(study.preset) | {"backbone": backbone},
         "versions": {it: importlib.metadata.version(it) for it in ("torch", "transformers")},
         "device": torch.cuda.get_device_name() if on_gpu else platform.machine(),
         "methods": methods,
@@ -199,14 +219,17 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--work", type=Path, default=Path("memhead-bench/backbone-claims"))
     parser.add_argument("--results", type=Path, default=Path("docs/results/backbone-cifar100.json"))
+    parser.add_argument("--cpu", action="store_true", help="a far smaller run, with no search")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1, help="processes that share the device")
     options = parser.parse_args()
     if options.data:
-        if not (options.work / "vit" / "model.safetensors").exists():
-            pack_images(options.data, options.work / "images")
-            timm_vit.convert(BACKBONE, options.work / "vit")
-        study = Study(options.work, dataclasses.replace(PRESET, backbone=str(options.work / "vit")))
+        vit = options.work / "vit"
+        pack_images(options.data, options.work / "images")
+        if not options.cpu:
+            timm_vit.convert(BACKBONE, vit)
+        preset = CPU_PRESET if options.cpu else dataclasses.replace(PRESET, backbone=str(vit))
+        study = Study(options.work, preset, is_brief=options.cpu)
         results = measure(study, options.seeds, options.workers)
         options.results.write_text(json.dumps(results, indent=1) + "\n")
     print_tables(json.loads(options.results.read_text())["methods"])
