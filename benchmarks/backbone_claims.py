@@ -59,9 +59,8 @@ UNALIGNED = {"slca": "sl", "mh-ok-ca": "mh-ok", "mh-g-ca": "mh-g"}
 BUFFERED = ("bic", "der++", "gdumb")
 FROZEN = ("growing", "growing-aligned")
 METHODS = (*UNALIGNED, "joint", *FROZEN, *BUFFERED, *SEARCHED)
-LARGE_BUFFER = 1000
 RIVALS = {
-    "mh-ok": ("sl", *SEARCHED, "mh-g", *BUFFERED, *(f"{it}@{LARGE_BUFFER}" for it in BUFFERED)),
+    "mh-ok": ("sl", *SEARCHED, "mh-g", *BUFFERED, *(f"{it}@1000" for it in BUFFERED)),
     "mh-g": ("sl", *SEARCHED),
     "slca": ("sl",),
     "mh-ok-ca": ("mh-ok", "slca", "mh-g-ca"),
@@ -147,16 +146,13 @@ class Study:
         return stream, backbone_methods(stream, preset, [name])[name]
 
 
-def measure(study: Study, n_seeds: int, workers: int) -> dict:
-    larger = [f"{name}@{LARGE_BUFFER}" for name in BUFFERED if not study.is_brief]
+def measure(study: Study, names: list[str], n_seeds: int, workers: int) -> dict:
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        names = [*METHODS, *larger]
         chosen = dict(zip(names, pool.map(study.search, names), strict=True))
         runs = [
             (name, pool.submit(study.run, name, seed, chosen[name]["settings"]))
-            for group in (METHODS, larger)
             for seed in range(n_seeds)
-            for name in group
+            for name in names
         ]
         methods = {}
         for name, future in runs:
@@ -220,6 +216,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("memhead-bench/backbone-claims"))
     parser.add_argument("--results", type=Path, default=Path("docs/results/backbone-cifar100.json"))
     parser.add_argument("--cpu", action="store_true", help="a far smaller run, with no search")
+    parser.add_argument("--methods", nargs="+", default=METHODS, help="bic@1000 has that buffer")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1, help="processes that share the device")
     options = parser.parse_args()
@@ -230,7 +227,7 @@ def main() -> None:
             timm_vit.convert(BACKBONE, vit)
         preset = CPU_PRESET if options.cpu else dataclasses.replace(PRESET, backbone=str(vit))
         study = Study(options.work, preset, is_brief=options.cpu)
-        results = measure(study, options.seeds, options.workers)
+        results = measure(study, options.methods, options.seeds, options.workers)
         options.results.write_text(json.dumps(results, indent=1) + "\n")
     print_tables(json.loads(options.results.read_text())["methods"])
 
