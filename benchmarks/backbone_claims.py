@@ -37,7 +37,7 @@ BACKBONE = "timm/vit_small_patch16_224.augreg_in21k"
 PRESET = dataclasses.replace(
     PRESETS["cifar100"], image_size=160, buffer=200, fisher_images=100, bfloat16=True
 )
-# About an hour of one core for a seed. Without the clip, DINOv2's features are ruined.
+# About 45 minutes of one core for a seed. Without the clip, DINOv2's features are ruined.
 CPU_PRESET = dataclasses.replace(
     PRESET,
     backbone="facebook/dinov2-small",
