@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 
 
@@ -45,3 +45,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message gives the install command."""
+
+
+def check_choice(what: str, given: object, choices: Sequence[str]) -> None:
+    if given not in choices:
+        hint = choices_hint(str(given), choices, most=len(choices))
+        raise MemheadError(f"There is no {what} {given!r}. {hint}")

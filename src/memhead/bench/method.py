@@ -88,9 +88,3 @@ def check_names(wanted: Iterable[str], known: Sequence[str]) -> list[str]:
             hint = choices_hint(name, known, most=len(known))
             raise MemheadError(f"This suite has no method {name!r}. {hint}")
     return names or list(known)
-
-
-def check_choice(kind: str, name: str, known: Sequence[str]) -> str:
-    if name not in known:
-        raise MemheadError(f"There is no {kind} {name!r}. {choices_hint(name, known)}")
-    return name

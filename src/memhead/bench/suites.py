@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import memhead
 from memhead.bench import ablations, online
 from memhead.bench.journal import Journal
-from memhead.bench.method import Method, check_choice, check_names
+from memhead.bench.method import Method, check_names
 from memhead.bench.protocol import Protocol, seeds
 from memhead.bench.streams.noisy import RECIPES
 from memhead.bench.streams.recipes import Recipe, picture_tasks
 from memhead.bench.streams.stream import Stream
-from memhead.errors import import_extra
+from memhead.errors import check_choice, import_extra
 
 if TYPE_CHECKING:
     from memhead.bench.backbone.presets import Preset
@@ -56,8 +56,9 @@ class Bench:
         optimizer: str | None = None,
     ) -> dict[str, Any]:
         """Compare the methods `names`, or all, and the classifiers at the paths `imported`."""
+        check_choice("preset", preset, online.PRESETS)
         form: dict[str, Any] = {
-            "preset": check_choice("preset", preset, online.PRESETS),
+            "preset": preset,
             "optimizer": _optimizer(recipe, optimizer),
             "quick": self.quick,
         }
@@ -156,7 +157,9 @@ class Bench:
 
 
 def _optimizer(recipe: Recipe, given: str | None) -> str:
-    return check_choice("optimizer", given or RECIPES[recipe.recipe].optimizer, online.OPTIMIZERS)
+    name = given or RECIPES[recipe.recipe].optimizer
+    check_choice("optimizer", name, online.OPTIMIZERS)
+    return name
 
 
 def _suffix(*choices: str) -> str:

@@ -10,9 +10,9 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
+from memhead.data.cells import as_no_formula
 from memhead.model import Predictions
 
-_FORMULA = re.compile(r"[=+@\t\r-]")
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
 
@@ -33,7 +33,7 @@ class Table:
         self._spreadsheet, self.write = spreadsheet, csv.writer(_Lines(file)).writerow
 
     def text(self, value: str) -> str:
-        return f"'{value}" if self._spreadsheet and _FORMULA.match(value) else value
+        return as_no_formula(value) if self._spreadsheet else value
 
     def cell(self, value: Any) -> str:
         """A cell of the user's data, in which a number stays a number."""

@@ -159,3 +159,8 @@ def as_category(text: str, missing: Collection[str]) -> str:
 def join_cells(columns: Sequence[Sequence[Any]]) -> list[str]:
     """Join each row's texts with line breaks."""
     return ["\n".join(filter(None, map(as_text, row))) for row in zip(*columns, strict=True)]
+
+
+def as_no_formula(text: str) -> str:
+    """Mark a cell that a spreadsheet would otherwise take for a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text

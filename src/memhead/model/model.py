@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from memhead.data.schema import Reading
 from memhead.encoders import Choice
 from memhead.errors import MemheadError
-from memhead.heads.growing import GrowingHead
 from memhead.model import (
     auditing,
     calibrating,
@@ -326,7 +325,7 @@ class Model:
         return embedding.embed_to(self._state, Data.of(data, None, reading, progress), Path(out))
 
     def align(self) -> None:
-        """Fit the read-out across classes now, with no old rows, whatever the model's size."""
+        """Fit the read-out across classes now, with no old rows."""
         self._change(calibrating.align)
 
     def calibrate(
@@ -442,18 +441,14 @@ class Model:
 def _state_to_answer(model: Model) -> State:
     """After a small lesson, the last alignment takes in its rows. All else waits for a new one."""
     state = model._state
-    if state.alignment_due and isinstance(state.head, GrowingHead):
-        head = state.head.nearly_aligned()
-        return replace(state, head=head) if head else state_of(model)
-    return state_of(model)
+    nearly = state.nearly_aligned() if state.alignment_due else None
+    return nearly or state_of(model)
 
 
 def ready_to_answer(model: Model) -> Model:
     """Return a model that only answers, at once: by a quick update if it can, or else as it is."""
-    head = model._state.head
-    if isinstance(head, GrowingHead) and (nearly := head.nearly_aligned()):
-        return model._other(replace(model._state, head=nearly))
-    return model
+    nearly = model._state.nearly_aligned()
+    return model._other(nearly) if nearly else model
 
 
 @contextlib.contextmanager

@@ -109,6 +109,11 @@ class State:
             warn_if_useless(head)
         return self.with_aligned(head)
 
+    def nearly_aligned(self) -> State | None:
+        """A state that only answers, if the last alignment can take in the rows since."""
+        head = self.head.nearly_aligned() if isinstance(self.head, GrowingHead) else None
+        return replace(self, head=head) if head else None
+
     def with_aligned(self, head: Head) -> State:
         """A head of several labels gives the same answers whether or not its fit is stored."""
         state = replace(self, head=head, alignment_due=False)

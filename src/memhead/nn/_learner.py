@@ -16,13 +16,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, check_choice
 from memhead.nn import _checkpoint, _tasks
 from memhead.nn._alignment import ClassGaussians, align
 from memhead.nn._backbones import load_backbone
 from memhead.nn._linear import MemoryLinear
 from memhead.nn._runtime import evaluating, without_cached_casts
-from memhead.nn._settings import check_choice, parse_options
+from memhead.nn._settings import parse_options
 from memhead.nn._training import LearnerSettings, features_of, train_task
 
 HeadMaker: TypeAlias = Callable[[int, int], nn.Module]

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from memhead.errors import MemheadError
-from memhead.nn._settings import check_choice, check_count
+from memhead.errors import MemheadError, check_choice
+from memhead.nn._settings import check_count
 
 Projection: TypeAlias = Callable[[Tensor], Tensor]
 

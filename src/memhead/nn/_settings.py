@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from memhead.errors import MemheadError, choices_hint
+from memhead.errors import MemheadError, check_choice
 from memhead.heads.memory.settings import SIMILARITIES
 from memhead.heads.settings import settle_number
 
@@ -75,12 +75,6 @@ def parse_options(kind: type[Settings], options: Mapping[str, Any]) -> Settings:
     for name in options:
         check_choice("option", name, names)
     return kind(**options)
-
-
-def check_choice(what: str, given: object, choices: tuple[str, ...] | list[str]) -> None:
-    if given not in choices:
-        hint = choices_hint(str(given), choices, most=len(choices))
-        raise MemheadError(f"There is no {what} {given!r}. {hint}")
 
 
 def check_flag(name: str, given: object) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import csv
 import io
-import re
 from collections.abc import Mapping
 from typing import Any
+
+from memhead.data.cells import as_no_formula
 
 _COLUMNS = {
     "accuracy": "accuracy %",
@@ -74,7 +75,7 @@ def as_csv(results: Mapping[str, Any]) -> str:
     writer.writerow(["method", *keys, "runs"])
     for name, it in ranked(results).items():
         cells = [it[key] and round(it[key], 6) for key in keys]
-        writer.writerow([re.sub(r"^(?=[=+@\t\r-])", "'", name), *cells, len(it["runs"])])
+        writer.writerow([as_no_formula(name), *cells, len(it["runs"])])
     return text.getvalue()
 
 

@@ -19,7 +19,7 @@ from memhead.bench.streams.splits import (
 )
 from memhead.bench.streams.stream import Stream
 from memhead.bench.streams.vectors import read_vectors, rescaled
-from memhead.errors import MemheadError, choices_hint
+from memhead.errors import MemheadError, check_choice, choices_hint
 
 _QUICK_ROWS = 1500
 _QUICK_NOISY = Part(per_class=12, test_per_class=4, classes=10)
@@ -40,9 +40,7 @@ class Recipe:
     recipe: str = "paper"
 
     def __post_init__(self) -> None:
-        if self.recipe not in noisy.RECIPES:
-            hint = choices_hint(self.recipe, list(noisy.RECIPES))
-            raise MemheadError(f"There is no recipe {self.recipe!r}. {hint}")
+        check_choice("recipe", self.recipe, list(noisy.RECIPES))
 
     def stream(self, cache: Path, *, quick: bool = False) -> Stream:
         path = Path(self.data)
