@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from memhead.bench.method import Grid, Settings
 from memhead.bench.streams.stream import Stream
+from memhead.heads.memory.settings import PRESETS
 
 
 class Grids(NamedTuple):
@@ -21,15 +22,9 @@ class Grids(NamedTuple):
 # The papers' grid lacks 0.1, though that is their best rate on MODES.
 SGD: Grid = {"learning_rate": (1e-4, 1e-3, 1e-2, 1e-1, 1.0), "weight_decay": (0.0, 1e-4, 1e-3)}
 
-_COLUMNS = (
-    *("top_k", "key_rate", "learning_rate", "sharpness", "n_units"),
-    *("match_threshold", "max_age", "min_uses", "weight_decay"),
-)
-
-
-def _table(shared: Settings, *rows: tuple[float, ...]) -> list[Settings]:
-    return [shared | dict(zip(_COLUMNS, row, strict=True)) for row in rows]
-
+_MODES = PRESETS["modes"] | {"rbf_width": 1.0, "learning_rate": 1e-2, "weight_decay": 0.0}
+_MOONS_CDID = {"key_rate": 1e-1, "sharpness": 5.0, "match_threshold": 0.85, "weight_decay": 1e-3}
+_NS_IMAGENET = PRESETS["ns-imagenet"] | {"learning_rate": 1e-4, "weight_decay": 1e-3}
 
 PLANE = Grids(
     memory=SGD
@@ -45,13 +40,12 @@ PLANE = Grids(
         "sharpness": (1.0, 5.0, 25.0),
     },
     # Table 2 of the supplement. No stream is known by its name, so each tries them all.
-    best_memory=_table(
-        {"similarity": "rbf", "rbf_width": 1.0},
-        (2, 1e-2, 1e-1, 25.0, 8, 0.95, 50, 50, 0.0),  # MODES in CDI order, and MOONS in CI
-        (2, 1e-2, 1e-2, 25.0, 8, 0.95, 50, 50, 0.0),  # MODES in CI and CDID
-        (2, 1e-2, 1e-2, 25.0, 8, 0.95, 200, 50, 0.0),  # MOONS in CDI
-        (2, 1e-1, 1e-2, 5.0, 8, 0.85, 200, 50, 1e-3),  # MOONS in CDID
-    ),
+    best_memory=[
+        _MODES | {"learning_rate": 1e-1},  # MODES in CDI order, and MOONS in CI
+        _MODES,  # MODES in CI and CDID
+        _MODES | {"max_age": 200},  # MOONS in CDI
+        _MODES | {"max_age": 200} | _MOONS_CDID,
+    ],
     hidden=(5, 25),
     capacity=8,
     replayed=(1, 4, 8),  # The papers do not say how many, so the search chooses.
@@ -69,11 +63,8 @@ FEATURES = Grids(
         "match_threshold": (0.7, 0.85, 0.95),
         "sharpness": (1.0, 5.0, 25.0),
     },
-    best_memory=_table(
-        {"similarity": "cosine"},
-        (5, 1e-4, 1e-4, 1.0, 25, 0.7, 5000, 500, 1e-3),  # Table 4 of the Memory Head paper
-        (5, 1e-3, 1e-4, 1.0, 100, 0.7, 5000, 500, 1e-3),  # Table 2 of the supplement
-    ),
+    # Table 4 of the Memory Head paper, and Table 2 of the supplement.
+    best_memory=[_NS_IMAGENET, _NS_IMAGENET | {"key_rate": 1e-3, "n_units": 100}],
     hidden=(50, 100),
     capacity=1000,
     replayed=(10,),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from memhead.errors import MemheadError, check_choice
-from memhead.heads.memory.settings import SIMILARITIES
+from memhead.heads.memory.settings import PRESETS, SIMILARITIES
 from memhead.heads.settings import settle_number
 
 Settings = TypeVar("Settings")
@@ -47,18 +47,6 @@ class LayerSettings:
     def attended(self) -> int:
         """How many units make an output."""
         return min(self.top_k, self.n_units)
-
-
-_TABLE_4 = ("n_units", "top_k", "sharpness", "key_rate", "match_threshold", "min_uses", "max_age")
-# The Memory Head paper's best settings. The similarities are from its Section 4.2.
-PRESETS: dict[str, dict[str, Any]] = {
-    name: dict(zip((*_TABLE_4, "similarity"), values, strict=True))
-    for name, values in {
-        "cifar100": (10, 1, 1.0, 1e-3, 0.95, 500, 15_000, "cosine"),
-        "modes": (8, 2, 25.0, 1e-2, 0.95, 50, 50, "rbf"),
-        "ns-imagenet": (25, 5, 1.0, 1e-4, 0.7, 500, 5000, "cosine"),
-    }.items()
-}
 
 
 def with_preset(preset: str | None, options: Mapping[str, Any]) -> Mapping[str, Any]:

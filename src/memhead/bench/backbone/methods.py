@@ -33,18 +33,21 @@ from memhead.bench.pretrained import load_pretrained
 from memhead.bench.streams.stream import Stream
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
+from memhead.heads.memory.settings import PRESETS
 from memhead.nn import MemoryLinear, SlowLearner
 
 # The first value of each setting is the paper's best (Table 4), where it gives one.
 _SGD: Grid = {"learning_rate": (1e-2, 1e-3, 1e-4)}
+_OTHER_VALUES: Grid = {
+    "top_k": (2,),
+    "sharpness": (5.0,),
+    "key_rate": (1e-4, 1e-2),
+    "match_threshold": (0.7,),
+    "min_uses": (5000, 15_000),
+    "max_age": (5000,),
+}
 _MH_OK = _SGD | {
-    "n_units": (10,),
-    "top_k": (1, 2),
-    "sharpness": (1.0, 5.0),
-    "key_rate": (1e-3, 1e-4, 1e-2),
-    "match_threshold": (0.95, 0.7),
-    "min_uses": (500, 5000, 15_000),
-    "max_age": (15_000, 5000),
+    name: (best, *_OTHER_VALUES.get(name, ())) for name, best in PRESETS["cifar100"].items()
 }
 # The paper gives no strengths. They come first, so that a few draws try each. PyCIL's LwF has 3.
 _EWC: Grid = {"strength": (100.0, 1.0, 1e4), **_SGD}

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.settings import settle_number
 
 SIMILARITIES = ("cosine", "dot", "rbf")
+
+_TABLE_4 = ("n_units", "top_k", "sharpness", "key_rate", "match_threshold", "min_uses", "max_age")
+# The Memory Head paper's best settings. The similarities are from its Section 4.2.
+PRESETS: dict[str, dict[str, Any]] = {
+    name: dict(zip((*_TABLE_4, "similarity"), values, strict=True))
+    for name, values in {
+        "cifar100": (10, 1, 1.0, 1e-3, 0.95, 500, 15_000, "cosine"),
+        "modes": (8, 2, 25.0, 1e-2, 0.95, 50, 50, "rbf"),
+        "ns-imagenet": (25, 5, 1.0, 1e-4, 0.7, 500, 5000, "cosine"),
+    }.items()
+}
 
 
 @dataclass(frozen=True)
