@@ -140,8 +140,13 @@ def test_noise_has_its_deviation_and_is_clipped():
     ("name", "loaded", "strongest"),
     [("paper", ("microsoft/resnet-50", 84), 0.05), ("code", ("microsoft/resnet-18", 224), 0.1)],
 )
-def test_each_recipe_has_its_encoder_and_noise(tmp_path, monkeypatch, name, loaded, strongest):
+@pytest.mark.parametrize("is_old_pytorch", [False, True])
+def test_each_recipe_has_its_encoder_and_noise(
+    tmp_path, monkeypatch, name, loaded, strongest, is_old_pytorch
+):
     torch = pytest.importorskip("torch")
+    if is_old_pytorch:
+        monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)
 
     class Deviation(torch.nn.Linear):
         def forward(self, images):

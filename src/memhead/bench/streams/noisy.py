@@ -6,7 +6,7 @@ import functools
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,8 @@ class _CachedEncoder:
         network = load_pretrained(self.recipe.encoder, self.recipe.encoder_side)
         device = next(network.parameters()).device
         # Twice as fast where the processor has it, and far slower elsewhere.
-        is_halved = self.recipe.is_coarse and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        abilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older PyTorch lacks it.
+        is_halved = self.recipe.is_coarse and bool(abilities.get("avx512_bf16"))
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
         def encode(images: Array, deviation: float, rng: np.random.Generator) -> Array:
