@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from memhead.bench.backbone.lwf import LwF
-from memhead.bench.backbone.presets import Preset
 from memhead.bench.competitors.bic import Correction, fit_correction
 from memhead.bench.competitors.buffers import Buffer
 from memhead.bench.streams.stream import Array
@@ -16,22 +17,17 @@ from memhead.bench.streams.stream import Array
 _HELD_OUT_SHARE = 0.1
 
 
+@dataclass
 class BiC(LwF):
     """Trains on the task and the buffer with distillation, and then corrects the new logits.
 
     The correction is fitted on as many images of every class, which that task did not train on.
     """
 
-    def __init__(
-        self,
-        backbone: nn.Module,
-        n_classes: int,
-        preset: Preset,
-        learning_rate: float,
-        buffer: Buffer,
-    ) -> None:
-        super().__init__(backbone, n_classes, preset, learning_rate)
-        self.buffer = buffer
+    buffer: Buffer = field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.correction = Correction(np.empty(0, np.int64))
 
     def learn_task(self, X: Array, y: Array) -> None:

@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from memhead.bench.backbone.fine_tuner import FineTuner
-from memhead.bench.backbone.presets import Preset
 from memhead.bench.competitors.buffers import Buffer
 from memhead.bench.streams.stream import Array
 
 ALPHA, BETA = 0.1, 0.5
 
 
+@dataclass
 class DERPlusPlus(FineTuner):
     """Each step replays half a batch against its stored logits, and half against its labels.
 
     An image is offered to the buffer once, when its task ends, and not in every epoch.
     """
 
+    buffer: Buffer
     trains_old_outputs = True
 
-    def __init__(
-        self,
-        backbone: nn.Module,
-        n_classes: int,
-        preset: Preset,
-        learning_rate: float,
-        buffer: Buffer,
-    ) -> None:
-        super().__init__(backbone, n_classes, preset, learning_rate)
-        self.buffer = buffer
+    def __post_init__(self) -> None:
+        super().__post_init__()
         # NaN marks a class that had not arrived, whose logit meant nothing yet.
-        self.stored_logits = torch.full((buffer.capacity, n_classes), torch.nan, device=self.device)
+        shape = self.buffer.capacity, self.n_classes
+        self.stored_logits = torch.full(shape, torch.nan, device=self.device)
 
     def learn_task(self, X: Array, y: Array) -> None:
         super().learn_task(X, y)

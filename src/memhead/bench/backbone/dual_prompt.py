@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from memhead.bench.backbone.presets import Preset
 from memhead.bench.backbone.prompting import Prompted
 from memhead.bench.streams.stream import Array
 
@@ -20,6 +20,7 @@ _EXPERT_LAYERS, _EXPERT_LENGTH = 3, 5  # The authors' configuration for CIFAR-10
 _PROJECTION_NAMES = (("k_proj", "v_proj"), ("key", "value"))
 
 
+@dataclass
 class DualPrompt(Prompted):
     """Prefixes for attention: general ones in the first layers, and a task's own in the next.
 
@@ -27,19 +28,14 @@ class DualPrompt(Prompted):
     those of the nearest key.
     """
 
-    def __init__(
-        self,
-        backbone: nn.Module,
-        n_classes: int,
-        preset: Preset,
-        learning_rate: float,
-        n_tasks: int,
-    ) -> None:
-        super().__init__(backbone, n_classes, preset, learning_rate)
+    n_tasks: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.add_prompts(
-            prompt_keys=(n_tasks,),
+            prompt_keys=(self.n_tasks,),
             general=(_GENERAL_LAYERS, 2, _GENERAL_LENGTH),
-            experts=(n_tasks, _EXPERT_LAYERS, 2, _EXPERT_LENGTH),
+            experts=(self.n_tasks, _EXPERT_LAYERS, 2, _EXPERT_LENGTH),
         )
         self.task = -1
 

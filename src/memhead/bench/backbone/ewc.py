@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from memhead.bench.backbone.fine_tuner import FineTuner, tensor_bytes
-from memhead.bench.backbone.presets import Preset
 from memhead.bench.streams.stream import Array
 
 
+@dataclass
 class EWC(FineTuner):
     """Adds (λ/2)·Σ F·(θ − θ*)² over the backbone, where λ is `strength`.
 
     θ* is where the last task ended, and F the diagonal Fisher information, summed over tasks.
     """
 
-    def __init__(
-        self,
-        backbone: nn.Module,
-        n_classes: int,
-        preset: Preset,
-        learning_rate: float,
-        strength: float,
-    ) -> None:
-        super().__init__(backbone, n_classes, preset, learning_rate)
-        self.strength = strength
-        self.fisher = [torch.zeros_like(weights) for weights in backbone.parameters()]
+    strength: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.fisher = [torch.zeros_like(weights) for weights in self.backbone.parameters()]
         self.anchors: list[Tensor] = []
 
     def learn_task(self, X: Array, y: Array) -> None:

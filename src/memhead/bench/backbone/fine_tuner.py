@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -16,6 +17,7 @@ from memhead.bench.streams.stream import Array
 from memhead.nn._training import LearnerSettings, clip_backbone, descend, slow_sgd
 
 
+@dataclass
 class FineTuner:
     """A linear head over a slow backbone, with each task's loss on its own classes alone.
 
@@ -23,17 +25,19 @@ class FineTuner:
     Classes must be numbered in their order of arrival.
     """
 
+    backbone: nn.Module
+    n_classes: int
+    preset: Preset
+    learning_rate: float
     trains_old_outputs = False
 
-    def __init__(
-        self, backbone: nn.Module, n_classes: int, preset: Preset, learning_rate: float
-    ) -> None:
-        self.backbone, self.preset, self.view = backbone.eval(), preset, View(preset)
-        self.settings = LearnerSettings(**preset.training(learning_rate))
-        self.device = next(backbone.parameters()).device
+    def __post_init__(self) -> None:
+        self.view = View(self.preset)
+        self.settings = LearnerSettings(**self.preset.training(self.learning_rate))
+        self.device = next(self.backbone.eval().parameters()).device
         with torch.no_grad():
-            self.width = backbone(torch.zeros(1, 3, 8, 8, device=self.device)).shape[1]
-        self.head = nn.Linear(self.width, n_classes, device=self.device)
+            self.width = self.backbone(torch.zeros(1, 3, 8, 8, device=self.device)).shape[1]
+        self.head = nn.Linear(self.width, self.n_classes, device=self.device)
         self.n_old = self.n_seen = 0
 
     def partial_fit(self, X: Array, y: Array) -> Self:

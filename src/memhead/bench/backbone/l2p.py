@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from memhead.bench.backbone.presets import Preset
 from memhead.bench.backbone.prompting import Prompted
 
 POOL, CHOSEN, LENGTH = 10, 4, 10  # The authors' configuration for CIFAR-100.
@@ -16,10 +15,8 @@ POOL, CHOSEN, LENGTH = 10, 4, 10  # The authors' configuration for CIFAR-100.
 class L2P(Prompted):
     """The prompts of the nearest keys join an image's tokens. The head reads their mean output."""
 
-    def __init__(
-        self, backbone: nn.Module, n_classes: int, preset: Preset, learning_rate: float
-    ) -> None:
-        super().__init__(backbone, n_classes, preset, learning_rate)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.add_prompts(prompt_keys=(POOL,), pool=(POOL, LENGTH))
 
     def logits(self, images: Tensor) -> Tensor:

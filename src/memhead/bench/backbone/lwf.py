@@ -3,36 +3,27 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from memhead.bench.backbone.fine_tuner import FineTuner, tensor_bytes
-from memhead.bench.backbone.presets import Preset
 from memhead.bench.competitors.bic import TEMPERATURE
 from memhead.bench.streams.stream import Array
 
 
+@dataclass
 class LwF(FineTuner):
     """On the new task's images, keeps the old classes' outputs as the last task left them.
 
     As in PyCIL, on which SLCA's code is built, one softmax spans all the old classes.
     """
 
+    strength: float = 1.0
+    teacher: nn.Module | None = None
     trains_old_outputs = True
-
-    def __init__(
-        self,
-        backbone: nn.Module,
-        n_classes: int,
-        preset: Preset,
-        learning_rate: float,
-        strength: float = 1.0,
-    ) -> None:
-        super().__init__(backbone, n_classes, preset, learning_rate)
-        self.strength = strength
-        self.teacher: nn.Module | None = None
 
     def learn_task(self, X: Array, y: Array) -> None:
         super().learn_task(X, y)

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from memhead.bench.backbone.fine_tuner import FineTuner, tensor_bytes
-from memhead.bench.backbone.presets import Preset
 
 
 class Prompted(FineTuner):
@@ -19,12 +18,11 @@ class Prompted(FineTuner):
     would tell a test image its task wherever test images come task by task.
     """
 
-    def __init__(
-        self, backbone: nn.Module, n_classes: int, preset: Preset, learning_rate: float
-    ) -> None:
-        super().__init__(backbone.requires_grad_(False), n_classes, preset, learning_rate)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.backbone.requires_grad_(False)
         self.settings = dataclasses.replace(self.settings, cut_rate_after=None)
-        self.transformer = next(it for it in backbone.modules() if hasattr(it, "embeddings"))
+        self.transformer = next(it for it in self.backbone.modules() if hasattr(it, "embeddings"))
         self.prompts = nn.ParameterDict()
 
     def add_prompts(self, **shapes: tuple[int, ...]) -> None:
