@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from memhead.bench.streams.stream import digest
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+@functools.cache
+def _code_version() -> str:
+    """Changes with any code that shapes a result, so that a table never mixes old and new."""
+    paths = (it for part in ("bench", "heads", "nn") for it in (_PACKAGE / part).rglob("*.py"))
+    return digest(*(it.read_text("utf-8") for it in sorted(paths) if it.parent.name != "report"))
 
 
 class Journal:
@@ -28,7 +38,7 @@ class Journal:
 
     def once(self, trial: object, run: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Return the result of `trial`, which is JSON values that name all that shapes it."""
-        key = digest(json.dumps(trial, sort_keys=True))
+        key = digest(_code_version(), json.dumps(trial, sort_keys=True))
         self.n_reused += key in self._earlier
         if key not in self._results:
             self._results[key] = run()

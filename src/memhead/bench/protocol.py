@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-import memhead
 from memhead.bench import metrics
 from memhead.bench.journal import Journal
 from memhead.bench.method import Method, Settings
@@ -73,7 +72,7 @@ class Protocol:
     def _trial(
         self, name: str, method: Method, settings: Settings, seed: int, stage: str
     ) -> dict[str, Any]:
-        identity = [memhead.__version__, self.stream.fingerprint, name, method.version]
+        identity = [self.stream.fingerprint, name, method.version]
         identity += [f"every {self.test_every}"] * (stage == "test" and self.test_every > 1)
         return self.journal.once(
             [*identity, settings, seed, stage], lambda: self._run(method, settings, seed, stage)
