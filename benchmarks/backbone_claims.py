@@ -27,10 +27,12 @@ from memhead.bench import metrics
 from memhead.bench.backbone.methods import backbone_methods
 from memhead.bench.backbone.presets import PRESETS, Preset
 from memhead.bench.journal import Journal
+from memhead.bench.method import Method
 from memhead.bench.protocol import Protocol
 from memhead.bench.streams.pictures import pixels_of, read_pictures
 from memhead.bench.streams.recipes import picture_tasks
 from memhead.bench.streams.splits import Part
+from memhead.bench.streams.stream import Stream
 
 BACKBONE = "timm/vit_small_patch16_224.augreg_in21k"
 # The paper's 1,000 images are 2% of its training set, as 200 are of ours.
@@ -42,13 +44,14 @@ CPU_PRESET = dataclasses.replace(
     PRESET,
     backbone="facebook/dinov2-small",
     image_size=56,
-    epochs=1,
-    batch_size=16,
+    epochs=3,
+    full_rate_share=2 / 3,
+    batch_size=32,
     backbone_clip=1.0,
     augment=False,
     buffer=100,
     gdumb_epochs=10,
-    fisher_images=10,
+    fisher_images=32,
     part=Part(per_class=50, test_per_class=30),
 )
 PER_CLASS = {"train": 114, "test": 40}  # An eighth of the first is for validation.
@@ -100,12 +103,12 @@ class Study:
 
     def run(self, name: str, seed: int, settings: dict) -> dict:
         """The results under `name`, and under its unaligned twin's if it has one."""
-        trial = [name, seed, settings, repr(dataclasses.replace(self.preset, backbone=""))]
-        journal = Journal(self.work / "runs.jsonl")
-        return journal.once(trial, lambda: self._run(name, seed, settings))
-
-    def _run(self, name: str, seed: int, settings: dict) -> dict:
         stream, method = self._load(name, seed)
+        trial = [name, seed, settings, stream.fingerprint, method.version]
+        journal = Journal(self.work / "runs.jsonl")
+        return journal.once(trial, lambda: self._run(name, stream, method, seed, settings))
+
+    def _run(self, name: str, stream: Stream, method: Method, seed: int, settings: dict) -> dict:
         learner, test, count = method.make(seed=seed, **settings), stream.test, stream.n_intervals
         ways = {name: {}} | ({UNALIGNED[name]: {"aligned": False}} if name in UNALIGNED else {})
         over_time, right = {way: [] for way in ways}, {}
@@ -117,14 +120,12 @@ class Study:
                 right[way] = learner.predict(asked.X, **options) == asked.y
                 by_task = metrics.accuracy_by_interval(right[way], asked.interval, now + 1)
                 over_time[way].append(round(float(by_task.mean()), 5))
-        # Each seed shuffles the test images. Sorted by their pixels, they match across seeds.
-        order = np.argsort([image.tobytes().hex() for image in test.X], kind="stable")
         runs = {
             way: {
                 "seed": seed,
                 "accuracy_over_time": over_time[way],
-                "right": base64.b64encode(np.packbits(right[way][order])).decode(),
-                "test_images": len(order),
+                "right": base64.b64encode(np.packbits(right[way])).decode(),
+                "test_images": len(test.y),
                 "bytes": learner.n_bytes,
             }
             for way in ways
@@ -136,7 +137,7 @@ class Study:
         print(seed, {way: values[-1] for way, values in over_time.items()}, flush=True)
         return runs
 
-    def _load(self, name: str, seed: int):
+    def _load(self, name: str, seed: int) -> tuple[Stream, Method]:
         """`name` may end in @ and the size of its buffer."""
         name, _, buffer = name.partition("@")
         preset = dataclasses.replace(self.preset, buffer=int(buffer or self.preset.buffer))
@@ -169,7 +170,7 @@ def measure(study: Study, names: list[str], n_seeds: int, workers: int) -> dict:
 
 
 def answers(method: dict) -> np.ndarray:
-    """(seeds, images), with 100 where the last answer was right."""
+    """(seeds, images), with 100 where the last answer was right. A seed has its own images."""
     return 100.0 * np.array(
         [
             np.unpackbits(np.frombuffer(base64.b64decode(it["right"]), np.uint8))[
@@ -181,9 +182,14 @@ def answers(method: dict) -> np.ndarray:
 
 
 def standard_error(scores: np.ndarray) -> float:
-    """Of the mean of (seeds, images), where both were drawn. Their interplay counts twice."""
-    means = [scores.mean(axis=1), scores.mean(axis=0)]
-    return float(np.sqrt(sum(it.var(ddof=1) / len(it) for it in means if len(it) > 1)))
+    """Of the mean of (seeds, images), where both were drawn.
+
+    Seeds share most of their test images, so more seeds are not taken to lower the images' part.
+    That errs on the large side.
+    """
+    n_seeds, n_images = scores.shape
+    of_seeds = scores.mean(axis=1).var(ddof=1) / n_seeds if n_seeds > 1 else 0
+    return float(np.sqrt(of_seeds + scores.var(axis=1, ddof=1).mean() / n_images))
 
 
 def verdict(gaps: np.ndarray) -> str:
