@@ -167,6 +167,7 @@ def test_retraining_starts_afresh_from_the_buffer(preset, name, kept):
 def test_prompts_alone_are_trained_and_each_image_chooses_its_own(preset, tmp_path, name, kind):
     preset = dataclasses.replace(preset, backbone=save_transformer(kind, tmp_path))
     learner = make(preset, name, learning_rate=0.2)
+    assert not flat(learner.head).any()
     backbone, prompts = flat(learner.backbone), copy.deepcopy(learner.prompts)
     teach(learner, FIRST, SECOND)
     assert torch.equal(flat(learner.backbone), backbone)
@@ -288,23 +289,31 @@ def test_a_verdict_needs_two_standard_errors_of_seeds_and_images():
     by_seed, by_image = np.array([[-1.0], [0], [1]]), np.array([-3.0, 3, -3, 3])
     error = backbone_claims.standard_error(by_seed + by_image)
     assert error == pytest.approx(np.sqrt(1 / 3 + 12 / 4))
+    reordered = by_seed + np.array([by_image, -by_image, np.sort(by_image)])
+    assert backbone_claims.standard_error(reordered) == pytest.approx(error)
     verdicts = [backbone_claims.verdict(by_seed + by_image + k * error) for k in (-2.1, 1.9, 2.1)]
     assert verdicts == ["behind", "undecided", "ahead"]
 
 
-def test_the_study_pairs_images_across_seeds_and_resumes(preset, tmp_path, monkeypatch):
+def test_the_study_pairs_images_across_methods_and_resumes(preset, tmp_path, capsys):
+    def write_images(shift):
+        pixels = ROWS.X.repeat(4, axis=2).repeat(4, axis=3).reshape(24, -1)
+        for split, labels in (("train", LABELS), ("test", np.roll(LABELS, shift))):
+            records = np.column_stack([labels, labels, pixels]).astype(np.uint8)
+            records.tofile(tmp_path / "images" / f"{split}.bin")
+
     (tmp_path / "images").mkdir()
-    pixels = ROWS.X.repeat(4, axis=2).repeat(4, axis=3).reshape(24, -1)
-    for split, labels in (("train", LABELS), ("test", np.roll(LABELS, 2))):
-        records = np.column_stack([labels, labels, pixels]).astype(np.uint8)
-        records.tofile(tmp_path / "images" / f"{split}.bin")
+    write_images(2)
     study = backbone_claims.Study(tmp_path, preset)
-    runs = [study.run("growing", seed, {})["growing"] for seed in (0, 1)]
+    runs = [study.run(name, 1, {})[name] for name in ("growing", "growing-aligned")]
     first, second = backbone_claims.answers({"runs": runs})
     assert_array_equal(first, second)
     assert first.mean() == pytest.approx(100 * runs[0]["accuracy_over_time"][-1], abs=0.01)
     assert (first > 0).sum() == 16
     both = study.run("slca", 0, study.search("slca")["settings"])
     assert both["sl"]["bytes"] < both["slca"]["bytes"]
-    monkeypatch.setattr(backbone_claims, "backbone_methods", None)
-    assert study.run("growing", 1, {})["growing"] == runs[1]
+    assert capsys.readouterr().out  # Each run that is made prints its accuracy.
+    assert study.run("growing", 1, {})["growing"] == runs[0]
+    assert not capsys.readouterr().out
+    write_images(0)
+    assert study.run("growing", 1, {})["growing"]["accuracy_over_time"][-1] == 1

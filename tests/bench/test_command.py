@@ -128,6 +128,20 @@ def test_a_users_classifiers_join_by_import_path(memhead, tmp_path, monkeypatch)
     assert [run["seed"] for run in perceptron["runs"]] == [1234, 123456, 12346578]
 
 
+@pytest.mark.parametrize(
+    "grid", ["{'every': 1}", "{'every': ()}", "{'every': 'ab'}", "{'every': (min, max)}", "[1]"]
+)
+def test_a_grid_that_cannot_be_searched_is_refused_before_anything_runs(
+    memhead, tmp_path, monkeypatch, grid
+):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    module = tmp_path.name
+    (tmp_path / f"{module}.py").write_text(f"{OWN_CLASSIFIER}Nearest.grid = {grid}")
+    result = memhead("bench", "online", "modes-cdi", "--add", f"{module}:Nearest", code=2)
+    assert "Give each keyword a list" in result.err
+    assert not list(tmp_path.rglob("*.jsonl"))
+
+
 def test_ablations(memhead, tmp_path):
     tiny.write_npz(tmp_path / "blobs.npz", list("abcd"))
     methods = json.loads(memhead("bench", "ablations", "blobs.npz", "--quick", "--json").out)[
@@ -157,6 +171,9 @@ def test_ablations(memhead, tmp_path):
         ("online modes-cdi --preset author", "Did you mean 'authors'?"),
         ("online modes-cdi --optimizer adamw", "Did you mean 'adam'?"),
         ("online modes-cdi --buffer 1,000", "--buffer cannot be '1,000'"),
+        ("online modes-cdi --buffer 1,500", "one size or two"),
+        ("online modes-cdi --buffer 0.0%", "--buffer cannot be '0.0%'"),
+        ("online modes-cdi --method memory-as-coded", "Add --preset authors"),
         ("online modes-cdi --buffer 0", "--buffer cannot be '0'"),
         ("online modes-cdi --recipe code", "without --noise. Leave out --recipe"),
         ("online two.npz --noise --recipe cod", "Did you mean 'code'?"),

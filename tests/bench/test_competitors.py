@@ -59,6 +59,11 @@ def test_gdumb_learns_only_from_a_balanced_buffer():
     assert_array_equal(method.predict(X), labels)
 
 
+def test_a_balanced_buffer_of_lone_rows_still_admits_a_new_class():
+    buffer = filled(BalancedBuffer(2, (1,), rng()), points([0], [1], [2], [3]), [0, 1, 2, 2])
+    assert sorted(buffer.X[:, 0]) == [1, 2]
+
+
 def test_mir_replays_the_row_that_the_new_one_would_hurt():
     buffer = filled(Buffer(3, (2,), rng()), points([0, 3], [3, 0], [3, 0]), [0, 0, 1])
     method = MIR(Network((2, 2), 0.5, 0, rng()), buffer, 1)

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from memhead.bench import ablations, online
+from memhead.bench import ablations, journal, online
 from memhead.bench.journal import Journal
 from memhead.bench.method import Method
 from memhead.bench.protocol import Protocol, seeds
@@ -102,6 +102,44 @@ def test_an_interrupted_run_resumes_even_after_a_torn_write(protocol):
 
     assert [trials_run(method), trials_run(method), trials_run(method, fresh=True)] == [3, 0, 5]
     assert trials_run(dataclasses.replace(method, version="edited")) == 5
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_reused"),
+    [
+        ("heads/a.py", False),
+        ("nn/a.py", False),
+        ("bench/a.py", False),
+        ("bench/report/a.py", True),
+    ],
+)
+def test_a_trial_is_not_reused_by_other_code(tmp_path, monkeypatch, edited, is_reused):
+    monkeypatch.setattr(journal, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(journal, "_code_version", journal._code_version.__wrapped__)
+    (tmp_path / edited).parent.mkdir(parents=True)
+    for code in ("old", "new"):
+        (tmp_path / edited).write_text(code)
+        result = Journal(tmp_path / "trials.jsonl").once("trial", {"code": code}.copy)
+    assert result == {"code": "old" if is_reused else "new"}
+
+
+def test_the_aligned_memory_head_recalls_old_classes_and_counts_its_sketches():
+    labels = np.repeat(np.arange(6), 40)
+    X = (3 + np.eye(6)[labels] + np.random.default_rng(0).normal(0, 0.1, (240, 6))).astype("f4")
+    methods = online.online_methods(Stream("near", list("abcdef"), *[Rows(X, labels, labels)] * 3))
+    plain, aligned = (
+        methods[name].make(seed=0, n_units=2).partial_fit(X, labels)
+        for name in ("memory", "memory-aligned")
+    )
+    assert (plain.predict(X) == labels).mean() < 0.5 < 0.9 < (aligned.predict(X) == labels).mean()
+    assert aligned.n_bytes == sum(it.nbytes for it in aligned.head.to_state()[0].values())
+    assert plain.n_bytes < aligned.n_bytes / 2
+
+
+def test_a_buffer_larger_than_the_stream_holds_the_stream():
+    method = online.online_methods(STREAM, 10**15)["der"]
+    learner = method.make(seed=0, **method.draws(1)[0] | {"learning_rate": 0.01})
+    assert learner.partial_fit(STREAM.train.X.astype("f4"), STREAM.train.y).buffer.size == 4
 
 
 @pytest.mark.parametrize("name", ["der", "memory"])

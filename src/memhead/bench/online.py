@@ -18,10 +18,10 @@ from memhead.bench.competitors.bic import BiC, Distilling
 from memhead.bench.competitors.buffers import BalancedBuffer, Buffer, RandomBuffer
 from memhead.bench.competitors.class_means import ClassMeans
 from memhead.bench.competitors.gdumb import GDumb
-from memhead.bench.competitors.imported import Imported, import_maker, source_version
+from memhead.bench.competitors.imported import Imported, grid_of, import_maker, source_version
 from memhead.bench.competitors.loop import ExperienceReplay, Vanilla
 from memhead.bench.competitors.network import Network
-from memhead.bench.competitors.own_heads import AlignedGrowingHead, HeadLearner
+from memhead.bench.competitors.own_heads import AlignedHead, HeadLearner
 from memhead.bench.competitors.ranpac import RanPAC
 from memhead.bench.competitors.replay import AGEM, DER, MIR
 from memhead.bench.competitors.streaming_lda import StreamingLDA
@@ -59,9 +59,14 @@ def replayed_at_equal_compute(memory: Settings, n_classes: int) -> int:
 
 def capacities(text: str, n_rows: int) -> list[int]:
     """Read buffer sizes such as "1000" or "0.8%,1000,20%", where a share is of `n_rows`."""
+    if re.fullmatch(r"\d{1,2},\d{3}", text):
+        raise MemheadError(
+            f"--buffer cannot be {text!r}, which may be one size or two. Write one without the "
+            "comma, and two with the larger first."
+        )
     sizes = set()
     for part in map(str.strip, text.split(",")):
-        is_share = re.fullmatch(r"\d*\.?\d+%", part)
+        is_share = re.fullmatch(r"\d*\.?\d+%", part) and float(part[:-1]) > 0
         if not (is_share or re.fullmatch(r"[1-9]\d*", part)):
             raise MemheadError(
                 f"--buffer cannot be {text!r}. Give a number of rows or a share of the stream, "
@@ -117,9 +122,14 @@ def online_methods(
         ),
         "ranpac": Method(functools.partial(RanPAC, bias=stream.on_plane), ranpac, refits=True),
         "memory": memory_method(stream, optimizer),
+        "memory-aligned": dataclasses.replace(
+            memory_method(stream),  # Only the compiled head aligns, and it has only SGD.
+            make=lambda **settings: AlignedHead(MemoryHead(MemorySettings(**settings))),
+            refits=True,
+        ),
         "growing": Method(lambda seed: HeadLearner(_growing_head()), is_random=False),
         "growing-aligned": Method(
-            lambda seed: AlignedGrowingHead(_growing_head()), is_random=False, refits=True
+            lambda seed: AlignedHead(_growing_head()), is_random=False, refits=True
         ),
     }
     summed = replay | {"summed": (True,)}
@@ -146,8 +156,9 @@ def _of_networks(stream: Stream, competitor: Callable[..., Learner], grid: Grid)
         network = Network(widths, rng=rng, **{name: own.pop(name) for name in names})
         if "capacity" in own:
             chance = [own.pop("chance")] if "chance" in own else []
+            capacity = min(own.pop("capacity"), len(stream.train.y))
             kind: Any = BalancedBuffer if is_gdumb else RandomBuffer if chance else Buffer
-            own["buffer"] = kind(own.pop("capacity"), (width,), rng, *chance)
+            own["buffer"] = kind(capacity, (width,), rng, *chance)
         return competitor(network, **own)
 
     return Method(make, grid, () if stream.on_plane else grids.first_draws(grid), refits=is_gdumb)
@@ -168,10 +179,7 @@ def imported_method(path: str, n_classes: int, wrap: Callable[..., Learner] = Im
     maker = import_maker(path)
     method = Method(
         lambda seed, **settings: wrap(path, n_classes, seed, settings),
-        {
-            name: [value.item() if isinstance(value, np.generic) else value for value in values]
-            for name, values in getattr(maker, "grid", {}).items()
-        },
+        grid_of(maker, path),
         version=source_version(maker),
     )
     method.make(seed=0, **method.draws(1)[0])  # It fails now, if at all, and not after the others.

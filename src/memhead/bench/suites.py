@@ -19,7 +19,7 @@ from memhead.bench.protocol import Protocol, seeds
 from memhead.bench.streams.noisy import RECIPES
 from memhead.bench.streams.recipes import Recipe, picture_tasks
 from memhead.bench.streams.stream import Stream
-from memhead.errors import check_choice, import_extra
+from memhead.errors import MemheadError, check_choice, import_extra
 
 if TYPE_CHECKING:
     from memhead.bench.backbone.presets import Preset
@@ -63,6 +63,8 @@ class Bench:
             "quick": self.quick,
         }
         online.capacities(buffer or "1", 1)  # A slip is named before any images are encoded.
+        if "memory-as-coded" in names and preset != "authors":
+            raise MemheadError("memory-as-coded is of the authors' form. Add --preset authors.")
         stream = recipe.stream(self.out / "features", quick=self.quick)
         usual = online.online_methods(stream, **form)
         names = check_names(names, list(usual))

@@ -87,7 +87,7 @@ def online(
         str | None,
         Option(
             metavar="SIZES",
-            help="Rows in a buffer: 8 for 2-D data, else 1,000. Shares of the stream work too, "
+            help="Rows in a buffer: 8 for 2-D data, else 1000. Shares of the stream work too, "
             "and several sizes, as in 0.8%,1000.",
         ),
     ] = None,

@@ -21,7 +21,8 @@ _HELD_OUT_SHARE = 0.1
 class BiC(LwF):
     """Trains on the task and the buffer with distillation, and then corrects the new logits.
 
-    The correction is fitted on as many images of every class, which that task did not train on.
+    The correction is fitted on images that the task did not train on: as many of every class,
+    but never a class's last one.
     """
 
     buffer: Buffer = field(kw_only=True)

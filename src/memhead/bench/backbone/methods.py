@@ -26,7 +26,7 @@ from memhead.bench.backbone.slow_learner import Slow
 from memhead.bench.backbone.views import InBfloat16, View
 from memhead.bench.competitors.buffers import BalancedBuffer, Buffer
 from memhead.bench.competitors.imported import Imported
-from memhead.bench.competitors.own_heads import AlignedGrowingHead, HeadLearner
+from memhead.bench.competitors.own_heads import AlignedHead, HeadLearner
 from memhead.bench.method import Grid, Learner, Method, Settings, check_names
 from memhead.bench.online import imported_method
 from memhead.bench.pretrained import load_pretrained
@@ -86,7 +86,7 @@ def backbone_methods(
         "mh-g": (slow, _MH_G),
         "mh-g-ca": (aligned, _MH_G),
         "growing": (maker.frozen(HeadLearner), {}),
-        "growing-aligned": (maker.frozen(AlignedGrowingHead), {}),
+        "growing-aligned": (maker.frozen(AlignedHead), {}),
     }
     names = check_names(names, list(table))
     if len(stream.labels) < 2 * stream.n_intervals:
@@ -168,4 +168,5 @@ class _Maker:
         return Retrainer(functools.partial(self.tuner(FineTuner), seed, **settings), buffer)
 
     def _buffer(self, kind: type[Buffer], capacity: int, seed: int) -> Buffer:
-        return kind(capacity, self.stream.train.X.shape[1:], np.random.default_rng(seed))
+        most, *shape = self.stream.train.X.shape
+        return kind(min(capacity, most), tuple(shape), np.random.default_rng(seed))

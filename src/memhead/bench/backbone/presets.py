@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memhead.bench.streams.splits import Part
-from memhead.errors import MemheadError, choices_hint
+from memhead.errors import MemheadError, check_choice
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,5 @@ PRESETS = {
 def find_preset(name: str | None, *, quick: bool = False) -> Preset:
     if quick and name:
         raise MemheadError("--quick is a preset of its own. Leave out --quick or --preset.")
-    if name and name not in PRESETS:
-        raise MemheadError(f"There is no preset {name!r}. {choices_hint(name, PRESETS)}")
+    check_choice("preset", name or "small", list(PRESETS))
     return _QUICK if quick else PRESETS[name or "small"]

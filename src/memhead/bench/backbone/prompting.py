@@ -21,6 +21,8 @@ class Prompted(FineTuner):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.backbone.requires_grad_(False)
+        for weights in self.head.parameters():  # As in the source. A random head learns far slower.
+            nn.init.zeros_(weights)
         self.settings = dataclasses.replace(self.settings, cut_rate_after=None)
         self.transformer = next(it for it in self.backbone.modules() if hasattr(it, "embeddings"))
         self.prompts = nn.ParameterDict()

@@ -72,6 +72,6 @@ class BalancedBuffer(Buffer):
 
     def _victim(self, label: int) -> int | None:
         counts = np.bincount(self.y, minlength=label + 1)
-        if counts[label] + 1 >= counts.max():
+        if counts[label] and counts[label] + 1 >= counts.max():
             return None
         return int(self.rng.choice(np.flatnonzero(self.y == counts.argmax())))

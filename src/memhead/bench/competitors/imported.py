@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import json
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from memhead.bench.method import Grid
 from memhead.bench.streams.stream import Array, digest
 from memhead.errors import MemheadError
 
@@ -26,6 +28,25 @@ def import_maker(path: str) -> Callable[..., Any]:
     with _blaming(path):
         maker: Callable[..., Any] = getattr(importlib.import_module(module), name)
     return maker
+
+
+def grid_of(maker: Callable[..., Any], path: str) -> Grid:
+    """Its `grid` attribute. Trials are stored under their settings, so the values must be JSON."""
+    grid = getattr(maker, "grid", {})
+    try:
+        if any(isinstance(values, str) or not len(values) for values in grid.values()):
+            raise TypeError("a keyword has no list of values")
+        plain: Grid = {
+            name: [value.item() if isinstance(value, np.generic) else value for value in values]
+            for name, values in grid.items()
+        }
+        json.dumps(plain, sort_keys=True)
+    except (AttributeError, TypeError) as error:
+        raise MemheadError(
+            f"The grid of {path} cannot be searched ({error}). Give each keyword a list of numbers "
+            "or strings, as in {'rate': [0.1, 0.01]}. For a class or function, list its name."
+        ) from error
+    return plain
 
 
 def source_version(maker: Callable[..., Any]) -> str:

@@ -14,6 +14,8 @@ from memhead.heads.memory import MemoryHead
 class HeadLearner:
     """Both heads take a call's rows one at a time, inside a compiled loop."""
 
+    unneeded: tuple[str, ...] = ("sketch",)  # The Memory Head's sketches serve alignment alone.
+
     def __init__(self, head: MemoryHead | GrowingHead) -> None:
         self.head = head
 
@@ -27,14 +29,14 @@ class HeadLearner:
 
     @property
     def n_bytes(self) -> int:
-        arrays = self.head.to_state()[0]  # The Memory Head's sketches serve alignment alone.
-        return sum(it.nbytes for name, it in arrays.items() if not name.startswith("sketch"))
+        arrays = self.head.to_state()[0]
+        return sum(it.nbytes for name, it in arrays.items() if not name.startswith(self.unneeded))
 
 
-class AlignedGrowingHead(HeadLearner):
+class AlignedHead(HeadLearner):
     """Aligns before it answers, as `Model` does."""
 
-    head: GrowingHead
+    unneeded = ()
 
     def predict(self, X: Array) -> Array:
         self.head.align()

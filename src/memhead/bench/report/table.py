@@ -16,7 +16,7 @@ _COLUMNS = {
     "forward_transfer": "forward %",
 }
 MEANINGS = {
-    "method": "Its name for --method. A number after @ is the rows in its buffer.",
+    "method": "Its name for --method. After an @ comes its --buffer, in rows.",
     "accuracy %": "A_T: the test accuracy at the end of the stream, as a mean over the intervals.",
     "A_avg %": "The mean over the stream of A_t, which is the accuracy after interval t on the "
     "intervals up to t.",

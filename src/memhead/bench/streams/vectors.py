@@ -12,7 +12,7 @@ from memhead.bench.streams.splits import SPLITS, Labelled
 from memhead.bench.streams.stream import Array, digest
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, refusing_damage
-from memhead.errors import MemheadError, choices_hint
+from memhead.errors import MemheadError, check_choice
 from memhead.heads.base import check_vectors
 from memhead.heads.memory.readout import unit_length
 
@@ -44,8 +44,7 @@ def read_vectors(
 
 def rescaled(splits: list[Labelled], scale: str) -> list[Labelled]:
     """Scale rows to unit length, or features to the training rows' mean and deviation."""
-    if scale not in SCALES:
-        raise MemheadError(f"There is no scale {scale!r}. {choices_hint(scale, SCALES)}")
+    check_choice("scale", scale, SCALES)
     if scale == "unit":
         return [rows._replace(X=unit_length(rows.X)) for rows in splits]
     if scale == "standard":
