@@ -15,7 +15,7 @@ import dataclasses
 import importlib.metadata
 import json
 import platform
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -39,7 +39,7 @@ BACKBONE = "timm/vit_small_patch16_224.augreg_in21k"
 PRESET = dataclasses.replace(
     PRESETS["cifar100"], image_size=160, buffer=200, fisher_images=100, bfloat16=True
 )
-# About 45 minutes of one core for a seed. Without the clip, DINOv2's features are ruined.
+# Without the clip, DINOv2's features are ruined.
 CPU_PRESET = dataclasses.replace(
     PRESET,
     backbone="facebook/dinov2-small",
@@ -53,6 +53,7 @@ CPU_PRESET = dataclasses.replace(
     gdumb_epochs=10,
     fisher_images=32,
     part=Part(per_class=50, test_per_class=30),
+    bfloat16=False,  # A CPU with no instructions for it is some fifty times slower in it.
 )
 PER_CLASS = {"train": 114, "test": 40}  # An eighth of the first is for validation.
 # The paper gives no setting for these. Every other method has the paper's, with no search.
@@ -147,26 +148,37 @@ class Study:
         return stream, backbone_methods(stream, preset, [name])[name]
 
 
-def measure(study: Study, names: list[str], n_seeds: int, workers: int) -> dict:
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        chosen = dict(zip(names, pool.map(study.search, names), strict=True))
-        runs = [
-            (name, pool.submit(study.run, name, seed, chosen[name]["settings"]))
-            for seed in range(n_seeds)
-            for name in names
-        ]
-        methods = {}
-        for name, future in runs:
-            for way, run in future.result().items():
-                methods.setdefault(way, chosen[name] | {"runs": []})["runs"].append(run)
+def measure(study: Study, names: list[str], n_seeds: int, workers: int, results: Path) -> None:
+    """Each run is added to `results` as it ends."""
     backbone = study.preset.backbone if study.is_brief else BACKBONE
     on_gpu = torch.cuda.is_available()
-    return {
+    conditions = {
         "options": dataclasses.asdict(study.preset) | {"backbone": backbone},
         "versions": {it: importlib.metadata.version(it) for it in ("torch", "transformers")},
         "device": torch.cuda.get_device_name() if on_gpu else platform.machine(),
-        "methods": methods,
     }
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        chosen = dict(zip(names, pool.map(study.search, names), strict=True))
+        running = {
+            pool.submit(study.run, name, seed, chosen[name]["settings"]): name
+            for seed in range(n_seeds)
+            for name in names
+        }
+        for future in as_completed(running):
+            for way, run in future.result().items():
+                record(results, conditions, way, chosen[running[future]], run)
+
+
+def record(results: Path, conditions: dict, name: str, chosen: dict, run: dict) -> None:
+    """Earlier runs stay only if they were made under the same conditions and settings."""
+    earlier = json.loads(results.read_text()) if results.exists() else {}
+    methods = earlier.pop("methods", {})
+    if earlier != conditions:
+        methods = {}
+    is_alike = name in methods and methods[name]["settings"] == chosen["settings"]
+    by_seed = {it["seed"]: it for it in [*(methods[name]["runs"] if is_alike else ()), run]}
+    methods[name] = chosen | {"runs": [by_seed[seed] for seed in sorted(by_seed)]}
+    results.write_text(json.dumps(conditions | {"methods": methods}, indent=1) + "\n")
 
 
 def answers(method: dict) -> np.ndarray:
@@ -233,8 +245,7 @@ def main() -> None:
             timm_vit.convert(BACKBONE, vit)
         preset = CPU_PRESET if options.cpu else dataclasses.replace(PRESET, backbone=str(vit))
         study = Study(options.work, preset, is_brief=options.cpu)
-        results = measure(study, options.methods, options.seeds, options.workers)
-        options.results.write_text(json.dumps(results, indent=1) + "\n")
+        measure(study, options.methods, options.seeds, options.workers, options.results)
     print_tables(json.loads(options.results.read_text())["methods"])
 
 

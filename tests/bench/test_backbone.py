@@ -317,3 +317,16 @@ def test_the_study_pairs_images_across_methods_and_resumes(preset, tmp_path, cap
     assert not capsys.readouterr().out
     write_images(0)
     assert study.run("growing", 1, {})["growing"]["accuracy_over_time"][-1] == 1
+
+
+def test_results_gather_seeds_and_never_mix_conditions(tmp_path):
+    def add(name, seed, epochs=1, rate=0.1):
+        conditions, chosen = {"options": {"epochs": epochs}}, {"settings": {"rate": rate}}
+        backbone_claims.record(tmp_path / "results.json", conditions, name, chosen, {"seed": seed})
+        methods = json.loads((tmp_path / "results.json").read_text())["methods"]
+        return {name: [run["seed"] for run in it["runs"]] for name, it in methods.items()}
+
+    add("sl", 1), add("sl", 0), add("ewc", 0)
+    assert add("sl", 1) == {"sl": [0, 1], "ewc": [0]}
+    assert add("sl", 2, rate=0.2) == {"sl": [2], "ewc": [0]}
+    assert add("ewc", 1, epochs=3) == {"ewc": [1]}
