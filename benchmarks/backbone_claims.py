@@ -53,7 +53,6 @@ CPU_PRESET = dataclasses.replace(
     gdumb_epochs=10,
     fisher_images=32,
     part=Part(per_class=50, test_per_class=30),
-    bfloat16=False,  # A CPU with no instructions for it is some fifty times slower in it.
 )
 PER_CLASS = {"train": 114, "test": 40}  # An eighth of the first is for validation.
 # The paper gives no setting for these. Every other method has the paper's, with no search.
@@ -234,6 +233,11 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("memhead-bench/backbone-claims"))
     parser.add_argument("--results", type=Path, default=Path("docs/results/backbone-cifar100.json"))
     parser.add_argument("--cpu", action="store_true", help="a far smaller run, with no search")
+    parser.add_argument(
+        "--bfloat16",
+        action="store_true",
+        help="with --cpu: faster where the CPU has instructions for it, and far slower elsewhere",
+    )
     parser.add_argument("--methods", nargs="+", default=METHODS, help="bic@1000 has that buffer")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1, help="processes that share the device")
@@ -241,9 +245,11 @@ def main() -> None:
     if options.data:
         vit = options.work / "vit"
         pack_images(options.data, options.work / "images")
-        if not options.cpu:
+        if options.cpu:
+            preset = dataclasses.replace(CPU_PRESET, bfloat16=options.bfloat16)
+        else:
             timm_vit.convert(BACKBONE, vit)
-        preset = CPU_PRESET if options.cpu else dataclasses.replace(PRESET, backbone=str(vit))
+            preset = dataclasses.replace(PRESET, backbone=str(vit))
         study = Study(options.work, preset, is_brief=options.cpu)
         measure(study, options.methods, options.seeds, options.workers, options.results)
     print_tables(json.loads(options.results.read_text())["methods"])
