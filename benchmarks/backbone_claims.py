@@ -22,54 +22,44 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks import timm_vit
-from memhead.bench import metrics
 from memhead.bench.backbone.methods import backbone_methods
 from memhead.bench.backbone.presets import PRESETS, Preset
 from memhead.bench.journal import Journal
 from memhead.bench.method import Method
-from memhead.bench.protocol import Protocol
 from memhead.bench.streams.pictures import pixels_of, read_pictures
 from memhead.bench.streams.recipes import picture_tasks
 from memhead.bench.streams.splits import Part
 from memhead.bench.streams.stream import Stream
 
-BACKBONE = "timm/vit_small_patch16_224.augreg_in21k"
-# The paper's 1,000 images are 2% of its training set, as 200 are of ours.
 PRESET = dataclasses.replace(
-    PRESETS["cifar100"], image_size=160, buffer=200, fisher_images=100, bfloat16=True
-)
-# Without the clip, DINOv2's features are ruined.
-CPU_PRESET = dataclasses.replace(
-    PRESET,
+    PRESETS["cifar100"],
     backbone="facebook/dinov2-small",
     image_size=56,
     epochs=3,
     full_rate_share=2 / 3,
     batch_size=32,
-    backbone_clip=1.0,
+    backbone_clip=1.0,  # Without it, DINOv2's features are ruined.
     augment=False,
-    buffer=100,
+    buffer=100,  # 2% of the training images, as the paper's 1,000 are.
     gdumb_epochs=10,
     fisher_images=32,
     part=Part(per_class=50, test_per_class=30),
 )
 PER_CLASS = {"train": 114, "test": 40}  # An eighth of the first is for validation.
-# The paper gives no setting for these. Every other method has the paper's, with no search.
-SEARCHED = ("ewc", "lwf", "l2p", "dualprompt")
+UNBUFFERED = ("ewc", "lwf", "l2p", "dualprompt")
 # Alignment changes nothing of the training, so one run gives both answers.
 UNALIGNED = {"slca": "sl", "mh-ok-ca": "mh-ok", "mh-g-ca": "mh-g"}
 BUFFERED = ("bic", "der++", "gdumb")
 FROZEN = ("growing", "growing-aligned")
-METHODS = (*UNALIGNED, "joint", *FROZEN, *BUFFERED, *SEARCHED)
+METHODS = (*UNALIGNED, *FROZEN, *BUFFERED, *UNBUFFERED)
 RIVALS = {
-    "mh-ok": ("sl", *SEARCHED, "mh-g", *BUFFERED, *(f"{it}@1000" for it in BUFFERED)),
-    "mh-g": ("sl", *SEARCHED),
+    "mh-ok": ("sl", *UNBUFFERED, "mh-g", *BUFFERED),
+    "mh-g": ("sl", *UNBUFFERED),
     "slca": ("sl",),
     "mh-ok-ca": ("mh-ok", "slca", "mh-g-ca"),
     "mh-g-ca": ("mh-g", "slca"),
     "growing": ("mh-ok",),
-    "growing-aligned": ("growing", "mh-ok", "mh-ok-ca", "slca", "joint"),
+    "growing-aligned": ("growing", "mh-ok", "mh-ok-ca", "slca"),
 }
 
 
@@ -89,17 +79,10 @@ def pack_images(data: Path, folder: Path) -> None:
 class Study:
     work: Path
     preset: Preset
-    is_brief: bool = False
-    """If so, no setting is searched, and a method is tested only after the last task."""
 
-    def search(self, name: str) -> dict:
-        """Three draws, on the first seed's validation images at half its tasks."""
-        stream, method = self._load(name, 0)
-        journal = Journal(self.work / "searches.jsonl")
-        n_draws = 3 if name in SEARCHED and not self.is_brief else 1
-        protocol = Protocol(stream, journal, n_draws, [0], looks_ahead=False)
-        settings, draws = protocol.search(name, method)
-        return {"settings": settings, "search": draws}
+    def settings(self, name: str) -> dict:
+        """The sources' own, with no search."""
+        return self._load(name, 0)[1].draws(1)[0]
 
     def run(self, name: str, seed: int, settings: dict) -> dict:
         """The results under `name`, and under its unaligned twin's if it has one."""
@@ -109,21 +92,16 @@ class Study:
         return journal.once(trial, lambda: self._run(name, stream, method, seed, settings))
 
     def _run(self, name: str, stream: Stream, method: Method, seed: int, settings: dict) -> dict:
-        learner, test, count = method.make(seed=seed, **settings), stream.test, stream.n_intervals
+        learner, test = method.make(seed=seed, **settings), stream.test
         ways = {name: {}} | ({UNALIGNED[name]: {"aligned": False}} if name in UNALIGNED else {})
-        over_time, right = {way: [] for way in ways}, {}
-        for now in range(count):
-            lesson, asked = stream.train.during(now), test.take(test.interval <= now)
+        for now in range(stream.n_intervals):
+            lesson = stream.train.during(now)
             learner.partial_fit(lesson.X, lesson.y)
-            is_asked = now == count - 1 or (method.answers_midway and not self.is_brief)
-            for way, options in ways.items() if is_asked else ():
-                right[way] = learner.predict(asked.X, **options) == asked.y
-                by_task = metrics.accuracy_by_interval(right[way], asked.interval, now + 1)
-                over_time[way].append(round(float(by_task.mean()), 5))
+        right = {way: learner.predict(test.X, **it) == test.y for way, it in ways.items()}
         runs = {
             way: {
                 "seed": seed,
-                "accuracy_over_time": over_time[way],
+                "accuracy": round(float(right[way].mean()), 5),
                 "right": base64.b64encode(np.packbits(right[way])).decode(),
                 "test_images": len(test.y),
                 "bytes": learner.n_bytes,
@@ -134,13 +112,11 @@ class Study:
             slow = learner.learner
             tensors = [*slow.backbone.state_dict().values(), *slow.heads.state_dict().values()]
             runs[UNALIGNED[name]]["bytes"] = sum(tensor.nbytes for tensor in tensors)
-        print(seed, {way: values[-1] for way, values in over_time.items()}, flush=True)
+        print(seed, {way: run["accuracy"] for way, run in runs.items()}, flush=True)
         return runs
 
     def _load(self, name: str, seed: int) -> tuple[Stream, Method]:
-        """`name` may end in @ and the size of its buffer."""
-        name, _, buffer = name.partition("@")
-        preset = dataclasses.replace(self.preset, buffer=int(buffer or self.preset.buffer))
+        preset = self.preset
         stream = picture_tasks(
             self.work / "images", preset.part, preset.tasks, preset.image_size, seed, validate=True
         )
@@ -149,17 +125,16 @@ class Study:
 
 def measure(study: Study, names: list[str], n_seeds: int, workers: int, results: Path) -> None:
     """Each run is added to `results` as it ends."""
-    backbone = study.preset.backbone if study.is_brief else BACKBONE
     on_gpu = torch.cuda.is_available()
     conditions = {
-        "options": dataclasses.asdict(study.preset) | {"backbone": backbone},
+        "options": dataclasses.asdict(study.preset),
         "versions": {it: importlib.metadata.version(it) for it in ("torch", "transformers")},
         "device": torch.cuda.get_device_name() if on_gpu else platform.machine(),
     }
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        chosen = dict(zip(names, pool.map(study.search, names), strict=True))
+        chosen = dict(zip(names, pool.map(study.settings, names), strict=True))
         running = {
-            pool.submit(study.run, name, seed, chosen[name]["settings"]): name
+            pool.submit(study.run, name, seed, chosen[name]): name
             for seed in range(n_seeds)
             for name in names
         }
@@ -168,15 +143,15 @@ def measure(study: Study, names: list[str], n_seeds: int, workers: int, results:
                 record(results, conditions, way, chosen[running[future]], run)
 
 
-def record(results: Path, conditions: dict, name: str, chosen: dict, run: dict) -> None:
+def record(results: Path, conditions: dict, name: str, settings: dict, run: dict) -> None:
     """Earlier runs stay only if they were made under the same conditions and settings."""
     earlier = json.loads(results.read_text()) if results.exists() else {}
     methods = earlier.pop("methods", {})
     if earlier != conditions:
         methods = {}
-    is_alike = name in methods and methods[name]["settings"] == chosen["settings"]
+    is_alike = name in methods and methods[name]["settings"] == settings
     by_seed = {it["seed"]: it for it in [*(methods[name]["runs"] if is_alike else ()), run]}
-    methods[name] = chosen | {"runs": [by_seed[seed] for seed in sorted(by_seed)]}
+    methods[name] = {"settings": settings, "runs": [by_seed[seed] for seed in sorted(by_seed)]}
     results.write_text(json.dumps(conditions | {"methods": methods}, indent=1) + "\n")
 
 
@@ -209,22 +184,29 @@ def verdict(gaps: np.ndarray) -> str:
     return "ahead" if gaps.mean() > 0 else "behind"
 
 
+def figure(scores: np.ndarray, sign: str = "") -> str:
+    return f"{scores.mean():{sign}.1f} ± {standard_error(scores):.1f}"
+
+
+def differences(right: dict) -> dict:
+    """For each method and rival, image by image, on the seeds that both have."""
+    return {
+        (name, rival): right[name][: len(right[rival])] - right[rival][: len(right[name])]
+        for name, rivals in RIVALS.items()
+        for rival in rivals
+        if {name, rival} <= right.keys()
+    }
+
+
 def print_tables(methods: dict) -> None:
     right = {name: answers(method) for name, method in methods.items()}
-    print("method, A_T, A_avg, megabytes, seeds")
+    print("method, A_T, megabytes, seeds")
     for name in sorted(right, key=lambda name: -right[name].mean()):
         runs = methods[name]["runs"]
-        over_time = 100 * np.array([run["accuracy_over_time"] for run in runs])
-        average = f"{over_time.mean():.1f}" if over_time.shape[1] > 1 else "-"
-        last = f"{right[name].mean():.1f} ± {standard_error(right[name]):.1f}"
-        print(f"{name}, {last}, {average}, {runs[0]['bytes'] / 1e6:.0f}, {len(runs)}")
+        print(f"{name}, {figure(right[name])}, {runs[0]['bytes'] / 1e6:.0f}, {len(runs)}")
     print("\nmethod, rival, difference in A_T, verdict")
-    for name, rivals in RIVALS.items():
-        for rival in (it for it in rivals if {name, it} <= right.keys()):
-            shared = min(len(right[name]), len(right[rival]))
-            gaps = right[name][:shared] - right[rival][:shared]
-            gap = f"{gaps.mean():+.1f} ± {standard_error(gaps):.1f}"
-            print(f"{name}, {rival}, {gap}, {verdict(gaps)}")
+    for (name, rival), gaps in differences(right).items():
+        print(f"{name}, {rival}, {figure(gaps, '+')}, {verdict(gaps)}")
 
 
 def main() -> None:
@@ -232,25 +214,18 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--work", type=Path, default=Path("memhead-bench/backbone-claims"))
     parser.add_argument("--results", type=Path, default=Path("docs/results/backbone-cifar100.json"))
-    parser.add_argument("--cpu", action="store_true", help="a far smaller run, with no search")
     parser.add_argument(
         "--bfloat16",
         action="store_true",
-        help="with --cpu: faster where the CPU has instructions for it, and far slower elsewhere",
+        help="faster where the CPU has instructions for it, and far slower elsewhere",
     )
-    parser.add_argument("--methods", nargs="+", default=METHODS, help="bic@1000 has that buffer")
+    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1, help="processes that share the device")
     options = parser.parse_args()
     if options.data:
-        vit = options.work / "vit"
         pack_images(options.data, options.work / "images")
-        if options.cpu:
-            preset = dataclasses.replace(CPU_PRESET, bfloat16=options.bfloat16)
-        else:
-            timm_vit.convert(BACKBONE, vit)
-            preset = dataclasses.replace(PRESET, backbone=str(vit))
-        study = Study(options.work, preset, is_brief=options.cpu)
+        study = Study(options.work, dataclasses.replace(PRESET, bfloat16=options.bfloat16))
         measure(study, options.methods, options.seeds, options.workers, options.results)
     print_tables(json.loads(options.results.read_text())["methods"])
 

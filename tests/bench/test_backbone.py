@@ -308,22 +308,22 @@ def test_the_study_pairs_images_across_methods_and_resumes(preset, tmp_path, cap
     runs = [study.run(name, 1, {})[name] for name in ("growing", "growing-aligned")]
     first, second = backbone_claims.answers({"runs": runs})
     assert_array_equal(first, second)
-    assert first.mean() == pytest.approx(100 * runs[0]["accuracy_over_time"][-1], abs=0.01)
+    assert first.mean() == pytest.approx(100 * runs[0]["accuracy"], abs=0.01)
     assert (first > 0).sum() == 16
-    both = study.run("slca", 0, study.search("slca")["settings"])
+    both = study.run("slca", 0, study.settings("slca"))
     assert both["sl"]["bytes"] < both["slca"]["bytes"]
     assert capsys.readouterr().out  # Each run that is made prints its accuracy.
     assert study.run("growing", 1, {})["growing"] == runs[0]
     assert not capsys.readouterr().out
     write_images(0)
-    assert study.run("growing", 1, {})["growing"]["accuracy_over_time"][-1] == 1
+    assert study.run("growing", 1, {})["growing"]["accuracy"] == 1
 
 
 def test_results_gather_seeds_and_never_mix_conditions(tmp_path):
     def add(name, seed, epochs=1, rate=0.1):
-        conditions, chosen = {"options": {"epochs": epochs}}, {"settings": {"rate": rate}}
-        backbone_claims.record(tmp_path / "results.json", conditions, name, chosen, {"seed": seed})
-        methods = json.loads((tmp_path / "results.json").read_text())["methods"]
+        conditions, path = {"options": {"epochs": epochs}}, tmp_path / "results.json"
+        backbone_claims.record(path, conditions, name, {"rate": rate}, {"seed": seed})
+        methods = json.loads(path.read_text())["methods"]
         return {name: [run["seed"] for run in it["runs"]] for name, it in methods.items()}
 
     add("sl", 1), add("sl", 0), add("ewc", 0)
