@@ -220,7 +220,7 @@ def main() -> None:
         help="faster where the CPU has instructions for it, and far slower elsewhere",
     )
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--workers", type=int, default=1, help="processes that share the device")
     options = parser.parse_args()
     if options.data:
