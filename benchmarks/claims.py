@@ -23,6 +23,7 @@ _UNBUFFERED = (
 )
 RUNS = {
     "ns-memory": f"online {_SGD} --method memory --draws 100",
+    "ns-aligned": f"online {_SGD} --method memory,memory-aligned --draws 2",
     "ns-replay": f"online {_SGD} {_BUFFERS} --method {_REPLAY} --draws 4",
     "ns-unbuffered": f"online {_SGD} --method {_UNBUFFERED} --draws 4",
     "ns-aser": f"online {_SGD} {_BUFFERS} --method aser --draws 3",
@@ -40,7 +41,8 @@ RUNS = {
     name: f"online plane/{name} --draws 10"
     for name in ("modes-ci", "modes-cdid", "moons-ci", "moons-cdi", "moons-cdid")
 }
-_PLOTTED = ("ns-memory", "ns-replay", "ns-aser", "ns-unbuffered")
+# Of two runs with one method, the later is plotted.
+_PLOTTED = ("ns-aligned", "ns-memory", "ns-replay", "ns-aser", "ns-unbuffered")
 
 
 def main() -> None:
