@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from memhead.bench import ablations, journal, online
 from memhead.bench.journal import Journal
@@ -214,3 +215,22 @@ def test_the_memory_head_reaches_85_percent_on_the_authors_modes(protocol, tmp_p
     stream = Recipe(str(shared_file("plane/modes-cdi"))).stream(tmp_path)
     protocol = dataclasses.replace(protocol, stream=stream)
     assert protocol.evaluate("memory", online.memory_method(stream))["accuracy"] >= 0.85
+
+
+@pytest.mark.parametrize(("given", "used"), [({}, 1), ({"blas_threads": None}, 2)])
+def test_every_blas_has_one_thread_during_a_trial(protocol, given, used):
+    def threads():
+        return {it["num_threads"] for it in threadpool_info() if it["user_api"] == "blas"}
+
+    class Counting(Spy):
+        def predict(self, X):
+            seen.update(threads())
+            return super().predict(X)
+
+    if not threads():
+        pytest.skip("threadpoolctl cannot control this BLAS")
+    seen = set()
+    with threadpool_limits(2, "blas"):
+        method = Method(Counting, {"knows": (TEST, VAL)})
+        dataclasses.replace(protocol, **given).evaluate("spy", method)
+        assert (seen, threads()) == ({used}, {2})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import time
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from memhead.bench import metrics
 from memhead.bench.journal import Journal
@@ -42,6 +44,9 @@ class Protocol:
     """Whether to test on intervals that are still to come, as forward transfer needs."""
     test_every: int = 1
     """How many intervals lie between full tests. In between, only the newest is tested."""
+    blas_threads: int | None = 1
+    """NumPy and SciPy each bring a BLAS, whose idle threads spin. A step of one row that uses
+    both then waits for a core, and takes 30 to 120 times as long."""
 
     def evaluate(self, name: str, method: Method) -> dict[str, Any]:
         """Search, test with every seed, and summarise in JSON values."""
@@ -74,9 +79,9 @@ class Protocol:
     ) -> dict[str, Any]:
         identity = [self.stream.fingerprint, name, method.version]
         identity += [f"every {self.test_every}"] * (stage == "test" and self.test_every > 1)
-        return self.journal.once(
-            [*identity, settings, seed, stage], lambda: self._run(method, settings, seed, stage)
-        )
+        run = functools.partial(self._run, method, settings, seed, stage)
+        with threadpool_limits(self.blas_threads, "blas"):
+            return self.journal.once([*identity, settings, seed, stage], run)
 
     def _run(self, method: Method, settings: Settings, seed: int, stage: str) -> dict[str, Any]:
         is_test, stream = stage == "test", self.stream

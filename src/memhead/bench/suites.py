@@ -114,7 +114,9 @@ class Bench:
             folder, preset.part, preset.tasks, preset.image_size, seed, validate=n_draws > 1
         )
         methods = backbone_methods(stream, preset, names, imported)
-        protocol = dataclasses.replace(self._protocol(stream), n_draws=n_draws, looks_ahead=False)
+        protocol = dataclasses.replace(
+            self._protocol(stream), n_draws=n_draws, looks_ahead=False, blas_threads=None
+        )
         options = {"data": str(folder), "seed": seed} | dataclasses.asdict(preset)
         return self._run("backbone", protocol, methods, options)
 
