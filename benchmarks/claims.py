@@ -16,6 +16,8 @@ RESULTS = Path(__file__).parents[1] / "docs" / "results"
 
 _NS = "cifar100 --noise --recipe code --per-class 80 --test-per-class 20 --test-every 10"
 _SGD, _BUFFERS = f"{_NS} --optimizer sgd", "--buffer 0.8%,1000,20%"
+_PAPER = _NS.replace("--recipe code", "--recipe paper")
+_FEW = "memory,vanilla,er-reservoir,der++,class-means,growing"
 _REPLAY = "er-random,er-reservoir,mir,agem,bic,der,der++,gdumb"
 _AUTHORS, _RULES = "er-random,er-reservoir,bic,der++,der,agem,gdumb", "memory,mh-g,mh-m,mh-g-m"
 _UNBUFFERED = (
@@ -29,6 +31,7 @@ RUNS = {
     "ns-aser": f"online {_SGD} {_BUFFERS} --method aser --draws 3",
     "ns-authors": f"online {_NS} {_BUFFERS} --preset authors --method {_AUTHORS} --draws 4",
     "ns-as-coded": f"online {_NS} --preset authors --method memory-as-coded --draws 2",
+    "ns-paper": f"online {_PAPER} --buffer 0.8%,1000 --method {_FEW}",
     "ns-ablations": f"ablations {_SGD} --draws 5",
     "ns-ablations-adam": f"ablations {_NS} --method {_RULES} --draws 2",
     "modes": "online plane/modes-cdi",
