@@ -18,6 +18,7 @@ _NS = "cifar100 --noise --recipe code --per-class 80 --test-per-class 20 --test-
 _SGD, _BUFFERS = f"{_NS} --optimizer sgd", "--buffer 0.8%,1000,20%"
 _PAPER = _NS.replace("--recipe code", "--recipe paper")
 _FEW = "memory,vanilla,er-reservoir,der++,class-means,growing"
+_OTHERS = "vanilla,vanilla-hidden,ensemble,moe,aser"
 _REPLAY = "er-random,er-reservoir,mir,agem,bic,der,der++,gdumb"
 _AUTHORS, _RULES = "er-random,er-reservoir,bic,der++,der,agem,gdumb", "memory,mh-g,mh-m,mh-g-m"
 _UNBUFFERED = (
@@ -30,6 +31,7 @@ RUNS = {
     "ns-unbuffered": f"online {_SGD} --method {_UNBUFFERED} --draws 4",
     "ns-aser": f"online {_SGD} {_BUFFERS} --method aser --draws 3",
     "ns-authors": f"online {_NS} {_BUFFERS} --preset authors --method {_AUTHORS} --draws 4",
+    "ns-authors-others": f"online {_NS} {_BUFFERS} --preset authors --method {_OTHERS} --draws 4",
     "ns-as-coded": f"online {_NS} --preset authors --method memory-as-coded --draws 2",
     "ns-paper": f"online {_PAPER} --buffer 0.8%,1000 --method {_FEW}",
     "ns-ablations": f"ablations {_SGD} --draws 5",
