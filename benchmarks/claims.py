@@ -16,9 +16,10 @@ RESULTS = Path(__file__).parents[1] / "docs" / "results"
 
 _NS = "cifar100 --noise --recipe code --per-class 80 --test-per-class 20 --test-every 10"
 _SGD, _BUFFERS = f"{_NS} --optimizer sgd", "--buffer 0.8%,1000,20%"
-_PAPER = _NS.replace("--recipe code", "--recipe paper")
-_FEW = "memory,vanilla,er-reservoir,der++,class-means,growing"
-_OTHERS = "vanilla,vanilla-hidden,ensemble,moe,aser"
+_AS_AUTHORS = f"{_NS} {_BUFFERS} --preset authors"
+_NS_PAPER = _NS.replace("--recipe code", "--recipe paper")
+_UNDER_PAPER = "memory,vanilla,er-reservoir,der++,class-means,growing"
+_MORE_AUTHORS = "vanilla,vanilla-hidden,ensemble,moe,aser"
 _REPLAY = "er-random,er-reservoir,mir,agem,bic,der,der++,gdumb"
 _AUTHORS, _RULES = "er-random,er-reservoir,bic,der++,der,agem,gdumb", "memory,mh-g,mh-m,mh-g-m"
 _UNBUFFERED = (
@@ -30,10 +31,10 @@ RUNS = {
     "ns-replay": f"online {_SGD} {_BUFFERS} --method {_REPLAY} --draws 4",
     "ns-unbuffered": f"online {_SGD} --method {_UNBUFFERED} --draws 4",
     "ns-aser": f"online {_SGD} {_BUFFERS} --method aser --draws 3",
-    "ns-authors": f"online {_NS} {_BUFFERS} --preset authors --method {_AUTHORS} --draws 4",
-    "ns-authors-others": f"online {_NS} {_BUFFERS} --preset authors --method {_OTHERS} --draws 4",
+    "ns-authors": f"online {_AS_AUTHORS} --method {_AUTHORS} --draws 4",
+    "ns-authors-others": f"online {_AS_AUTHORS} --method {_MORE_AUTHORS} --draws 4",
     "ns-as-coded": f"online {_NS} --preset authors --method memory-as-coded --draws 2",
-    "ns-paper": f"online {_PAPER} --buffer 0.8%,1000 --method {_FEW}",
+    "ns-paper": f"online {_NS_PAPER} --buffer 0.8%,1000 --method {_UNDER_PAPER}",
     "ns-ablations": f"ablations {_SGD} --draws 5",
     "ns-ablations-adam": f"ablations {_NS} --method {_RULES} --draws 2",
     "modes": "online plane/modes-cdi",
