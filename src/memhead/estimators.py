@@ -5,8 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Integral
-from typing import Any, Self
+from numbers import Integral, Real
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -18,7 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from memhead.errors import MemheadError
-from memhead.heads.base import Answer, Head, check_vectors, dense_chunks
+from memhead.heads.base import LARGEST_VALUE, Answer, Head, check_vectors, dense_chunks
 from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.memory import MemoryHead, MemorySettings
 from memhead.heads.settings import cannot_change, revised
@@ -28,6 +28,7 @@ from memhead.storage.legacy_pickles import in_format_1
 _FLOATS = (np.float64, np.float32)
 _GROWING = GrowingSettings()
 _MEMORY = MemorySettings()
+_Weights: TypeAlias = NDArray[np.float64] | None
 
 
 class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -48,7 +49,7 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         head.settings = settings
         return head
 
-    def _teach(self, head: Any, vectors: Any, labels: list[Any]) -> None:
+    def _teach(self, head: Any, vectors: Any, labels: list[Any], weights: _Weights) -> None:
         head.learn(vectors, labels)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -143,12 +144,13 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_classification_targets(y)
         return X, y
 
-    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
+    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool, weights: Any = None) -> Self:
         with _unchanged_if_refused(self):
             head = self._new_head() if afresh else self._revised_head()
             X, y = self._checked_lesson(X, y, afresh)
-            labels = y.tolist()
             groups = [] if declared is None else [np.asarray(declared)]
+            X, y, weights = _with_weight(X, y, weights)
+            labels = y.tolist()
             if afresh:
                 groups.append(np.unique(y))
             elif groups or not set(labels) <= set(self.classes_.tolist()):
@@ -159,7 +161,7 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             for rows, vectors in dense_chunks(X, size) if issparse(X) else [(slice(None), X)]:
                 if rows.start == 0 and rows.stop < len(labels):
                     head = head.copy()
-                self._teach(head, vectors, labels[rows])
+                self._teach(head, vectors, labels[rows], None if weights is None else weights[rows])
         self.head_, self.classes_ = head, classes
         return self
 
@@ -172,6 +174,22 @@ def _unchanged_if_refused(classifier: _HeadClassifier) -> Iterator[None]:
     except BaseException:
         classifier.__dict__ = before
         raise
+
+
+def _with_weight(X: Any, y: NDArray[Any], given: Any) -> tuple[Any, NDArray[Any], _Weights]:
+    """Return the rows whose weight is above zero, with their weights."""
+    if given is None:
+        return X, y, None
+    weights = np.full(len(y), given, float) if isinstance(given, Real) else np.asarray(given, float)
+    if weights.shape != (len(y),):
+        raise MemheadError(
+            f"sample_weight has the shape {weights.shape}. Give one for each of {len(y)} rows."
+        )
+    if not ((weights >= 0) & (weights <= LARGEST_VALUE)).all():
+        raise MemheadError("Each sample_weight must be a finite number of 0 or more.")
+    if not (kept := weights.astype(np.float32) > 0).any():
+        raise MemheadError("Every sample_weight is zero. Give at least one weight above zero.")
+    return X[kept], y[kept], weights[kept]
 
 
 def _sorted_union(groups: list[NDArray[Any]]) -> NDArray[Any]:
@@ -239,9 +257,27 @@ class GrowingHeadClassifier(_HeadClassifier):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"priors": "auto"} | state)
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Start afresh, and learn the rows in one pass, in the order given."""
-        super().fit(X, y)
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn more rows. Any call may bring new classes, and `sample_weight` is as in `fit`.
+
+        `classes` is never needed. Those named in it join `classes_` at once, with a probability
+        of zero until they have rows.
+        """
+        return self._learn(X, y, classes, not hasattr(self, "head_"), sample_weight)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start afresh, and learn the rows in one pass, in the order given.
+
+        A row counts as so many rows as its `sample_weight`, and one of weight 0 is passed over.
+        Weights whose mean is under 1 are scaled up to that.
+        """
+        self._learn(X, y, None, True, sample_weight)
         named = self.priors.keys() if isinstance(self.priors, Mapping) else set()
         if strangers := list(named - set(self.classes_.tolist())):
             note = f"The priors name {strangers[0]!r}, which is no class. Check its type."
@@ -293,18 +329,18 @@ class GrowingHeadClassifier(_HeadClassifier):
     def _is_multi_label(self) -> bool:
         return hasattr(self, "head_") and bool(self.head_.memory.takes_sets)
 
-    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool) -> Self:
+    def _learn(self, X: Any, y: Any, declared: Any, afresh: bool, weights: Any = None) -> Self:
         marks = _indicator_matrix(y)
         if not afresh and (marks is not None) != self._is_multi_label():
             form = "an indicator matrix" if self._is_multi_label() else "one label for each row"
             raise MemheadError(f"The classifier was fitted with {form}. Give y so, or fit afresh.")
         if marks is None:
-            return super()._learn(X, y, declared, afresh)
+            return super()._learn(X, y, declared, afresh, weights)
         with _unchanged_if_refused(self):
-            self._learn_marks(X, marks, afresh)
+            self._learn_marks(X, marks, afresh, weights)
         return self
 
-    def _learn_marks(self, X: Any, marks: NDArray[np.bool_], afresh: bool) -> None:
+    def _learn_marks(self, X: Any, marks: NDArray[np.bool_], afresh: bool, weights: Any) -> None:
         head = (
             GrowingHead(self._new_head().settings, takes_sets=True)
             if afresh
@@ -320,20 +356,22 @@ class GrowingHeadClassifier(_HeadClassifier):
         classes = np.arange(marks.shape[1])
         X = validate_data(self, X, reset=afresh, dtype=_FLOATS, accept_sparse="csr")
         check_consistent_length(X, marks)
+        X, marks, weights = _with_weight(X, marks, weights)
         head.begin_lesson()
         for rows, vectors in dense_chunks(X) if issparse(X) else [(slice(None), X)]:
-            head.learn(vectors, [classes[own].tolist() for own in marks[rows]])
+            labels = [classes[own].tolist() for own in marks[rows]]
+            head.learn(vectors, labels, weights=None if weights is None else weights[rows])
         self.head_, self.classes_ = head, classes
 
     def _new_head(self) -> Head:
         return GrowingHead(GrowingSettings(self.max_units, self.growth))
 
-    def _teach(self, head: Any, vectors: Any, labels: list[Any]) -> None:
+    def _teach(self, head: Any, vectors: Any, labels: list[Any], weights: _Weights) -> None:
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise MemheadError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}.")
         head.threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
         head.priors = self.priors
-        head.learn(vectors, labels)
+        head.learn(vectors, labels, weights=weights)
 
 
 class MemoryHeadClassifier(_HeadClassifier):

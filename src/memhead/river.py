@@ -6,12 +6,14 @@ import math
 import operator
 import struct
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from memhead.errors import MemheadError, import_extra
 from memhead.heads.base import LARGEST_VALUE, Floats
+from memhead.heads.codes import category_code
 from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.growing.stream import StreamingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
@@ -43,8 +45,8 @@ class _HeadClassifier(base.Classifier):
     def _multiclass(self) -> bool:
         return True
 
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        features = self._features
+    def _learn_one(self, x: dict[Any, Any], y: Any, weight: float) -> None:
+        features, x = self._features, _with_codes(x)
         if not features.names.issuperset(x):
             # Sorted, so that the order of a dict's keys changes nothing.
             features = _Features([*features.order, *sorted(x.keys() - features.names, key=repr)])
@@ -53,7 +55,7 @@ class _HeadClassifier(base.Classifier):
         number = self._numbers.get(y, len(self._numbers))
         if not self._labels:  # Until the first row, any parameter may change.
             self._head = self._new_head()
-        self._learn(features.vector(x), number, features is not self._features)
+        self._learn(features.vector(x), number, weight, features is not self._features)
         self._features = features
         if number == len(self._labels):
             self._numbers[y] = number
@@ -62,7 +64,7 @@ class _HeadClassifier(base.Classifier):
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         if not self._labels:
             return {}
-        shares = self._probabilities(self._features.vector(x))
+        shares = self._probabilities(self._features.vector(_with_codes(x)))
         return dict(zip(self._labels, shares.tolist(), strict=True))
 
     def _state(self, head: object) -> dict[str, Any]:
@@ -79,7 +81,7 @@ class _HeadClassifier(base.Classifier):
     def _new_head(self) -> Any:
         raise NotImplementedError
 
-    def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
+    def _learn(self, row: Floats, number: int, weight: float, is_wider: bool) -> None:
         raise NotImplementedError
 
     def _probabilities(self, row: Floats) -> Floats:
@@ -103,8 +105,8 @@ class _Features:
                 it for it in zip(self.order, values, strict=True) if not _are_sound(it[1:])
             )
             raise MemheadError(
-                f"The feature {name!r} is {value!r}, not a finite number. Put River's "
-                "OneHotEncoder or StatImputer before the classifier."
+                f"The feature {name!r} is {value!r}, not a finite number or a string. Put "
+                "River's StatImputer before the classifier, or leave the feature out."
             )
         return np.frombuffer(self._pack(*values))  # Twice as fast as `np.array`.
 
@@ -119,6 +121,17 @@ class _Features:
         return [x.get(name, 0) for name in self.order]
 
 
+def _with_codes(x: dict[Any, Any]) -> dict[Any, Any]:
+    """Put a category's code in the place of each string. Any number of categories fit in that."""
+    if not (strings := {name: it for name, it in x.items() if isinstance(it, str)}):
+        return x
+    coded = {name: it for name, it in x.items() if name not in strings}
+    for name, value in strings.items():
+        parts = enumerate(category_code(value, False).tolist())
+        coded |= {(name, "category", place): it for place, it in parts}
+    return coded
+
+
 def _are_sound(values: Sequence[Any]) -> bool:
     try:
         return math.hypot(*values) <= LARGEST_VALUE or all(abs(v) <= LARGEST_VALUE for v in values)
@@ -128,6 +141,10 @@ def _are_sound(values: Sequence[Any]) -> bool:
 
 class GrowingHeadClassifier(_HeadClassifier):
     """The growing head. `memhead.GrowingHeadClassifier` describes its parameters.
+
+    It follows drift by itself. Now and then it answers its newest rows again, each from the rows
+    before it, and lets newer rows outweigh older ones near them by as much as that supports.
+    A feature is a number, or a string, which is taken as a category.
 
     Examples
     --------
@@ -143,9 +160,16 @@ class GrowingHeadClassifier(_HeadClassifier):
         self.growth = growth
         super().__init__()
 
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn one row, which counts as `w` rows. With a weight of 0 it is passed over."""
+        if not (isinstance(w, Real) and 0 <= w <= LARGEST_VALUE):
+            raise MemheadError(f"A row's weight must be a finite number of 0 or more, not {w!r}.")
+        if w:
+            self._learn_one(x, y, float(w))
+
     def __getstate__(self) -> dict[str, Any]:
         stream = self._head
-        return self._state((to_pickle(stream.head), list(stream.waiting)))
+        return self._state((to_pickle(stream.head), [tuple(it) for it in stream.waiting]))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if not isinstance(stream := state["_head"], tuple):
@@ -155,11 +179,11 @@ class GrowingHeadClassifier(_HeadClassifier):
     def _new_head(self) -> StreamingHead:
         return StreamingHead(GrowingHead(GrowingSettings(self.max_units, self.growth)))
 
-    def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
+    def _learn(self, row: Floats, number: int, weight: float, is_wider: bool) -> None:
         revised(self._head.head.settings, vars(self))  # All are fixed, so this can only refuse.
         if is_wider:
             self._head.widen(len(row))
-        self._head.learn(row, number)
+        self._head.learn(row, number, weight)
 
     def _probabilities(self, row: Floats) -> Floats:
         shares: Floats = self._head.probabilities(row)
@@ -209,7 +233,11 @@ class MemoryHeadClassifier(_HeadClassifier):
         head.settings = revised(head.settings, vars(self))
         return head
 
-    def _learn(self, row: Floats, number: int, is_wider: bool) -> None:
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        """Learn one row."""
+        self._learn_one(x, y, 1.0)
+
+    def _learn(self, row: Floats, number: int, weight: float, is_wider: bool) -> None:
         head = self._revised_head()
         if is_wider:  # The head may yet refuse the row.
             head = head.copy()

@@ -24,6 +24,7 @@ FIELD_KINDS: tuple[Kind, ...] = (*CELL_KINDS, "code")
 """A model with any of these is one of a table, and not of texts or pictures alone."""
 SPARE_KINDS: tuple[Kind, ...] = ("date", "code")
 """Those that later data may lack, since they seldom say much."""
+NO_TIME = "none"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Column:
     """Whether a code's digits count the rows. Then its letters have 0 for every digit."""
     order: str | None = None
     """For dates, "day" or "month", whichever comes first, if the first lesson showed that."""
+    is_time: bool = False
+    """Whether it is the date that gives each row its time."""
 
     @property
     def n_features(self) -> int:
@@ -76,6 +79,23 @@ class Schema:
 
     def of(self, *kinds: Kind) -> list[Column]:
         return [column for column in self.columns if column.kind in kinds]
+
+    @property
+    def time(self) -> str | None:
+        return next((it.name for it in self.columns if it.is_time), None)
+
+    @property
+    def time_place(self) -> int | None:
+        """Which of its dates is the time."""
+        return next((at for at, it in enumerate(self.of("date")) if it.is_time), None)
+
+    def with_time(self, named: str | None) -> Schema:
+        """Unless a column is named, a lone date is the time."""
+        dates = [it.name for it in self.of("date")]
+        times = [it for it in dates if column_key(it) == column_key(named)] if named else dates
+        is_time = {name: len(times) == 1 for name in times}
+        columns = (replace(it, is_time=is_time.get(it.name, False)) for it in self.columns)
+        return replace(self, columns=tuple(columns))
 
     @property
     def needed_kinds(self) -> list[str]:
@@ -123,7 +143,8 @@ class Schema:
             listed = f" from {', '.join(map(repr, names[:8]))}{more}" * (names != ["input"])
             parts.append(plurals.get(kind, f"{kind}s") + listed)
         phrases = [repr(it.name) for it in self.of("category") if it.has_meaning]
-        return "; ".join(parts + [f"the meaning of {', '.join(phrases)}"] * bool(phrases))
+        parts += [f"the meaning of {', '.join(phrases)}"] * bool(phrases)
+        return "; ".join(parts + [f"each row's time from {self.time!r}"] * bool(self.time))
 
     def to_json(self) -> dict[str, Any]:
         """Neighbours that differ only in name share an entry, which keeps a wide table's short."""
@@ -167,6 +188,8 @@ class Reading:
     """False for data from strangers: a cell that names an image file is then refused."""
     joins_texts: bool = False
     """For a model whose columns are still to be settled: all columns of text are its one input."""
+    time: str | None = None
+    """The column of dates that gives each row its time, or `NO_TIME`."""
 
     def __post_init__(self) -> None:
         for option in ("text", "only"):
@@ -184,7 +207,16 @@ class Reading:
 
     def expected_names(self, schema: Schema | None) -> set[str]:
         """The names that a table's header is likely to have."""
-        names = {self.label, self.id, *self.text, *self.only, *self.columns, "label", "text"}
+        names = {
+            self.label,
+            self.id,
+            self.time,
+            *self.text,
+            *self.only,
+            *self.columns,
+            "label",
+            "text",
+        }
         names |= {schema.label, schema.id, *schema.kinds} if schema else set(LABEL_NAMES)
         return {name for name in names if name}
 

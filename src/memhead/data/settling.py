@@ -37,7 +37,7 @@ from memhead.data.detection import (
     is_numbered,
 )
 from memhead.data.readers.base import Source, column_key, repeats_of
-from memhead.data.schema import TABLE_KINDS, Column, Reading, Schema
+from memhead.data.schema import NO_TIME, TABLE_KINDS, Column, Reading, Schema
 from memhead.data.spellings import spelled
 from memhead.data.tables import find_sentinels
 from memhead.data.verdicts import find_verdict
@@ -52,6 +52,10 @@ def settle(
     source: Source, reading: Reading, given: Sequence[Sequence[str]] | None, letters: bool = True
 ) -> Schema:
     """Detect what `reading` does not state. `given` are labels that came beside the source."""
+    if reading.time not in (None, NO_TIME):
+        if source.kind != "table":
+            raise MemheadError(f"{source.name} is no table, so it has no column for `time`.")
+        reading = replace(reading, columns={**reading.columns, str(reading.time): "date"})
     if source.kind != "table":
         kind = lone_kind(source, opens_files=reading.opens_files)
         return Schema((with_views(Column("input", kind), (), letters),), letters=letters)
@@ -94,7 +98,7 @@ def settle(
     order = sorted(
         kinds, key=lambda n: (TABLE_KINDS.index(kinds[n]), column_key(n) * (kinds[n] != "text"))
     )
-    return Schema(tuple(map(column, order)), label, id_column, letters)
+    return Schema(tuple(map(column, order)), label, id_column, letters).with_time(reading.time)
 
 
 def with_views(column: Column, cells: Sequence[Any], letters: bool) -> Column:

@@ -17,7 +17,7 @@ from memhead.data.dates import date_features
 from memhead.data.schema import Column, Schema
 from memhead.data.spellings import Spellings, Typed, spelled
 from memhead.heads.base import LARGEST_VALUE
-from memhead.heads.codes import CODE_WIDTH, FRACTIONS, NO_CATEGORY, codes_of
+from memhead.heads.codes import category_code
 
 USUAL_SENTINELS = (-999999, -99999, -9999, *(10**n - 1 for n in range(5, 11)), 2**31 - 1)
 _WHOLE_AS_FLOAT = re.compile(r"^(-?(?:0|[1-9]\d*))[.,]00?$")
@@ -108,13 +108,13 @@ def as_features(column: Column, values: Any) -> tuple[NDArray[Any], NDArray[np.b
         return values[:, None], has_value
     if column.kind == "date":
         return date_features(values), ~np.isnan(values)
-    codes = np.array([_category_code(value, column.has_fractions) for value in values])
+    codes = np.array([category_code(value, column.has_fractions) for value in values])
     return codes, codes[:, 0] != 0
 
 
 def new_category_code() -> NDArray[Any]:
     """The code of every category that was never taught. No cell reads as a line break."""
-    return _category_code("\n", True)
+    return category_code("\n", True)
 
 
 def number_features(schema: Schema, width: int) -> slice:
@@ -127,13 +127,3 @@ def _answer_code(answer: str) -> float:
     """From the answer's hash: 1 to 3 above yes, or as far below no."""
     digest = hashlib.sha256(answer.encode()).digest()
     return 0.5 + (1.5 + digest[0] / 128) * (-1 if digest[1] % 2 else 1)
-
-
-@functools.lru_cache(maxsize=4096)
-def _category_code(value: str, has_fraction: bool) -> NDArray[Any]:
-    """The signs are the first bits of the value's hash, and the fraction is from the next."""
-    digest = hashlib.sha256(value.encode()).digest()
-    bits = np.unpackbits(np.frombuffer(digest, np.uint8))[:CODE_WIDTH]
-    fraction = int.from_bytes(digest[2:6]) % FRACTIONS / FRACTIONS
-    number = bits @ 2.0 ** np.arange(CODE_WIDTH) + fraction * has_fraction
-    return codes_of(np.array(number if value else NO_CATEGORY))

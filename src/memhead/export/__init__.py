@@ -54,7 +54,7 @@ def export_onnx(model: Model, path: Path) -> list[str]:
     }
     if target := state.target:
         outputs["review"] = (target.review(confidence, unknown), ["rows"])
-        notes["target"] = json.dumps(target.to_json(state.head))
+        notes["target"] = json.dumps(target.to_json())
     if graph.n_bytes > _MOST_BYTES:
         raise MemheadError(
             "The model is over 2 GB as ONNX, which is that format's limit. Serve it."

@@ -7,6 +7,8 @@ have no fraction.
 
 from __future__ import annotations
 
+import functools
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,16 @@ def codes_of(numbers: Floats) -> Floats:
     signs = 2 * (numbers // 2.0**places % 2) - 1
     sizes = 1 + _SPREAD * (numbers % 1 * 3.0**places % 1)
     return np.where(numbers < 0, 0, signs * sizes / CODE_WIDTH**0.5).astype(np.float32)
+
+
+@functools.lru_cache(maxsize=4096)
+def category_code(value: str, has_fraction: bool) -> Floats:
+    """The signs are the first bits of the value's hash, and the fraction is from the next."""
+    digest = hashlib.sha256(value.encode()).digest()
+    bits = np.unpackbits(np.frombuffer(digest, np.uint8))[:CODE_WIDTH]
+    fraction = int.from_bytes(digest[2:6]) % FRACTIONS / FRACTIONS
+    number = bits @ 2.0 ** np.arange(CODE_WIDTH) + fraction * has_fraction
+    return codes_of(np.array(number if value else NO_CATEGORY))
 
 
 def numbers_of(vectors: Any, starts: Any) -> Floats:

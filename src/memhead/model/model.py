@@ -22,7 +22,7 @@ from memhead.model.ask import discovering, predicting
 from memhead.model.feed import embedding, label_lists
 from memhead.model.feed.inputs import Data, Progress
 from memhead.model.history.recorded import describe_record
-from memhead.model.inspect import auditing, calibrating, evaluating, listing
+from memhead.model.inspect import auditing, calibrating, evaluating, listing, reporting
 from memhead.model.lesson import Lesson
 from memhead.model.mend import erasing, label_changes, merging, relabelling, undoing, weighting
 from memhead.model.mend import fixes as fix_tables
@@ -56,7 +56,7 @@ class Model:
 
     Wherever a method takes `data`, that is a list of texts, images, vectors or dicts, an array,
     a data frame, or one or more `pathlib.Path`s. Its `reading` options name a
-    table's `label`, `id` and `text` columns, the `only` ones to learn from, its `decimal` mark
+    table's `label`, `id`, `time` and `text` columns, the `only` ones to learn from, its `decimal` mark
     and its `encoding`.
 
     A model is a value in memory, which can be copied and pickled. A call that raises changes
@@ -342,6 +342,16 @@ class Model:
         rows = Data.of(data, labels, reading, progress, skip_bad=skip_bad)
         return evaluating.evaluate(state_of(self), rows, errors)
 
+    def report(self) -> dict[str, Any]:
+        """Show how each recorded lesson was answered before it was learned, in JSON values.
+
+        Each of `lessons` has its `change`, `time`, `source` and `rows`, and how many rows were
+        `tested`. Of those it has the `accuracy`, the `unknown` share, the share that went `alone`
+        and its `precision`. `has_fallen` marks a clear fall, and `worse` lists the labels that
+        clearly got worse. `since_target` has the figures of all lessons under today's precision.
+        """
+        return reporting.report(state_of(self))
+
     def discover(
         self,
         data: Any,
@@ -388,14 +398,15 @@ class Model:
     ) -> dict[str, Any] | None:
         """Fit confidence to held-out rows, and set unknown so that it keeps the share `keep`.
 
-        With no data, it leaves recorded rows out. `precision` sets a target: answers that are not
-        marked for `review` are that often right, with 95% confidence. 0 removes it. Returns the
-        target, as `info` has it.
+        `precision` sets a target: answers that are not marked for `review` are to be that often
+        right. 0 removes it. From now on, each lesson is a test from which confidence and the
+        target's limit are set again. With no data, it uses past lessons' tests, or if those are
+        few leaves recorded rows out. Returns the target, as `info` has it.
         """
         rows = None if data is None else Data.of(data, labels, reading, progress)
         wanted = (rows, keep, precision, progress)
         state = self._change(lambda it: calibrating.calibrate(it.with_fit(), *wanted))
-        return state.target.to_json(state.head) if state.target else None
+        return state.target.to_json() if state.target else None
 
     def forget(self, *labels: str, align: bool = True, undoable: bool = False) -> None:
         """Become the model that never saw these labels.
@@ -423,8 +434,9 @@ class Model:
         return list(listing.examples(self._state, label, change, search))
 
     def erase(self, *ids: Any, before: date | str | None = None, align: bool = True) -> int:
-        """Become the model that never saw these rows, or those learned `before` a time.
+        """Become the model that never saw these rows, or those from `before` a time.
 
+        That is the row's own time if it has one, and else that of its lesson.
         Once it is saved, no byte of them is left, and no change can be undone. Later lessons skip
         their ids. Returns their count.
         """
@@ -457,11 +469,12 @@ class Model:
         text: Iterable[str] | str | None = None,
         only: Iterable[str] | str | None = None,
         decimal: str | None = None,
+        time: str | None = None,
         progress: Progress | None = None,
         **settings: Any,
     ) -> Self:
         """Return a new model of the recorded rows. A new encoder or columns need their inputs."""
-        reading = Reading(text=text, only=only, decimal=decimal, columns=columns or {})  # type: ignore[arg-type]
+        reading = Reading(text=text, only=only, decimal=decimal, time=time, columns=columns or {})  # type: ignore[arg-type]
         return self._other(rebuilding.rebuild(self._state, encoder, reading, settings, progress))
 
     def compact(self, min_rows: int = 5) -> Self:
@@ -520,7 +533,7 @@ def all_or_nothing(model: Model) -> Iterator[None]:
 def go_on_from(model: Model, previous: Model, path: Path) -> None:
     """Give a model that was just loaded the head that was saved, with what that has derived."""
     if transaction.is_current(state := previous._state, path):
-        model._state = replace(model._state, head=state.head).answering_as(model._state)
+        model._state = replace(model._state, head=state.head)
 
 
 def edit_as_served(model: Model, path: Path) -> None:

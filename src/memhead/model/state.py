@@ -19,6 +19,7 @@ from memhead.model.parts.missing import Totals
 from memhead.model.parts.options import Options
 from memhead.model.parts.precision import Target
 from memhead.model.parts.provenance import Provenance
+from memhead.model.parts.scores import WIDTH, Scores
 from memhead.model.parts.vectorizer import Vectorizer
 from memhead.record.manifest import ALL_ROWS
 from memhead.record.record import Record
@@ -46,6 +47,8 @@ class State:
     """None while it is as the log has it, if there is one. `recorded.record_of` gives it."""
     labelling: Labelling = field(default_factory=Labelling)
     target: Target | None = None
+    evidence: Scores | None = None
+    """Once it is calibrated, the newest scores on rows that it had not learned."""
     awaits_alignment: bool = False
     """Whether it was saved between a lesson and the alignment that was to follow."""
 
@@ -85,11 +88,10 @@ class State:
     def n_rows(self) -> int:
         return sum(self.classes.values())
 
-    def answering_as(self, before: State) -> State:
-        """For a change that alters no confidence, so that a fresh target stays fresh."""
-        if not before.target or before.target.head is not before.head:
-            return self
-        return replace(self, target=replace(before.target, head=self.head))
+    def without_evidence(self) -> State:
+        """For a model so changed that its old scores say nothing. Any target is set anew."""
+        evidence = None if self.evidence is None and not self.target else Scores.joined([])
+        return replace(self, evidence=evidence, target=self.target and self.target.lapsed())
 
     def with_letters_of_head(self) -> State:
         """A head that has met rows or a model without some letters has lost them."""
@@ -158,7 +160,8 @@ class State:
             "columns": vectorizer.schema.kinds if vectorizer else {},
             "label_column": vectorizer.schema.label if vectorizer else None,
             "aligned": getattr(head, "aligned", False),
-            "calibration": getattr(head, "calibration", "none"),
+            "calibration": "fresh" if self.evidence else getattr(head, "calibration", "none"),
+            "time_column": vectorizer.schema.time if vectorizer else None,
             "settings": vars(head.settings)
             | ({} if priors in (None, "auto") else {"priors": priors})
             | {k: chosen[k] for k in encoders.OPTIONS if k in chosen},
@@ -169,7 +172,7 @@ class State:
             "label_separator": self.labelling.separator,
             "none_label": self.labelling.none_label,
             "none_rows": head.label_rows.get(self.labelling.none_label, 0),
-            "target": self.target and self.target.to_json(head),
+            "target": self.target and self.target.to_json(),
         }
 
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
@@ -184,7 +187,9 @@ class State:
         if self.awaits_alignment and not self.head.aligned:
             meta["awaits_alignment"] = True
         if self.target:
-            meta["target"] = self.target.to_json(self.head)
+            meta["target"] = self.target.to_json()
+        if self.evidence is not None:
+            arrays |= {"evidence": self.evidence.values, "evidence_keys": self.evidence.keys}
         return arrays, meta | {"categories": dict(sorted(self.categories.items()))}
 
     @classmethod
@@ -197,7 +202,14 @@ class State:
         totals = dict(zip(sorted(head.labels), arrays.get("number_totals", ()), strict=False))
         names, categories = dict(meta["old_names"]), meta["categories"]
         state = cls(head, vectorizer, names, totals, Options(encoder), categories=categories)
-        target = Target.from_json(meta["target"], head) if "target" in meta else None
+        target = Target.from_json(meta["target"]) if "target" in meta else None
+        if "evidence" in arrays:
+            keys = arrays["evidence_keys"].reshape(-1, 3)
+            state = replace(
+                state, evidence=Scores(arrays["evidence"].reshape(len(keys), WIDTH), keys)
+            )
+        elif target:
+            state, target = replace(state, evidence=Scores.joined([])), target.lapsed()
         labelling, awaits = Labelling(**meta.get("labelling", {})), "awaits_alignment" in meta
         return replace(state, labelling=labelling, target=target, awaits_alignment=awaits)
 

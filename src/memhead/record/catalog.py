@@ -19,6 +19,8 @@ from memhead.storage.blocks import UNSAVED, Block, Packed, keys_of
 
 Mask = NDArray[np.bool_]
 Places = NDArray[np.intp]
+Edit = Callable[[Rows, Places], None]
+"""Changes some rows in place, before they are written anew."""
 
 _ROWS_AT_ONCE, _PICTURES_AT_ONCE = 4096, 8
 
@@ -67,6 +69,13 @@ class Catalog:
         """When each row's lesson began."""
         return [self.blocks[at].time for at in self.block_of[places].tolist()]
 
+    def row_times(self, wanted: Mask) -> NDArray[np.float64]:
+        """Each row's own time in seconds. It is NaN if it has none, or is not wanted."""
+        found = np.full(len(wanted), np.nan)
+        for rows, places in self.groups(wanted):
+            found[places] = rows.times
+        return found
+
     def labels_of(self, group: Group) -> list[tuple[str, ...]]:
         """Each row's labels, whether it has one or may have several."""
         several = group.rows.columns.get(codec.LABELS)
@@ -91,13 +100,20 @@ class Catalog:
                     places.setdefault(label, []).append(place)
         return places
 
-    def relabelled(self, rows: Mask, change: Callable[[int, list[str]], Iterable[str]]) -> Record:
+    def relabelled(
+        self,
+        rows: Mask,
+        change: Callable[[int, list[str]], Iterable[str]],
+        edit: Edit | None = None,
+    ) -> Record:
         """Return the record with each of these rows' labels changed, given its place and them."""
         touched, record = np.unique(self.block_of[rows]), self.record.with_layer()
         for found, places in self.groups(np.isin(self.block_of, touched), True):
             pairs = zip(places.tolist(), found.columns[codec.LABELS], strict=True)
             labels = [sorted(set(change(at, own))) if rows[at] else own for at, own in pairs]
             found.columns[codec.LABELS] = labels
+            if edit:
+                edit(found, places)
             record.put(self.as_blocks(found, places, self.owners[places]))
         return replace(record, dropped=record.dropped | {self.blocks[at].id for at in touched})
 
@@ -141,11 +157,13 @@ class Catalog:
         if gathered:
             yield self._group(gathered, wanted, pictures)
 
-    def rewritten(self, owners: NDArray[np.int64]) -> Record:
+    def rewritten(self, owners: NDArray[np.int64], edit: Edit | None = None) -> Record:
         """Return the record with these classes for its rows. A row with 0 leaves it."""
         touched = np.unique(self.block_of[owners != self.owners])
         record = self.record.with_layer()
         for rows, places in self.groups(np.isin(self.block_of, touched) & (owners > 0), True):
+            if edit:
+                edit(rows, places)
             record.put(self.as_blocks(rows, places, owners[places]))
         return replace(record, dropped=record.dropped | {self.blocks[at].id for at in touched})
 

@@ -88,13 +88,14 @@ def _erased_rows(
     for block in _all_blocks(saved.folder):
         _, own_tags, own_inputs = keys_of(block.keys).T
         has_tag, has_input = np.isin(own_tags, tags), np.isin(own_inputs, inputs)
-        is_old = is_kin and block.time < record.gone_before
+        has_limit = is_kin and bool(record.gone_before)
         is_forgotten = owners.get(block.owner) in labels
         if block.kind == "base":
             if is_forgotten:
                 yield block, Rows(keys_of(b""), Vectors.of(np.empty(0)), {}), has_tag
-        elif is_old or is_forgotten or (has_tag | has_input).any():
+        elif has_limit or is_forgotten or (has_tag | has_input).any():
             rows = Rows.unpack(block.keys, *saved.contents([block.id], True)[0][1:])
+            is_old = has_limit and rows.are_before(record.gone_before, block.time)
             has_id = np.array([bool(it) for it in rows.columns.get(codec.ID) or [""]])
             gone = (has_tag & (has_input | is_kin)) | (has_input & ~has_id) | is_old | is_forgotten
             n_namesakes += int((has_tag & ~gone).sum())

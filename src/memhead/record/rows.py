@@ -7,6 +7,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ FAR = "far:"
 """Before a column's name, the far-off number that the row had there, and that stands for none."""
 LABELS = "labels"
 """One more, where a row may have several. Any other row's label is its class."""
+STAMP, TIME = "stamp", "time"
+"""What the head was told of the order of corrections, and the row's own time in seconds."""
+SCORE = "score"
+"""How the row was answered before it was learned, as a list of numbers."""
 
 Hashes = NDArray[np.uint64]
 
@@ -44,6 +49,18 @@ class Rows(NamedTuple):
         return [
             it or f"r{tag:016x}" for it, tag in zip(given, self.keys[:, 1].tolist(), strict=True)
         ]
+
+    @property
+    def times(self) -> NDArray[np.float64]:
+        """In seconds, with NaN for a row that has no time of its own."""
+        return np.array(self.columns.get(TIME) or [None] * len(self.keys), float)
+
+    def are_before(self, moment: str, lesson_times: Any) -> NDArray[np.bool_]:
+        """By each row's own time, which has no zone, or else by that of its lesson."""
+        clock = datetime.fromisoformat(moment)
+        in_utc = clock.astimezone(UTC).isoformat(timespec="microseconds")
+        by_own = self.times < clock.replace(tzinfo=UTC).timestamp()
+        return np.where(np.isnan(self.times), np.less(lesson_times, in_utc), by_own)
 
     def named(self, prefix: str) -> dict[str, list[Any]]:
         own = self.columns.items()

@@ -206,9 +206,7 @@ class ServedModel:
                 if not transaction.is_newest(state, self.path):
                     return  # It was put there since. Any change would part it from its own log.
                 if transaction.is_current(served := state_of(self._model), self.path):
-                    state = replace(state, head=served.head).answering_as(
-                        state
-                    )  # An answer may have needed the fit.
+                    state = replace(state, head=served.head)  # An answer may have needed the fit.
                 aligned = replace(state, alignment_due=True).aligned_if_due()
                 if aligned.head is not state.head:
                     with transaction.transaction(self.path, logged=False) as change:

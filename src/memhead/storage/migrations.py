@@ -79,8 +79,6 @@ def _to_format_4(arrays: Arrays, meta: dict[str, Any]) -> None:
     n_units = len(counts := arrays.get("head.counts", ()))
     if n_units and np.min(counts) > 1 and len(arrays.get("head.member_owners", counts)) == n_units:
         arrays |= {name.replace(".aligned.", ".compact."): it for name, it in fitted.items()}
-    if "target" in meta:  # No confidence reaches this limit, until the target is set again.
-        meta["target"] |= {"limit": 2.0, "coverage": 0.0, "stale": True}
 
 
 _STEPS: list[Callable[[Arrays, dict[str, Any]], None]] = [_to_format_2, _to_format_3, _to_format_4]

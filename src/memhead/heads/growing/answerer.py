@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from memhead.heads.base import Answer, Claims, Floats
+from memhead.heads.growing.decision.calibration import contests_of
 from memhead.heads.growing.decision.evidence import Evidence, Labels
+from memhead.heads.growing.memory.examples import Mask
 from memhead.heads.growing.readout.readout import Readout, precision, weigh
 from memhead.heads.growing.readout.update import Memory
 from memhead.heads.growing.views.gaps import Filler
@@ -41,6 +43,16 @@ class Answerer(NamedTuple):
             )
         return Answer(probabilities, unknown[:, 0])
 
+    def tested(self, vectors: Vectors) -> tuple[Answer, Floats, Mask]:
+        """Return the answer, each row's contest, and whether it repeats a row that was taught."""
+        decision, labels, parts = self.readout.fit.decision, self.labels, []
+        for _, evidence in self.evidence(vectors):
+            shares, unknown = decision.decide(evidence, labels)
+            contests = contests_of(decision, evidence, labels)
+            parts.append((shares, unknown[:, 0], contests, evidence.is_taught[:, 0]))
+        shares, unknown, contests, is_taught = map(np.concatenate, zip(*parts, strict=True))
+        return Answer(shares.astype(vectors.values.dtype), unknown), contests, is_taught
+
     def log_odds(self, vectors: Vectors) -> Floats:
         """Return those of each label, before calibration and corrections."""
         decision = self.readout.fit.decision
@@ -62,10 +74,12 @@ class Answerer(NamedTuple):
 
     def placed(self, vectors: Vectors) -> Floats:
         """Like `compared`. But a new topic may differ in a column that tells no labels apart."""
+        return self.as_they_are(vectors) if self.memory.layout.columns else self.compared(vectors)
+
+    def as_they_are(self, vectors: Vectors) -> Floats:
+        """Return rows as points in a metric that alignment has not bent to the labels."""
         from memhead.heads.growing.readout.align import plain_views  # SciPy is slow to import.
 
-        if not self.memory.layout.columns:
-            return self.compared(vectors)
         if "views" not in self.spare:
             fit = plain_views(self.memory.examples(), self.memory.layout)
             self.spare["views"] = fit._replace(

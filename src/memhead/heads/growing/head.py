@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.errors import MemheadError, choices_hint
-from memhead.heads.base import Answer, Arrays, Floats, Label, check_vectors
+from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors
 from memhead.heads.growing import stored
 from memhead.heads.growing.answerer import Answerer
+from memhead.heads.growing.decision.calibration import fit_confidence, unknown_limit
 from memhead.heads.growing.decision.confidence import NONE_UNKNOWN, Correction
 from memhead.heads.growing.decision.evidence import Labels
 from memhead.heads.growing.decision.priors import Priors, checked_priors, relabelled, shifts
@@ -22,6 +23,7 @@ from memhead.heads.growing.memory.examples import Examples, Mask
 from memhead.heads.growing.memory.label_sets import LabelSetMemory
 from memhead.heads.growing.memory.labels import plain_labels
 from memhead.heads.growing.memory.layout import Layout
+from memhead.heads.growing.memory.units import Notes
 from memhead.heads.growing.readout.readout import Fit, Readout
 from memhead.heads.growing.readout.update import Basis, Memory, updated
 from memhead.heads.growing.settings import GrowingSettings
@@ -174,19 +176,47 @@ class GrowingHead:
         """Whether `calibrate` has run, and on the head as it now answers."""
         return "none" if self._correction is None else "stale" if self._is_stale else "fresh"
 
+    @property
+    def correction(self) -> Correction | None:
+        """What calibration adds to its own confidence and limit of unknown."""
+        return self._correction
+
+    @correction.setter
+    def correction(self, correction: Correction) -> None:
+        self._correction, self._is_stale = correction, False
+
+    @property
+    def has_fit_at_hand(self) -> bool:
+        """Whether it can answer as an aligned head without waiting for a new fit."""
+        return bool(self._derived.fit or self._nearly())
+
     def learn(
         self,
         vectors: Floats | Vectors,
         labels: Sequence[Any],
         gaps: Mask | None = None,
         corrects: bool = False,
+        weights: Floats | None = None,
+        stamp: float | None = None,
     ) -> None:
         """Learn rows in order. Bad input raises before anything changes.
 
         `gaps` marks the layout's numbers that were missing, and have been filled in. A row that
-        `corrects` wins outright when it is asked again.
+        `corrects` wins outright when it is asked again, and carries to its near-copies. A row
+        counts as so many rows as its weight, which is above zero. `stamp` is from `next_stamp`.
         """
-        self.memory = self._memory.learned(vectors, labels, gaps, corrects, self.threads)
+        notes = Notes(gaps, corrects, weights, np.full(len(labels), stamp) if stamp else None)
+        self.memory = self._memory.learned(vectors, labels, notes, self.threads)
+
+    def next_stamp(self, corrects: bool) -> float | None:
+        """For all rows of the next lesson, so that a correction can tell newer rows from older.
+
+        It is the number of the last lesson of corrections. A dated row, or one with several labels,
+        has an order of its own.
+        """
+        if self._memory.takes_sets or self.layout.is_dated:
+            return None
+        return self.classes.last_correction + corrects or None
 
     def begin_lesson(self) -> None:
         """From now on, all rows so far are of earlier lessons. No answer changes."""
@@ -288,7 +318,7 @@ class GrowingHead:
         """
         from memhead.heads.growing.readout.compact import compact  # SciPy is slow to import.
 
-        memory, fit, cells = compact(self._memory, self._fitted_labels(), min_rows, other)
+        memory, fit, cells = compact(self._memory, self.fitted_labels(), min_rows, other)
         head = self.with_memory(memory)
         head._derived.fit, head._is_aligned, head._is_unsaved = fit, True, False
         return head, cells
@@ -300,18 +330,16 @@ class GrowingHead:
 
         About the share `keep` of such rows is then not flagged. No best guess changes.
         """
-        self.calibrate_by([(self, vectors, labels)], keep)
-
-    def calibrate_by(
-        self, twins: Sequence[tuple[GrowingHead, Floats | Vectors, Sequence[Label]]], keep: float
-    ) -> None:
-        """Calibrate this head and its twins alike, each twin from rows that it has not learned."""
-        from memhead.heads.growing.calibration import fit_correction
-
-        trials = [(it.answerer(), rows, it.known(own)) for it, rows, own in twins if len(own)]
-        correction = fit_correction(trials, keep)
-        for head in (self, *(twin for twin, *_ in twins)):
-            head._correction, head._is_stale = correction, False
+        if not len(labels):
+            raise MemheadError("There are no rows to calibrate on. Give some that were held out.")
+        matrix = check_lesson(vectors, labels, self.n_features, has_gaps=True)
+        truth, rows = self.known(labels), Vectors(matrix, Vectors.of(vectors).letters)
+        answer, contests, is_taught = self.answerer().tested(rows)
+        is_right = np.array(self.labels, object)[answer.probabilities.argmax(axis=1)] == np.array(
+            truth, object
+        )
+        limit = unknown_limit(contests[~is_taught], keep)
+        self.correction = fit_confidence(contests[~is_taught], is_right[~is_taught], limit)
 
     def predict(self, vectors: Floats | Vectors) -> Answer:
         """Answer for each row, in which NaN is a missing number. Threads may call this at once."""
@@ -322,7 +350,7 @@ class GrowingHead:
         """Return all that it answers from."""
         if not (memory := self._memory).label_rows:
             raise MemheadError("The model has learned nothing yet. Teach it some rows first.")
-        labels = self._fitted_labels()
+        labels = self.fitted_labels()
         moved = shifts(self._priors, memory.labels, labels.rows, memory.takes_sets)
         usual = (
             NONE_UNKNOWN if self.has_only_descriptions and len(labels.rows) > 1 else Correction()
@@ -381,7 +409,7 @@ class GrowingHead:
         if found := meta["calibration"]:
             head._correction = Correction._make(found[name] for name in Correction._fields)
             head._is_stale = found["stale"]
-        head._derived.fit = stored.unpack_fit(arrays, head._memory, head._fitted_labels())
+        head._derived.fit = stored.unpack_fit(arrays, head._memory, head.fitted_labels())
         head._is_unsaved = meta.get("was_aligned", False)
         head._is_aligned = head._is_unsaved or bool(head._derived.fit)
         return head
@@ -400,20 +428,20 @@ class GrowingHead:
             if not derived.plain:
                 from memhead.heads.growing.readout.align import fit_plainly
 
-                derived.plain = fit_plainly(self._examples(), self.layout, self._fitted_labels())
+                derived.plain = fit_plainly(self._examples(), self.layout, self.fitted_labels())
             return derived.plain
 
     def _nearly(self) -> Basis | None:
         with (derived := self._derived).updating:
             if not derived.nearly and (earlier := self._earlier):
                 basis = earlier._aligned() if earlier._derived.fit else earlier._derived.nearly
-                derived.nearly = basis and updated(basis, self._memory, self._fitted_labels().rows)
+                derived.nearly = basis and updated(basis, self._memory, self.fitted_labels().rows)
             return derived.nearly
 
     def _aligned(self) -> Basis:
         with (derived := self._derived).fitting:
             if not derived.aligned:
-                examples, labels = self._examples(), self._fitted_labels()
+                examples, labels = self._examples(), self.fitted_labels()
                 if self._compact and not derived.fit:
                     from memhead.heads.growing.readout.inherit import inherited
 
@@ -440,9 +468,8 @@ class GrowingHead:
     def _examples(self) -> Examples:
         return with_borrowed_values(self._memory.examples())
 
-    def _fitted_labels(self) -> Labels:
+    def fitted_labels(self) -> Labels:
         """The labels as a fit takes them, with no priors or correction."""
         labels, rows = self._memory.labels, self._memory.label_rows
         none = labels.index(self._none_label) if self._none_label in rows else None
-        sizes = np.fromiter(map(rows.__getitem__, labels), np.float64, len(labels))
-        return Labels(sizes, self._memory.n_rows, none=none)
+        return Labels(self._memory.sizes, self._memory.n_rows, none=none)

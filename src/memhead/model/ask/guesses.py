@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhead.data.labels import Labels
-from memhead.heads.base import Floats
+from memhead.heads.base import Answer, Floats
 from memhead.heads.growing.decision.label_set import choose
 from memhead.model.ask.questions import Question
 from memhead.model.parts.labelling import Labelling
@@ -42,6 +42,12 @@ class Guesses:
         is_lost = 1 - self.probabilities.sum(axis=1) >= self.probabilities.max(axis=1)
         return [() if lost else own for own, lost in zip(self.labels, is_lost, strict=True)]
 
+    def without(self, unmarked: Sequence[set[str]]) -> Guesses:
+        """A label that nobody looked for in a row cannot be held against the answer."""
+        pairs = zip(self.labels, unmarked or [set()] * len(self.labels), strict=True)
+        labels = [tuple(it for it in own if it not in late) for own, late in pairs]
+        return replace(self, labels=labels)
+
     def marks(self, labels: Sequence[Labels]) -> NDArray[np.bool_]:
         """Return (rows, names). A label that the head lacks is left out."""
         columns = {name: column for column, name in enumerate(self.names)}
@@ -62,8 +68,9 @@ class Guesses:
         return np.where(marks.sum(axis=1) == [*map(len, truths)], found, 0.0)
 
 
-def guess(question: Question, labelling: Labelling) -> Guesses:
-    (shares, unknown), names = question.head.predict(question.vectors), question.head.labels
+def guess(question: Question, labelling: Labelling, answer: Answer | None = None) -> Guesses:
+    shares, unknown = answer or question.head.predict(question.vectors)
+    names = question.head.labels
     if labelling.separator:
         chosen, confidence = choose(shares, question.answerer.threshold or 0)
         labels = [tuple(itertools.compress(names, own)) for own in chosen.tolist()]

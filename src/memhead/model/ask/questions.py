@@ -51,9 +51,9 @@ def question_of(state: State, vectors: Vectors) -> Question:
 class Asker:
     """Asks one model about the batches of one call."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, warns: bool = True) -> None:
         self._state, self._schema = state, state.taught_vectorizer().schema
-        self._known, self._has_warned = whole_lists(state.categories), False
+        self._known, self._has_warned = whole_lists(state.categories), not warns
 
     def question(self, batch: Batch, encoded: Encoded) -> Question:
         state, head = self._state, self._state.growing

@@ -17,7 +17,7 @@ from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, Source, column_key
 from memhead.data.readers.index import without_index
 from memhead.data.readers.parts import as_one_table
-from memhead.data.schema import Reading, Schema
+from memhead.data.schema import NO_TIME, Reading, Schema
 from memhead.data.settling import settle
 from memhead.encoders.base import Encoded
 from memhead.errors import MemheadError
@@ -83,6 +83,12 @@ class Inputs:
         self.data, self.sources = data, sources
         self.vectorizer = state.vectorizer or _new_vectorizer(sources, data, state.options)
         self.labelling, schema = state.labelling, self.vectorizer.schema
+        named, own = data.reading.time, schema.time or NO_TIME
+        if named and column_key(named) != column_key(own) and not state.has_only_descriptions:
+            raise MemheadError(
+                f"The model's `time` is {own!r}, not {named!r}, and was fixed when the model was "
+                "made. Leave the option out, or make a copy that has it, with `Model.rebuild`."
+            )
         separator, known = self.labelling.separator, vocabulary(state)
         self.reader = BatchReader(schema, data.reading, data.labels, data.echo, separator, known)
         self.workers, self._old_names = WORKERS.get(), state.old_names

@@ -6,10 +6,9 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
 from memhead.data.labels import joining_sign
@@ -103,7 +102,7 @@ class Prepared:
     labels: Counter[str] = field(default_factory=Counter)
     compared: Compared | None = None
     some_texts: list[str] = field(default_factory=list)
-    to_record: tuple[Batch, Vectors, NDArray[Any]] | None = None
+    to_record: tuple[Batch, Vectors, Encoded] | None = None
 
 
 @dataclass
@@ -116,6 +115,7 @@ class Preparing:
     extras: tuple[int, int]
     """Of the head: see `Encoded.extras`."""
     records: bool
+    """Whether the lesson needs the rows themselves, even from another process."""
     is_remote: bool
 
     def __call__(
@@ -139,6 +139,8 @@ class Preparing:
         sound, kept = batch.without(bad), encoded.without(bad)
         if not len(sound):
             return None, told
+        is_unreadable = np.isin(np.arange(len(batch)), list(encoded.unreadable))
+        kept = replace(kept, unreadable=np.flatnonzero(np.delete(is_unreadable, [*bad])).tolist())
         vectors, labels = kept.for_head(*self.extras), list(sound.labels or ())
         told.some_texts = sample_of(sound.columns, self.vectorizer.schema, _TEXTS_TOLD)
         if n_compared:
@@ -147,7 +149,7 @@ class Preparing:
             vectors.values.shape,
             Counter(itertools.chain.from_iterable(labels)),
         )
-        told.to_record = (sound, vectors, kept.vectors) if self.records else None
+        told.to_record = (sound, vectors, kept) if self.records or not self.is_remote else None
         cells = {it.name: sound.columns[it.name] for it in self.vectorizer.schema.of("category")}
         taught = labels if self.labelling.separator else self.labelling.classes(labels)
         return Examples(vectors, list(taught), cells), told

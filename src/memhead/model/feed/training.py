@@ -73,6 +73,7 @@ class Training:
     schema: Schema
     labelling: Labelling
     corrects: bool = False
+    stamp: float | None = None
     _spare: Examples | None = None
     """Rows that wait to fill a batch of the head's."""
 
@@ -105,12 +106,12 @@ class Training:
             learning = pool.submit(lambda: None)
             for part in self._parts(batches):
                 learning.result()
-                learning = pool.submit(learn_part, self.head, part, self.corrects)
+                learning = pool.submit(learn_part, self.head, part, self.corrects, self.stamp)
             learning.result()
 
     def finish(self) -> None:
         if self._spare:
-            learn_part(self.head, self._part(self._spare), self.corrects)
+            learn_part(self.head, self._part(self._spare), self.corrects, self.stamp)
             self._spare = None
 
     def _parts(self, batches: Iterable[Examples]) -> Iterator[Part]:
@@ -133,10 +134,10 @@ class Training:
         return Part.of(batch.vectors, batch.labels, self.totals, self.schema)
 
 
-def learn_part(head: Head, part: Part, corrects: bool) -> None:
+def learn_part(head: Head, part: Part, corrects: bool, stamp: float | None) -> None:
     if isinstance(head, GrowingHead):
         for restatement in part.restatements:
             head.memory = head.classes.restated(*restatement)
-        head.learn(part.vectors, part.labels, part.gaps, corrects)
+        head.learn(part.vectors, part.labels, part.gaps, corrects, stamp=stamp)
     else:
         head.learn(part.vectors.values, part.labels)

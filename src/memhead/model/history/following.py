@@ -79,6 +79,7 @@ def after_merging(state: State, other: State) -> Record | None:
         )
     for rows, places in catalog.groups(catalog.live, True):
         rows.keys[:, 0] += offset
+        rows.columns.pop(codec.SCORE, None)  # They are another model's.
         blocks = catalog.as_blocks(rows, places, numbers[catalog.owners[places]])
         mine.put(it._replace(block=moved(it.block)) for it in blocks)
     events = [

@@ -4,51 +4,31 @@ from __future__ import annotations
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memhead.data.labels import Labels
 from memhead.errors import MemheadError
-from memhead.heads.growing import GrowingHead
-from memhead.heads.growing.calibration import ALL_TAUGHT
-from memhead.heads.vectors import Vectors
-from memhead.model.ask.questions import Asker, Question
+from memhead.heads.growing.decision.calibration import ALL_TAUGHT, CONTEST_WIDTH, unknown_limit
+from memhead.model.ask.questions import Asker
 from memhead.model.feed.inputs import KEEPING, LACKING, Data, Inputs, Progress, opened
 from memhead.model.feed.screening import refuse
-from memhead.model.history.recorded import catalog_of, warn_of_unrecorded
-from memhead.model.inspect.left_out import LeftOut, left_out
-from memhead.model.parts.precision import Outcomes, Target, set_target
+from memhead.model.history.evidence import MOST_ROWS, is_fair_for_confidence, renewed
+from memhead.model.history.recorded import catalog_of, record_of, warn_of_unrecorded
+from memhead.model.history.scored_rows import newest_recorded
+from memhead.model.inspect.left_out import left_out
+from memhead.model.inspect.scoring import scored
+from memhead.model.parts.precision import Target, rows_wanted
+from memhead.model.parts.scores import Scores
 from memhead.model.state import State, warn_if_useless
+from memhead.record.digests import digests_of
+from memhead.record.record import Record
 
-_MOST_ROWS = 50_000
-_ROWS_AT_ONCE = 1024
 _USUAL_KEEP = 0.95
 _log = logging.getLogger("memhead")
-
-
-class _Trial(NamedTuple):
-    """Labelled rows, with a head that has not learned them."""
-
-    rows: LeftOut
-    unreadable: NDArray[np.bool_]
-
-    def take(self, rows: Any) -> _Trial:
-        (places, truths, question, unmarked), at = self.rows, np.arange(len(self.unreadable))[rows]
-        truths, unmarked = [truths[it] for it in at], [unmarked[it] for it in at]
-        return _Trial(
-            LeftOut(places[at], truths, question.of_rows(at), unmarked), self.unreadable[at]
-        )
-
-
-class _Evidence(NamedTuple):
-    state: State
-    trials: list[_Trial]
-    repeats: list[bool]
-    sources: list[str]
 
 
 def align(state: State) -> State:
@@ -56,28 +36,27 @@ def align(state: State) -> State:
     head = state.head.copy()
     if is_new := head.align():
         warn_if_useless(head)
-    renewed = with_target_renewed(aligned := state.with_aligned(head if is_new else state.head))
-    is_changed = is_new or renewed.target != aligned.target
-    return replace(renewed, provenance=state.provenance.after("align")) if is_changed else renewed
+    after = with_target_renewed(aligned := state.with_aligned(head if is_new else state.head))
+    is_changed = is_new or after.target != aligned.target
+    return replace(after, provenance=state.provenance.after("align")) if is_changed else after
 
 
 def with_target_renewed(state: State) -> State:
-    """A target that was set for the read-out of an earlier format is set again from the record."""
+    """A target that has lapsed with its scores is set again from the record, if there is one."""
     if not (target := state.target) or not target.is_due:
         return state
+    state = replace(state, target=replace(target, is_due=False))
     try:
-        renewed = calibrate(state.with_fit(), None, _USUAL_KEEP, target.precision, None)
+        return _calibrated(fitted := state.with_fit(), _left_out(fitted, None), _USUAL_KEEP)
     except MemheadError:
-        note = "The precision target was set by an earlier release, and no record can renew it, so"
-        _log.warning(f"{note} all rows go to review until `Model.calibrate` gets held-out rows.")
-        return replace(state, target=replace(target, is_due=False))
-    return replace(renewed, provenance=state.provenance)
+        _log.warning("%s", target.reason)
+        return state
 
 
 def calibrate(
     state: State, data: Data | None, keep: float, precision: float | None, progress: Progress | None
 ) -> State:
-    """With no data, recorded rows are left out. A target that is not given again is set again."""
+    """A target that is not given again is set again. One that is given must be met."""
     if not 0 < keep < 1:
         raise MemheadError(f"`keep` is a share between 0 and 1, such as 0.95, not {keep}.")
     if precision is not None and not (isinstance(precision, Real) and 0 <= precision < 1):
@@ -85,118 +64,110 @@ def calibrate(
             f"`precision` is a share below 1, such as 0.97, or 0 for no target, not {precision!r}."
         )
     state.check_can_answer()
-    before, state = state, replace(state, head=state.mendable_copy("be calibrated"))
+    state.mendable_copy("be calibrated")
     if precision == 0 and (data is None or state.labelling.separator):
-        noted = replace(before, target=None, provenance=state.provenance.after("calibrate"))
-        return noted if before.target else before
+        noted = replace(state, target=None, provenance=state.provenance.after("calibrate"))
+        return noted if state.target else state
     if state.labelling.separator and not (precision or state.target):
         raise MemheadError(
             "A model with several labels a row calibrates itself. For a target, give `precision`."
         )
-    evidence = _recorded(state, progress) if data is None else _given(state, data)
-    state, trials, repeats, sources = evidence
-    if state.growing and not state.labelling.separator:
-        _correct(state.growing, trials, keep)
-    state = replace(state, provenance=state.provenance.after("calibrate", *sources))
     if precision is not None:
-        return replace(
-            state, target=_target(state, trials, repeats, precision) if precision else None
-        )
-    try:
-        return replace(
-            state, target=state.target and _target(state, trials, repeats, state.target.precision)
-        )
-    except MemheadError as error:
-        if state.labelling.separator:
-            raise
-        _log.warning("The precision target was not set again, so it is stale. %s", error)
-        return state
+        state = replace(state, target=Target(float(precision)) if precision else None)
+    if data is None:
+        scores, sources = _past_scores(state) or _left_out(state, progress), ["the record"]
+    else:
+        state, scores, sources = _given(state, data)
+    state = _calibrated(state, scores, keep)
+    if precision and state.target and state.target.reason:
+        raise MemheadError(f"{state.target.reason} Nothing was changed.")
+    return replace(state, provenance=state.provenance.after("calibrate", *sources))
 
 
-def _correct(head: GrowingHead, trials: list[_Trial], keep: float) -> None:
-    """Fit confidence and unknown to the rows that have a label which the head can give."""
-    twins, n_strangers = [], 0
-    for trial in trials:
-        twin, labels = trial.rows.question.growing, [label for (label,) in trial.rows.truths]
-        known = twin.label_rows.keys() - {twin.none_label}
-        n_strangers += sum(it not in head.label_rows and it != head.none_label for it in labels)
-        vectors = trial.rows.question.vectors[[it in known for it in labels]]
-        twins.append((twin, vectors, [it for it in labels if it in known]))
-    if not (n_rows := sum(len(labels) for *_, labels in twins)):
+def _calibrated(state: State, scores: Scores, keep: float) -> State:
+    if not scores.flag("is_new").any():
+        raise MemheadError(ALL_TAUGHT)
+    if state.labelling.separator:
+        return renewed(state, scores)
+    if not (n_rows := np.count_nonzero(is_fair := is_fair_for_confidence(scores))):
         raise MemheadError("No row has a label that the model knows. Give held-out rows that do.")
-    if n_strangers:
-        note = "Left out %d rows whose labels the model does not have."
-        _log.warning(f"{note} A precision target counts them as wrong.", n_strangers)
     if n_rows * (1 - keep) < 2:
         _log.warning("%d rows are too few to keep that share well. Give more.", n_rows)
-    head.calibrate_by(twins, keep)
+    return renewed(state, scores, unknown_limit(scores.contests[is_fair], keep))
 
 
-def _target(state: State, trials: list[_Trial], repeats: list[bool], precision: float) -> Target:
-    """`repeats` says, for rows that the trials lack, whether each would be answered rightly."""
-    sure = np.ones(len(repeats), bool)
-    parts = [Outcomes(sure.astype(float), ~sure, np.array(repeats, bool), ~sure)]
-    for trial in trials:
-        for start in range(0, len(trial.unreadable), _ROWS_AT_ONCE):
-            rows, unreadable = trial.take(slice(start, start + _ROWS_AT_ONCE))
-            found, question = rows.guesses(state.labelling), rows.question
-            is_new = ~question.answerer.claims(question.vectors).is_taught
-            right = np.array([a == b for a, b in zip(rows.truths, found.labels, strict=True)])
-            parts.append(Outcomes(found.confidence, found.unknown | unreadable, right, is_new))
-    outcomes = Outcomes._make(np.concatenate([it[at] for it in parts]) for at in range(4))
-    if not outcomes.is_new.any():
-        raise MemheadError(ALL_TAUGHT)
-    target = set_target(precision, outcomes)
-    return replace(target, rows=target.rows - len(repeats), head=state.head)
+def _past_scores(state: State) -> Scores | None:
+    """Those of true tests, unless they are few beside the rows that could be left out."""
+    record = record_of(state) or Record()
+    n_wanted = rows_wanted(state.target.precision if state.target else 0)
+    scores = state.evidence or newest_recorded(record, n_wanted)
+    return scores if len(scores) >= min(record.manifest.n_rows, n_wanted) / 2 else None
 
 
-def _recorded(state: State, progress: Progress | None) -> _Evidence:
-    """Repeats are left out together, so each is also judged here by the labels of its twins."""
+def _left_out(state: State, progress: Progress | None) -> Scores:
     catalog = catalog_of(state, "be calibrated without data")
     warn_of_unrecorded(state, catalog.record, "are not used")
-    every = slice(None, None, -(-catalog.record.manifest.n_rows // _MOST_ROWS))
-    trials, twins = [], defaultdict[int, Counter[Labels]](Counter)
-    for part in left_out(state, catalog, progress):
-        trials.append(trial := _Trial(part, np.zeros(len(part.truths), bool)).take(every))
-        for digest, truth in zip(
-            catalog.digests[trial.rows.places], trial.rows.truths, strict=True
-        ):
-            twins[digest][truth] += 1
+    step, parts = -(-catalog.record.manifest.n_rows // MOST_ROWS), []
+    twins = defaultdict[int, Counter[Labels]](Counter)
+    for found in left_out(state, catalog, progress):
+        some = slice(None, None, step)
+        places, truths, question = (
+            found.places[some],
+            found.truths[some],
+            found.question.of_rows(some),
+        )
+        unmarked, blank = found.unmarked[some], np.zeros(len(places), bool)
+        parts.append(scored(state, question, truths, blank, blank, unmarked))
+        parts[-1].orders[:] = catalog.orders[places]
+        pairs = zip(catalog.digests[places].tolist(), truths, parts[-1].flag("is_new"), strict=True)
+        for digest, truth, is_new in pairs:
+            twins[digest][truth] += bool(is_new)
+    return Scores.joined([*parts, _repeats(state, twins.values())])
+
+
+def _repeats(state: State, twins: Iterable[Counter[Labels]]) -> Scores:
+    """Repeats are left out together, so each is also judged by the labels of its twins."""
     none = {(), (state.labelling.none_label,)}
-    repeats = [
+    are_right = [
         usual == truth
-        for own in twins.values()
+        for own in twins
         for truth in (own.elements() if own.total() > 1 else ())
         if (usual := (own - Counter([truth])).most_common(1)[0][0]) not in none
     ]
-    return _Evidence(state, trials, repeats, ["the record"])
+    contests = np.full((len(are_right), CONTEST_WIDTH), np.nan)
+    return Scores.of(contests, is_right=are_right, confidence=1.0)
 
 
-def _given(state: State, data: Data) -> _Evidence:
+def _given(state: State, data: Data) -> tuple[State, Scores, list[str]]:
     head = state.mendable_copy("be calibrated")
     with opened(state, data) as inputs:
         if (limited := head.limited_to(*inputs.extras)) is not head:
             state = replace(state, head=limited).with_letters_of_head()
             _log.warning(LACKING + "so the model goes on without. " + KEEPING)
-        return _Evidence(state, [_held_out(state, inputs)], [], [it.name for it in inputs.sources])
+        scores = _held_out(state, inputs)
+    if n_strangers := np.count_nonzero(~scores.flag("has_known_label")):
+        note = "Left out %d rows whose labels the model does not have."
+        _log.warning(f"{note} A precision target counts them as wrong.", n_strangers)
+    return state, scores, [it.name for it in inputs.sources]
 
 
-def _held_out(state: State, inputs: Inputs) -> _Trial:
-    """The rows, thinned evenly if there are many."""
-    kept: list[tuple[Vectors, Labels, bool]] = []
-    asker, n_rows, stride = Asker(state), 0, 1
+def _held_out(state: State, inputs: Inputs) -> Scores:
+    """The rows' scores, thinned evenly if there are many."""
+    parts, asker, n_rows, stride = list[Scores](), Asker(state), 0, 1
     for batch, encoded in inputs.every_row(labelled=True):
         refuse(batch, encoded.problems)
-        (_, vectors), unreadable = asker.question(batch, encoded), set(encoded.unreadable)
-        for row, labels in enumerate(batch.labels or ()):
-            if (n_rows + row) % stride == 0:
-                kept.append((vectors[[row]], labels, row in unreadable))
+        rows = np.flatnonzero((n_rows + np.arange(len(batch))) % stride == 0)
         n_rows += len(batch)
-        if len(kept) > _MOST_ROWS:
-            kept, stride = kept[::2], 2 * stride
-    if not kept:
+        if len(rows):
+            digests = digests_of(batch, inputs.vectorizer.schema, encoded.vectors)[rows]
+            question, truths = asker.question(batch, encoded).of_rows(rows), batch.labels or ()
+            unreadable = np.isin(rows, list(encoded.unreadable))
+            parts.append(
+                scored(state, question, [truths[it] for it in rows.tolist()], rows, unreadable)
+            )
+            parts[-1].digests[:] = digests
+        if sum(map(len, parts)) > MOST_ROWS:
+            parts, stride = [Scores.joined(parts)[::2]], 2 * stride
+    if not parts:
         raise MemheadError("There are no rows to calibrate on. Give some that were held out.")
-    every_vector, truths, flags = zip(*kept, strict=True)
-    question = Question(state.head, Vectors.joined(every_vector))
-    rows = LeftOut(np.arange(len(kept)), list(truths), question, [set()] * len(kept))
-    return _Trial(rows, np.array(flags))
+    return Scores.joined(parts)

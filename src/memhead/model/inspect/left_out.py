@@ -13,13 +13,11 @@ from memhead.errors import MemheadError
 from memhead.model.ask.guesses import Guesses, guess
 from memhead.model.ask.questions import Question
 from memhead.model.feed.inputs import Progress
+from memhead.model.inspect.folds import folds_of
 from memhead.model.mend.relearning import as_learned, relearned
 from memhead.model.parts.labelling import Labelling
 from memhead.model.state import State
-from memhead.record.catalog import Catalog, Places, split_by
-from memhead.record.descriptions import are_descriptions
-
-FOLDS = 5
+from memhead.record.catalog import Catalog, Places
 
 
 class LeftOut(NamedTuple):
@@ -31,38 +29,36 @@ class LeftOut(NamedTuple):
     """For each row, the labels of several that came only in a later lesson."""
 
     def guesses(self, labelling: Labelling) -> Guesses:
-        """A label that nobody looked for in a row cannot be held against the answer."""
-        found = guess(self.question, labelling)
-        pairs = zip(found.labels, self.unmarked, strict=True)
-        found.labels[:] = [tuple(it for it in own if it not in late) for own, late in pairs]
-        return found
+        return guess(self.question, labelling).without(self.unmarked)
 
 
-def left_out(state: State, catalog: Catalog, progress: Progress | None) -> Iterator[LeftOut]:
-    """Leave out each fifth of every class's rows in turn. Descriptions and bases stay in."""
+def left_out(
+    state: State, catalog: Catalog, progress: Progress | None, every_row: bool = False
+) -> Iterator[LeftOut]:
+    """Go through the folds. With a time, the older half is tested only if `every_row` is to be."""
     state.check_can_answer()
-    schema, folds, n_done = state.taught_vectorizer().schema, _folds(catalog), 0
+    schema, folds, n_done = state.taught_vectorizer().schema, folds_of(state, catalog, every_row), 0
     classes, late = set(catalog.record.manifest.owners), _late_labels(state, catalog)
-    if not (is_tested := catalog.live & (folds >= 0)).any():
+    if not (n_tested := sum(int(it.tested.sum()) for it in folds)):
         raise MemheadError(
             "The record has only descriptions, which say nothing of how real rows are answered. "
             "Give labelled rows, or teach some first."
         )
-    for fold in np.unique(folds[is_tested]).tolist():
-        rest = relearned(state, catalog, classes, catalog.live & (folds != fold))
+    for fold in folds:
+        rest = relearned(state, catalog, classes, fold.taught)
         head = rest.mendable_copy("be scored")
         if not rest.labels:
             raise MemheadError("The model has too few different rows to leave any out. Teach more.")
         if state.head.aligned or state.needs_fit:
             head.align()
-        for group in catalog.groups(catalog.live & (folds == fold)):
+        for group in catalog.groups(fold.tested):
             vectors, places = as_learned(group.rows.vectors, head, schema), group.places
             question = Question(head, vectors)
             unmarked = list(map(late, catalog.times(places)))
             yield LeftOut(places, catalog.labels_of(group), question, unmarked)
             n_done += len(places)
             if progress:
-                progress("the record", len(places), n_done / int(is_tested.sum()))
+                progress("the record", len(places), n_done / n_tested)
 
 
 def _late_labels(state: State, catalog: Catalog) -> Callable[[str], set[str]]:
@@ -72,17 +68,3 @@ def _late_labels(state: State, catalog: Catalog) -> Callable[[str], set[str]]:
         for label in (state.labels if state.labelling.separator else ())
     }
     return functools.cache(lambda time: {label for label in firsts if firsts[label] > time})
-
-
-def _folds(catalog: Catalog) -> np.ndarray:
-    """Deal out each class's inputs in the order of their hashes. Repeats go together.
-
-    A description is no fair test, and gets −1.
-    """
-    live = np.flatnonzero(catalog.live & ~are_descriptions(catalog))
-    folds, n_dealt = np.full(len(catalog.live), -1), 0
-    classes = np.unique(catalog.label_list(live), return_inverse=True)[1]
-    for own in (live[it] for it in split_by(classes) if len(it)):
-        ranks = np.unique(catalog.digests[own], return_inverse=True)[1]
-        folds[own], n_dealt = (ranks + n_dealt) % FOLDS, n_dealt + ranks.max() + 1
-    return folds

@@ -119,7 +119,7 @@ class Scoreboard:
                 "coverage": alone / self.n_rows,
                 "precision": right / alone if alone else None,
             }
-            found["target"] = target.to_json(self._state.head)
+            found["target"] = target.to_json()
         covered, rights = np.cumsum(self._by_limit[:, ::-1], axis=1)[:, ::-1].tolist()
         found["coverage_curve"] = [
             {"limit": limit, "coverage": rows / self.n_rows, "precision": right / rows}

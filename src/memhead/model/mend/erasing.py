@@ -43,7 +43,8 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
     present = [name for name in names if name not in elsewhere and name not in done]
     chosen = of_ids(state, catalog, present, np.ones_like(catalog.live), "Nothing was erased.")
     if limit:
-        chosen |= catalog.of_blocks([block.time < limit for block in catalog.blocks], bool)
+        for rows, places in catalog.groups(np.ones_like(chosen)):
+            chosen[places] |= rows.are_before(limit, catalog.times(places))
         warn_of_unrecorded(state, catalog.record, "stay, whatever their age")
     revived = _revived_by_a_backup(state, catalog)
     if not (chosen.any() or elsewhere or revived):
@@ -112,12 +113,13 @@ def _revived_by_a_backup(state: State, catalog: Catalog) -> dict[str, int]:
 
 
 def _moment(given: Any) -> str:
-    """Return a time as blocks have it. One with no zone is in UTC, as the history is."""
+    """One with no zone is in UTC, as the history is."""
     try:
         moment = datetime.fromisoformat(
             given.isoformat() if isinstance(given, date) else given.strip()
         )
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        moment.astimezone(UTC)  # It may lie before the calendar's first day.
     except (ValueError, AttributeError, OverflowError) as error:
         raise MemheadError(
             f"`before` cannot be {given!r}. Write the year first, as in 2026-03-31 or "

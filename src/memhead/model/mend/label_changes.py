@@ -10,12 +10,14 @@ from memhead.data.cells import is_one_value
 from memhead.data.spellings import spelled
 from memhead.errors import MemheadError, choices_hint
 from memhead.heads.base import Head
+from memhead.model.history.evidence import with_record
 from memhead.model.history.far_numbers import without_rare
 from memhead.model.history.following import after_relabelling
 from memhead.model.mend.label_options import with_labelling
 from memhead.model.parts.categories import united
 from memhead.model.state import State
 from memhead.model.vocabulary import label_spellings
+from memhead.record.catalog import Catalog
 from memhead.storage.learned import UNDOABLY_FORGOTTEN
 
 
@@ -27,6 +29,7 @@ def forget(state: State, names: Iterable[Any], align: bool, undoable: bool = Fal
     if undoable:
         relabels = (*state.provenance.relabels, *((label, UNDOABLY_FORGOTTEN) for label in labels))
         after = replace(after, provenance=replace(after.provenance, relabels=relabels))
+    after = with_record(after, Catalog(after.record)) if after.record and after.evidence else after
     return without_rare(after, 1, state)
 
 
@@ -38,7 +41,7 @@ def rename(state: State, old: Any, new: Any) -> State:
         raise MemheadError(f"The model has {name!r} already. To make them one, use join.")
     head = state.head.copy()
     head.rename(label, name)
-    return _relabelled(state, head, "rename", [label], name).answering_as(state)
+    return _relabelled(state, head, "rename", [label], name)
 
 
 def join(state: State, names: Iterable[Any], into: Any, align: bool) -> State:

@@ -27,9 +27,8 @@ def merge(state: State, others: list[State], align: bool) -> State:
     provenance = state.provenance.after(
         "merge", *filter(None, (it.provenance.home for it in others))
     ).made_from(*(it.provenance for it in others))
-    return replace(
-        functools.reduce(merged, others, state), provenance=provenance, alignment_due=align
-    )
+    state = functools.reduce(merged, others, state).without_evidence()
+    return replace(state, provenance=provenance, alignment_due=align)
 
 
 def merged(state: State, other: State) -> State:
@@ -150,6 +149,10 @@ def _check_same_inputs(mine: Vectorizer, theirs: Vectorizer) -> None:
             f"The models read different columns: {mine.schema.describe()}, and "
             f"{theirs.schema.describe()}. Only models with the same columns can be merged. Learn "
             "both with each column's kind stated, by `columns`."
+        )
+    if mine.schema.time_place != theirs.schema.time_place:
+        raise MemheadError(
+            "The models take their rows' time from different columns. Give both the same `time`."
         )
     if mine.made_by and theirs.made_by and mine.made_by != theirs.made_by:
         raise MemheadError("The models' vectors are from different encoders. Use one for both.")

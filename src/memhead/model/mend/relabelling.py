@@ -12,14 +12,17 @@ import numpy as np
 from memhead.data.labels import Labels
 from memhead.errors import MemheadError
 from memhead.model.history.bases import with_bases
+from memhead.model.history.evidence import with_record
 from memhead.model.history.following import known_keys
 from memhead.model.history.recorded import UNRECORDED, WAY_OUT, catalog_of, n_unrecorded
+from memhead.model.history.scored_rows import judge_rows
 from memhead.model.mend.relearning import mended
 from memhead.model.state import State
 from memhead.record import rows as codec
-from memhead.record.catalog import Catalog, Mask
+from memhead.record.catalog import Catalog, Edit, Mask, Places
 from memhead.record.keys import MOVED_FROM
 from memhead.record.manifest import ALL_ROWS
+from memhead.record.rows import Rows
 
 _log = logging.getLogger("memhead")
 
@@ -49,7 +52,8 @@ def relabel(state: State, fixes: Mapping[str, Labels], align: bool) -> tuple[Sta
     numbers, owners = catalog.record.manifest.owners, catalog.owners.copy()
     is_moved = np.isin(catalog.orders, np.array(list(moves), np.uint64))
     owners[is_moved] = [numbers[moves[order]] for order in catalog.orders[is_moved].tolist()]
-    record = catalog.rewritten(owners)
+    truths = {at: (moves[int(catalog.orders[at])],) for at in np.flatnonzero(is_moved).tolist()}
+    record = catalog.rewritten(owners, _judging(truths))
     # An export that still has the old label, or has the new one too, is no news.
     learned = [(MOVED_FROM + key, owner) for key, owner in known_keys(catalog, is_moved)]
     catalog.owners, before = owners, catalog.owners
@@ -70,12 +74,23 @@ def _with_label_sets(
         is_moved[group.places] = [wanted[place] != own for place, own in pairs]
     if not (count := int(is_moved.sum())):
         return state, 0
-    record = catalog.relabelled(is_moved, lambda place, _: wanted[place])
+    record = catalog.relabelled(is_moved, lambda place, _: wanted[place], _judging(wanted))
     after = Catalog(record)
     learned = known_keys(after, np.isin(after.orders, catalog.orders[is_moved]))
     record = replace(record, learned=(*record.learned, *learned))
     state = mended(state, catalog, catalog.live, record, ALL_ROWS)
+    state = with_record(state, after, catalog.orders[is_moved])
     return noted(state, "relabel", count, align), count
+
+
+def _judging(truths: Mapping[int, Labels]) -> Edit:
+    """A row's score follows its label. `truths` has the new labels, by the rows' places."""
+
+    def edit(rows: Rows, places: Places) -> None:
+        chosen = np.flatnonzero(np.isin(places, list(truths)))
+        judge_rows(rows, chosen, [truths[it] for it in places[chosen].tolist()])
+
+    return edit
 
 
 def take_back(state: State, entry: Mapping[str, Any]) -> State:

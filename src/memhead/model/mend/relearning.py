@@ -16,6 +16,7 @@ from memhead.heads.growing import GrowingHead
 from memhead.heads.vectors import Vectors
 from memhead.model.feed.training import Part, learn_part
 from memhead.model.history.bases import read_base
+from memhead.model.history.evidence import with_record
 from memhead.model.mend import label_changes, merging
 from memhead.model.parts.categories import note_categories
 from memhead.model.parts.labelling import Labelling
@@ -41,7 +42,8 @@ def mended(state: State, before: Catalog, was_live: Mask, record: Record, *also:
     record = replace(record, manifest=replace(manifest, n_rows=int(after.live.sum())))
     known = state.head.label_rows
     old_names = {old: new for old, new in state.old_names.items() if new in known}
-    return replace(state, record=record, old_names=old_names)
+    moved = (moves // span).astype(np.uint64)
+    return with_record(replace(state, record=record, old_names=old_names), after, moved)
 
 
 def relearned(state: State, catalog: Catalog, labels: Collection[str], rows: Mask) -> State:
@@ -120,8 +122,9 @@ def _taught(model: State, catalog: Catalog, group: Group, whole: State) -> State
     )
     note_categories(categories, names, group.rows.named(codec.CATEGORY), schema)
     vectors = as_learned(group.rows.vectors, whole.mendable_copy("be mended"), schema)
-    for corrects, rows in _runs(catalog.corrects[group.places].tolist()):
-        learn_part(head, Part.of(vectors[rows], names[rows], totals, schema), corrects)
+    stamps = group.rows.columns.get(codec.STAMP) or [None] * len(names)
+    for kind, rows in _runs(zip(catalog.corrects[group.places].tolist(), stamps, strict=True)):
+        learn_part(head, Part.of(vectors[rows], names[rows], totals, schema), *kind)
     return replace(model, head=head, totals=totals, categories=categories)
 
 

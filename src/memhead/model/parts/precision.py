@@ -10,35 +10,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
-from memhead.heads.base import Floats, Head
+from memhead.heads.base import Floats
 
 RISK = 0.05
 """The chance, over the choice of held-out rows, of a limit that does not keep its promise."""
 
 
+NO_LIMIT = 2.0
+"""No confidence reaches it."""
+_LAPSED = (
+    "The model has no scores on new rows since it was merged, rebuilt or upgraded, so all rows go "
+    "to review until its next lesson, or until `Model.calibrate` gets held-out rows."
+)
+
+
 @dataclass(frozen=True)
 class Target:
     precision: float
-    limit: float
-    coverage: float
-    """The share of the held-out rows that were answered alone."""
-    rows: int
+    limit: float = NO_LIMIT
+    coverage: float = 0.0
+    """The share of the scored rows that would go alone."""
+    rows: int = 0
     assurance: float = 1 - RISK
-    head: Head | None = field(default=None, compare=False, repr=False)
-    """The one that it was set for. For any other it is stale."""
+    reason: str | None = None
+    """Why no row goes alone, if none does."""
     is_due: bool = field(default=False, compare=False, repr=False)
-    """Whether it has lapsed with an earlier format, and has not been tried again since loading."""
+    """Whether it has lapsed, and has not been tried again."""
 
-    def to_json(self, head: Head) -> dict[str, Any]:
-        numbers = {
-            name: value for name, value in vars(self).items() if name not in ("head", "is_due")
-        }
-        return numbers | {"stale": self.head is not head}
+    def lapsed(self) -> Target:
+        return Target(self.precision, reason=_LAPSED, is_due=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return {k: it for k, it in vars(self).items() if k != "is_due"} | {"stale": False}
 
     @classmethod
-    def from_json(cls, values: dict[str, Any], head: Head) -> Target:
-        numbers = {name: value for name, value in values.items() if name != "stale"}
-        return cls(**numbers, head=None if values["stale"] else head, is_due=values["limit"] > 1)
+    def from_json(cls, values: dict[str, Any]) -> Target:
+        own = {name: value for name, value in values.items() if name != "stale"}
+        return cls(**own, is_due=own.get("reason") == _LAPSED)
 
     def review(self, confidence: Any, unknown: Any) -> Any:
         """The export runs this on ONNX tensors."""
@@ -48,6 +56,11 @@ class Target:
 def rows_needed(precision: float, risk: float = RISK) -> int:
     """So many answers, all right, would be that rare were the true precision any lower."""
     return math.ceil(math.log(risk) / math.log(precision))
+
+
+def rows_wanted(precision: float) -> int:
+    """How many of the newest scores count."""
+    return round(200 / (1 - max(precision, 0.9)))
 
 
 class Outcomes(NamedTuple):
@@ -60,7 +73,7 @@ class Outcomes(NamedTuple):
     """False for a repeat of a row that was taught."""
 
 
-def set_target(precision: float, outcomes: Outcomes) -> Target:
+def set_target(precision: float, outcomes: Outcomes, has_changed: bool) -> Target:
     """Lower the limit for as long as an exact binomial test rules out a lower precision.
 
     Tests in a fixed order that stop at the first failure need no correction for their number. A
@@ -89,7 +102,7 @@ def set_target(precision: float, outcomes: Outcomes) -> Target:
     runs = ((first, int(np.append(passes[first:], False).argmin())) for first in firsts)
     if not (lasts := [first + run - 1 for first, run in runs if run]):
         tried = [(int(sizes[0, it]), float(np.max(wrong[:, it] / sizes[:, it]))) for it in firsts]
-        raise _refusal(precision, int(is_new.sum()), tried)
+        return Target(precision, reason=str(_refusal(precision, int(is_new.sum()), tried)))
     limit, covered = confidence[order[ends[max(lasts)]]], sizes[1, max(lasts)]
     return Target(precision, float(limit), float(covered / len(confidence)), len(confidence))
 

@@ -117,6 +117,7 @@ class Vectorizer:
             letters if self.schema.of("vector") else min(len(self.schema.of("text")), letters),
             tuple(parts) if len(widths) > 1 and all(widths) else (),
             len(self.schema.of("date")) if numbers <= _MOST_RANKED_NUMBERS else 0,
+            self.schema.time_place if numbers <= _MOST_RANKED_NUMBERS else None,
         )
 
     def spans(self, width: int) -> dict[str, list[int]]:

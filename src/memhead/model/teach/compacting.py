@@ -32,6 +32,7 @@ def compact(state: State, min_rows: int) -> State:
         totals={label: own * (own[0] >= min_rows) for label, own in state.totals.items()},
         old_names={},  # Nothing tells how many rows had each.
         target=None,
+        evidence=None,
         alignment_due=False,
         awaits_alignment=False,
         provenance=Provenance().made_from(state.provenance),

@@ -22,6 +22,8 @@ from memhead.model.feed.lesson_notes import Conflicts, warn_of_lesson
 from memhead.model.feed.screening import Faults, Preparing
 from memhead.model.feed.training import Training
 from memhead.model.feed.workers import Held, Job, Tally
+from memhead.model.history.evidence import with_lesson
+from memhead.model.inspect.calibrating import with_target_renewed
 from memhead.model.inspect.evaluating import evaluate
 from memhead.model.lesson import Lesson
 from memhead.model.mend.label_options import with_found_separator, with_options
@@ -32,6 +34,8 @@ from memhead.model.teach.correcting import corrected
 from memhead.model.teach.known_rows import ErasedRows, Keys, KnownRows, keys_of
 from memhead.model.teach.rebuilding import keeps_all_inputs
 from memhead.model.teach.recording import Recorder
+from memhead.model.teach.testing import Tester
+from memhead.record import rows as codec
 from memhead.record.record import Record
 from memhead.storage.learned import Learned
 
@@ -64,6 +68,7 @@ def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tupl
     if not 0 <= policy.margin <= 1:
         raise MemheadError(f"`margin` is a share of rows, from 0 to 1, not {policy.margin}.")
     before = state
+    state = with_target_renewed(state)
     state = with_options(state, policy.multi_label, policy.label_separator, policy.none_label)
     recorder = Recorder(state, policy.record, policy.correct, is_logged=log is not None)
     freed = state.record.freed if state.record else ()
@@ -83,8 +88,13 @@ def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tupl
         schema, record = vectorizer.schema, recorder.before
         known = KnownRows(log, record, schema, data, again, state.labelling) if log else None
         erased = ErasedRows(Record() if policy.again else record)
-        teaching = _Teaching(inputs, schema, known, erased, recorder, policy.warns)
+        is_unfair, records = policy.correct or not policy.warns, recorder.mode != "none"
+        tester = Tester(state, corrects=is_unfair, aligns=policy.align, records=records)
+        teaching = _Teaching(inputs, schema, known, erased, recorder, tester, policy.warns)
         taught, lesson = teaching.run(state)
+        scores, has_fallen = tester.finish(record)
+        lesson.tested = scores.summary() | {"has_fallen": has_fallen} if len(scores) else None
+        taught = with_lesson(taught, scores)
         provenance = state.provenance.after("learn", *(source.name for source in inputs.sources))
         taught = replace(
             taught, vectorizer=vectorizer, provenance=provenance, alignment_due=policy.align
@@ -122,6 +132,7 @@ class _Teaching:
     known: KnownRows | None
     erased: ErasedRows
     recorder: Recorder
+    tester: Tester
     warns: bool
     lesson: Lesson = field(default_factory=Lesson)
     counts: Counter[str] = field(default_factory=Counter)
@@ -129,6 +140,7 @@ class _Teaching:
     bad: Faults = field(default_factory=Faults)
     some_texts: list[str] = field(default_factory=list)
     extras: tuple[int, int] = (0, 0)
+    stamp: float | None = None
     started: deque[Keys] = field(default_factory=deque)
     """The batches that the workers have been given, and have not yet told of."""
     unsettled: set[str] = field(default_factory=set)
@@ -148,6 +160,7 @@ class _Teaching:
             schema,
             labelling,
             self.recorder.corrects,
+            self.stamp,
         )
         for source in inputs.sources:
             self._check_marked(source)
@@ -183,6 +196,7 @@ class _Teaching:
             head.memory = limited.memory
         self.extras = head.layout.inner, head.layout.letters
         head.begin_lesson()
+        self.stamp = head.next_stamp(self.recorder.corrects)
         return head
 
     def _check_marked(self, source: Source) -> None:
@@ -196,7 +210,8 @@ class _Teaching:
     def _examples(self, streams: list[Stream]) -> Iterator[tuple[Held, Tally]]:
         """Give the rows that prove sound and new."""
         inputs, lesson, vectorizer = self.inputs, self.lesson, self.inputs.vectorizer
-        options = (inputs.data.skip_bad, self.extras, self.recorder.mode != "none")
+        needs_rows = self.recorder.mode != "none" or self.tester.is_needed
+        options = (inputs.data.skip_bad, self.extras, needs_rows)
         step = Preparing(vectorizer, inputs.labelling, *options, inputs.workers.are_remote)
         jobs = self._jobs(streams)
         for held, told in inputs.workers.map(step, jobs, vectorizer.encoders.values()):
@@ -215,7 +230,10 @@ class _Teaching:
             if told.compared:
                 self.conflicts.add(told.compared)
             if told.to_record:
-                self.recorder.add(*told.to_record, vectorizer.schema)
+                batch, vectors, encoded = told.to_record
+                scores = self.tester.add(batch, encoded, self.recorder.next_order)
+                more: Any = {codec.SCORE: scores, codec.STAMP: [self.stamp] * len(batch)}
+                self.recorder.add(batch, vectors, encoded.vectors, vectorizer.schema, more)
             if told.shape[0]:
                 yield held, Tally(*told.shape, told.labels)
             inputs.report(*told.progress)

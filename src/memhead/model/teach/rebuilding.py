@@ -14,12 +14,11 @@ from memhead.data.batches import BatchReader
 from memhead.data.binding import column_of, first_rows
 from memhead.data.readers.base import Chunk, Source, chunk_records
 from memhead.data.readers.base import Record as SourceRow
-from memhead.data.schema import Reading, Schema
+from memhead.data.schema import NO_TIME, Reading, Schema
 from memhead.data.settling import settle, with_views
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
 from memhead.model.feed.inputs import Progress
-from memhead.model.history.far_numbers import far_numbers_of
 from memhead.model.history.following import all_known_keys
 from memhead.model.history.recorded import UNRECORDED, WAY_OUT, catalog_of, n_unrecorded
 from memhead.model.mend.label_options import with_labelling
@@ -29,7 +28,7 @@ from memhead.model.parts.options import Options, parse_options
 from memhead.model.parts.provenance import Provenance
 from memhead.model.parts.vectorizer import Vectorizer
 from memhead.model.state import State
-from memhead.model.teach.recording import categories_of
+from memhead.model.teach.recording import derived_columns
 from memhead.record import rows as codec
 from memhead.record.catalog import Catalog, settled
 from memhead.record.digests import digests_of
@@ -61,7 +60,7 @@ def rebuild(
     changes = encoder or options.encoder_settings or reading.columns or reading.text or reading.only
     gains_letters = options.letters and "letters" in settings and not had
     fresh: Iterator[Rows] | None = None
-    if changes or gains_letters or (had is None and keeps_all_inputs(state)):
+    if changes or reading.time or gains_letters or (had is None and keeps_all_inputs(state)):
         source = _kept_inputs(catalog)
         schema = _with_views(
             _schema(schema, source, reading, state, options.letters), source, options.letters, had
@@ -81,18 +80,19 @@ def rebuild(
         if fresh:
             new = codec.joined(list(itertools.islice(fresh, len(places))))
             rows.keys[:, 2] = new.keys[:, 2]
-            derived = (codec.CATEGORY, codec.FAR)
+            derived = (codec.CATEGORY, codec.FAR, codec.TIME)
             kept = {k: it for k, it in rows.columns.items() if not k.startswith(derived)}
             rows = Rows(rows.keys, new.vectors, kept | new.columns)
         else:
             rows = rows._replace(vectors=as_learned(rows.vectors, old, vectorizer.schema))
+        rows.columns.pop(codec.SCORE, None)  # They are another model's.
         blocks = catalog.as_blocks(rows, places, catalog.owners[places])
         record.put(it._replace(block=settled(it.block)) for it in blocks)
     record = replace(record, learned=tuple(all_known_keys(state, catalog)))
     provenance = Provenance().after("rebuild", *filter(None, [state.provenance.home]))
     provenance = provenance.made_from(state.provenance)
     blank = State(head, vectorizer, dict(state.old_names), provenance=provenance, record=record)
-    blank = with_labelling(replace(blank, target=state.target), state.labelling)
+    blank = with_labelling(replace(blank, target=state.target).without_evidence(), state.labelling)
     blank, copied = set_priors(blank, priors), Catalog(record)
     return replace(relearned(blank, copied, state.classes, copied.live), alignment_due=True)
 
@@ -136,10 +136,12 @@ def _schema(old: Schema, source: Source, reading: Reading, state: State, letters
     """A column that is not mentioned keeps its use, and all that was settled about it."""
     stated = {column_of(source, name): kind for name, kind in reading.columns.items()}
     stated |= {column_of(source, name): "text" for name in reading.text}
+    if reading.time not in (None, NO_TIME):
+        stated[column_of(source, str(reading.time))] = "date"
     only = [column_of(source, name) for name in reading.only]
     kinds = {name: kind for name, kind in old.kinds.items() if not only or name in only} | stated
     if kinds == old.kinds and set(only) <= kinds.keys():
-        return old
+        return old.with_time(reading.time) if reading.time else old
     unused = {name: "ignore" for name in source.columns if name not in (*kinds, *only)}
     labels = [(label,) for label in state.head.labels]
     new = settle(
@@ -147,7 +149,8 @@ def _schema(old: Schema, source: Source, reading: Reading, state: State, letters
     )
     settled = {(column.name, column.kind): column for column in old.columns}
     columns = tuple(settled.get((it.name, it.kind), it) for it in new.columns)
-    return replace(old, columns=columns)
+    time = reading.time or old.time or (NO_TIME if old.of("date") else None)
+    return replace(old, columns=columns).with_time(time)
 
 
 def _with_views(schema: Schema, source: Source, letters: bool, had: bool | None) -> Schema:
@@ -190,7 +193,7 @@ def _encoded(
             raise MemheadError(f"{batch.where(row)}: {problem}. Erase it, or choose other columns.")
         keys, vectors = np.zeros((len(batch), 3), np.uint64), encoded.for_head(*encoded.extras)
         keys[:, 2] = digests_of(batch, schema, encoded.vectors)
-        rows = Rows(keys, vectors, categories_of(batch, schema) | far_numbers_of(batch, schema))
+        rows = Rows(keys, vectors, derived_columns(batch, schema))
         yield from map(rows.take, np.arange(len(batch))[:, None])
         if progress:
             progress(source.name, len(batch), None)

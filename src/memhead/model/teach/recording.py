@@ -64,8 +64,23 @@ class Recorder:
         self._time = datetime.now(UTC).isoformat(timespec="microseconds")
         self._old_rows = state.classes
 
-    def add(self, batch: Batch, vectors: Vectors, own: NDArray[Any], schema: Schema) -> None:
-        """`vectors` are what the head learns, and `own` are those without an inner layer."""
+    @property
+    def next_order(self) -> int:
+        """That of the next row, or 0 if rows are not recorded."""
+        return 0 if self.mode == "none" else self._record.manifest.next_order
+
+    def add(
+        self,
+        batch: Batch,
+        vectors: Vectors,
+        own: NDArray[Any],
+        schema: Schema,
+        more: dict[str, list[Any]],
+    ) -> None:
+        """`vectors` are what the head learns, and `own` are those without an inner layer.
+
+        `more` has further columns, with None where a row has no value.
+        """
         if self.mode == "none" or not len(batch):
             return
         labelling, before = self._state.labelling, self._record.manifest
@@ -74,8 +89,8 @@ class Recorder:
         for label in (set(labels) - before.owners.keys()) & self._old_rows.keys():
             self._record.put([base_of(self._state, label, manifest.owners[label])])
         orders = manifest.next_order + np.arange(len(batch), dtype=np.uint64)
-        columns = _names(batch, schema) | categories_of(batch, schema)
-        columns |= far_numbers_of(batch, schema)
+        columns = _names(batch, schema) | derived_columns(batch, schema)
+        columns |= {name: cells for name, cells in more.items() if any(cells)}
         if labelling.separator:
             columns[codec.LABELS] = list(batch.labels or ())
         if self.mode == "inputs" and batch.vectors is None:
@@ -143,8 +158,12 @@ class Recorder:
             )
 
 
-def categories_of(batch: Batch, schema: Schema) -> dict[str, list[Any]]:
-    return {codec.CATEGORY + it.name: batch.columns[it.name] for it in schema.of("category")}
+def derived_columns(batch: Batch, schema: Schema) -> dict[str, list[Any]]:
+    """Those that depend on how the model reads its columns."""
+    found = {codec.CATEGORY + it.name: batch.columns[it.name] for it in schema.of("category")}
+    if schema.time:
+        found[codec.TIME] = batch.columns[schema.time].tolist()
+    return found | far_numbers_of(batch, schema)
 
 
 def _names(batch: Batch, schema: Schema) -> dict[str, list[Any]]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +23,7 @@ RIVALS = 32
 class Correction(NamedTuple):
     """What calibration adds to each field of the curve, and to the limit of unknown.
 
-    It is relative to the head's own fit, which follows what the head learns. So a stale one still
-    leans the right way.
+    It is relative to the head's own fit, which follows what the head learns.
     """
 
     log_sharpness: float = 0.0
@@ -49,6 +49,10 @@ class Curve(NamedTuple):
     def moved(self, steps: Correction | Floats) -> Curve:
         return Curve(*(float(value + step) for value, step in zip(self, steps, strict=False)))
 
+    @staticmethod
+    def noise(log_noise: Any) -> Any:
+        return _MOST_NOISE / (1 + np.exp(-log_noise))
+
     def sharpness(self, novelty: Floats) -> Floats:
         found: Floats = np.exp(self.log_sharpness + self.tilt * np.clip(novelty + 1, *_LEVELS))
         return found
@@ -57,23 +61,11 @@ class Curve(NamedTuple):
         """The first column stands for `n_more` other labels too."""
         gaps = (log_odds.max(axis=1, keepdims=True) - log_odds) * self.sharpness(novelty)
         odds = np.exp(np.maximum(-gaps, _LEAST_LOG_ODDS))
-        noise = _MOST_NOISE / (1 + math.exp(-self.log_noise))
+        noise = float(self.noise(self.log_noise))
         total = odds.sum(axis=1, keepdims=True)
         total = total + n_more * odds[:, :1] if n_more else total
         shares: Floats = odds * ((1 - noise) / total) + noise / n_labels
         return shares
-
-
-class Outcomes(NamedTuple):
-    """How close each row's contest was, and whether it ended right."""
-
-    curve: Curve
-    log_odds: Floats
-    """From `contest`."""
-    n_labels: int
-    novelty: Floats
-    is_right: Mask
-    weights: Floats
 
 
 def contest(log_odds: Floats) -> Floats:
@@ -84,21 +76,24 @@ def contest(log_odds: Floats) -> Floats:
     return np.column_stack([ranked[:, :-RIVALS].mean(axis=1), ranked[:, -RIVALS:]])
 
 
-def fit_steps(outcomes: list[Outcomes]) -> Floats:
-    """Return the one move that suits all their curves."""
+def fit_curve(log_odds: Floats, novelty: Floats, is_right: Mask, weights: Floats) -> Curve:
+    # The slopes are taken from steps that float32 would round away.
+    best, doubled = contest(log_odds).astype(np.float64), novelty.astype(np.float64)
+    n_labels, n_more = log_odds.shape[1], log_odds.shape[1] - best.shape[1]
+
+    def confidence(steps: Floats) -> Floats:
+        return Curve().moved(steps).shares(best, doubled, n_labels, n_more)[:, -1]
+
+    return Curve().moved(fit_steps_by(confidence, is_right, weights))
+
+
+def fit_steps_by(confidence: Callable[[Floats], Floats], is_right: Mask, weights: Floats) -> Floats:
+    """Return the move of a curve's fields under which the rows' `confidence` is likeliest."""
     from scipy.optimize import minimize  # Slow to import, and not needed to predict.
 
-    # The slopes are taken from steps that float32 would round away.
-    doubled = [(it.log_odds.astype(np.float64), it.novelty.astype(np.float64)) for it in outcomes]
-
     def loss(steps: Floats) -> float:
-        total = steps @ steps / 2
-        for own, (log_odds, novelty) in zip(outcomes, doubled, strict=True):
-            curve = own.curve.moved(steps * _DEVIATIONS)
-            n_more = own.n_labels - log_odds.shape[1]
-            confidence = curve.shares(log_odds, novelty, own.n_labels, n_more)[:, -1]
-            total -= own.weights @ np.log(np.where(own.is_right, confidence, 1 - confidence) + 1e-9)
-        return float(total)
+        own = confidence(steps * _DEVIATIONS)
+        return float(steps @ steps / 2 - weights @ np.log(np.where(is_right, own, 1 - own) + 1e-9))
 
     steps: Floats = minimize(loss, 0 * _DEVIATIONS, method="L-BFGS-B", bounds=[(-6, 6)] * 3).x
     steps *= _DEVIATIONS

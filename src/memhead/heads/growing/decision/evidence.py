@@ -17,8 +17,9 @@ LEAST_LIKELIHOOD = 0.05
 _SHARPNESSES = np.geomspace(1, 128, 15, dtype=np.float32)
 _MIDPOINT = 0.4
 """With several labels a row, about this score makes a label as likely as not."""
-_BESIDE_A_CORRECTION = 0.05
-"""What all other evidence counts for."""
+OTHER_EVIDENCE = 0.05
+"""What all else counts for, beside a correction of the very row."""
+_USUAL_SHARPNESS = 8.0
 
 
 class Evidence(NamedTuple):
@@ -30,7 +31,7 @@ class Evidence(NamedTuple):
     """How little the nearest keys explain of the row."""
     is_taught: Mask
     corrections: Floats
-    """How many corrections of this very row have each label."""
+    """The votes of corrections for each label. One of this very row counts 1."""
     n_corrections: Floats
     trees: Floats | None = None
     """Log odds, over those of the labels' shares."""
@@ -41,9 +42,24 @@ class Evidence(NamedTuple):
     edge: Floats | None = None
     """That to the last neighbour. Sets of labels lack these three."""
 
+    @property
+    def is_corrected(self) -> Mask:
+        """As a column, whether corrections outweigh all else."""
+        return self.n_corrections > OTHER_EVIDENCE
+
+    def carried(self, votes: tuple[Floats, Floats] | None) -> Evidence:
+        """Add the votes of the corrections of other rows, where a row has none of its own."""
+        if votes is None:
+            return self
+        is_free = (self.n_corrections <= 0).astype(self.scores.dtype)
+        by_label, total = (it.astype(self.scores.dtype) * is_free for it in votes)
+        return self._replace(
+            corrections=self.corrections + by_label, n_corrections=self.n_corrections + total
+        )
+
     def corrected(self, shares: Floats) -> Floats:
         """Let a correction win outright."""
-        rest = _BESIDE_A_CORRECTION
+        rest = OTHER_EVIDENCE
         found: Floats = (self.corrections + rest * shares) / (self.n_corrections + rest)
         return found
 
@@ -80,6 +96,18 @@ class Tests(NamedTuple):
 def joined(parts: Sequence[Evidence]) -> Evidence:
     fields: Any = zip(*parts, strict=True)
     return Evidence._make(None if own[0] is None else np.concatenate(own) for own in fields)
+
+
+def row_losses(scores: Floats, truth: Truth, is_rival: Mask) -> Floats:
+    """Return each row's log loss, against only these labels."""
+    if truth.ndim == 1:
+        gaps = scores - scores[np.arange(len(truth)), truth, None]
+    else:
+        gaps = (_MIDPOINT - scores) * np.where(truth >= 0.5, 1, -1)
+    odds = np.exp(np.clip(_USUAL_SHARPNESS * gaps, -30, 30)) * is_rival
+    shares = 1 / (1 + (odds.sum(axis=1, keepdims=True) if truth.ndim == 1 else odds))
+    losses: Floats = -np.log(shares + LEAST_LIKELIHOOD).sum(axis=1)
+    return losses
 
 
 def log_loss(scores: Floats, truth: Truth, weights: Floats) -> float:

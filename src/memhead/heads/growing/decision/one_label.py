@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.decision.confidence import RIVALS, Curve, Outcomes, contest, fit_steps
+from memhead.heads.growing.decision.confidence import RIVALS, Curve, fit_curve
 from memhead.heads.growing.decision.evidence import LEAST_LIKELIHOOD, Evidence, Labels, Tests
 from memhead.heads.growing.decision.priors import automatic
 from memhead.heads.growing.decision.unknown import Fitting, Unknown, fit_unknown
@@ -55,7 +55,7 @@ class OneLabel(NamedTuple):
         """Return the probabilities, and the unknown flags as a column."""
         novelty, n_labels = self.novelty(evidence, labels), len(labels.rows)
         beyond = novelty - labels.correction.limit
-        unknown = (beyond > 0) & (evidence.n_corrections <= 0)
+        unknown = (beyond > 0) & ~evidence.is_corrected
         if n_labels == 1:  # It has no rival, so say how like that label the row is.
             shares = 1 / (1 + np.exp(np.clip(_LIKENESS * beyond, -30.0, 30.0)))
         else:
@@ -121,10 +121,10 @@ def fit_one_label(tests: Tests, labels: Labels) -> OneLabel:
         log_odds.argmax(axis=1) == truth,
         _tempered(in_class * rows[truth], tests.counts),
     )
-    outcomes = Outcomes(Curve(), contest(log_odds), len(rows), novelty, is_right, as_seen)
+    curve = fit_curve(log_odds, novelty, is_right, as_seen)
     best = (log_odds + np.log(rows / automatic(rows))).argmax(axis=1)
     is_useless = _is_useless(best == truth, truth, in_class, rows)
-    return decision._replace(curve=Curve().moved(fit_steps([outcomes])), is_useless=is_useless)
+    return decision._replace(curve=curve, is_useless=is_useless)
 
 
 def _tempered(weights: Floats, counts: Floats) -> Floats:

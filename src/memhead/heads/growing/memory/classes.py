@@ -17,7 +17,6 @@ from memhead.heads.growing.memory.blur import blurred_classes
 from memhead.heads.growing.memory.examples import (
     MOST_EXAMPLES,
     Examples,
-    Mask,
     Places,
     largest_quota,
 )
@@ -27,10 +26,11 @@ from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.memory.members import (
     examples_of,
     n_members,
+    total_weight,
     with_letters,
     without_fractions,
 )
-from memhead.heads.growing.memory.units import ClassUnits
+from memhead.heads.growing.memory.units import ClassUnits, Notes
 from memhead.heads.growing.settings import GrowingSettings
 from memhead.heads.vectors import Vectors
 
@@ -51,6 +51,7 @@ class ClassMemory:
     given_layout: Layout | None = None
     """With none, the vectors are taken for a plain array."""
     classes: Mapping[Label, ClassUnits] = field(default_factory=dict)
+    is_weighted: bool = False
 
     @property
     def n_features(self) -> int | None:
@@ -69,9 +70,25 @@ class ClassMemory:
     def label_rows(self) -> dict[Label, int]:
         return {label: units.rows for label, units in self.classes.items()}
 
+    @functools.cached_property
+    def sizes(self) -> Floats:
+        """How many rows each label counts as, in their order."""
+        rows = np.array([self.classes[it].rows for it in self.labels], float)
+        if not self.is_weighted:
+            return rows
+        sizes: Floats = np.maximum(self._weights * self.scale, np.minimum(rows, 2))
+        return sizes
+
     @property
     def n_rows(self) -> int:
         return sum(self.label_rows.values())
+
+    @functools.cached_property
+    def last_correction(self) -> float:
+        """The greatest stamp of any correction, or 0."""
+        members = (it.members for it in self.classes.values() if it.members)
+        stamps = (it.stamps[it.corrects] for it in members if it.corrects.any())
+        return float(np.nanmax(np.concatenate([[0.0], *stamps])))
 
     @property
     def n_units(self) -> int:
@@ -81,8 +98,7 @@ class ClassMemory:
         self,
         vectors: Floats | Vectors,
         labels: Sequence[Label],
-        gaps: Mask | None,
-        corrects: bool,
+        notes: Notes,
         threads: int | None,
     ) -> Self:
         matrix = check_lesson(vectors, labels, self.n_features)
@@ -95,9 +111,10 @@ class ClassMemory:
         lessons = [(self.classes.get(label), np.array(at)) for label, at in positions.items()]
         self.layout.check_letters(letters := Vectors.of(vectors).letters)
         made = self._learner(matrix.shape[1]).learn(
-            Vectors(matrix, letters), lessons, threads, gaps, corrects
+            Vectors(matrix, letters), lessons, threads, notes
         )
-        return self._with(dict(zip(positions, made, strict=True)))
+        memory = self if notes.weights is None else replace(self, is_weighted=True)
+        return memory._with(dict(zip(positions, made, strict=True)))
 
     def for_new_lesson(self) -> Self:
         return self
@@ -181,17 +198,18 @@ class ClassMemory:
 
     def members(self) -> Examples:
         """Every row that it keeps, repeats too."""
-        return examples_of(self._in_order(), self.layout, None)
+        return examples_of(self._in_order(), self.layout, None, self.scale)
 
     def examples(self) -> Examples:
-        return examples_of(self._in_order(), self.layout, self._quota).distinct()
+        return examples_of(self._in_order(), self.layout, self._quota, self.scale).distinct()
 
     def examples_since(self, earlier: Self) -> tuple[Examples | None, list[Label]]:
         """Return the examples of the classes that differ from the earlier ones, and those."""
         changed = [it for it in self.labels if self.classes[it] is not earlier.classes.get(it)]
         if not changed:
             return None, changed
-        own = examples_of([self.classes[it] for it in changed], self.layout, self._quota).distinct()
+        classes = [self.classes[it] for it in changed]
+        own = examples_of(classes, self.layout, self._quota, self.scale).distinct()
         columns = {label: column for column, label in enumerate(self.labels)}
         truth, variances = np.array([columns[it] for it in changed]), None
         if own.variances is not None:
@@ -212,7 +230,10 @@ class ClassMemory:
 
     def __getstate__(self) -> dict[str, Any]:
         """The order of the labels is that of the fit, and may be older than their rows."""
-        own = {name: vars(self)[name] for name in ("settings", "given_layout", "classes")}
+        own = {
+            name: vars(self)[name]
+            for name in ("settings", "given_layout", "classes", "is_weighted")
+        }
         return own | {"labels": self.labels}
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
@@ -224,7 +245,18 @@ class ClassMemory:
     ) -> Self:
         labels = meta["labels"]
         classes = packing.unpack(arrays, len(labels), meta["n_features"], layout or Layout())
-        return cls(settings, layout)._in_this_order(dict(zip(labels, classes, strict=True)))
+        return cls(settings, layout, {}, "member_weights" in arrays)._in_this_order(
+            dict(zip(labels, classes, strict=True))
+        )
+
+    @functools.cached_property
+    def _weights(self) -> Floats:
+        return np.array([total_weight(it) for it in self._in_order()])
+
+    @property
+    def scale(self) -> float:
+        """Weights that add up to 1, as boosting gives them, would leave no evidence."""
+        return max(self.n_rows / self._weights.sum(), 1.0) if self.is_weighted else 1.0
 
     @property
     def _quota(self) -> int:

@@ -19,6 +19,8 @@ Places: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
 MOST_EXAMPLES = 32768
+MOST_CORRECTIONS = 2048
+"""A class keeps so many of its newest corrections, however many rows follow."""
 _SHARED = ("origin", "variances")
 
 
@@ -50,12 +52,16 @@ class Examples:
     marks: NDArray[np.int8] | None = None
     """With several labels a row: what it says of each, as in `Sample`."""
     ages: NDArray[np.int64] | None = None
+    times: Floats | None = None
+    """In any unit, with NaN for a row that has none."""
+    stamps: Floats | None = None
+    """With one label a row, as in `Members`."""
 
     @classmethod
-    def of_rows(cls, vectors: Floats, truth: Truth) -> Self:
-        """Take vectors that have only dense features, each as one row."""
+    def of_rows(cls, vectors: Floats, truth: Truth, weights: Floats) -> Self:
+        """Take vectors that have only dense features, oldest first."""
         ones, origin = np.ones(len(truth)), np.zeros(vectors.shape[1])
-        counted = (np.arange(len(truth)), ones, ones, ones < 0, ones > 0, 0 * ones)
+        counted = (np.arange(len(truth)), weights, weights, ones < 0, ones > 0, 0 * ones)
         return cls(
             origin,
             vectors,
@@ -64,6 +70,7 @@ class Examples:
             truth,
             ids_of(vectors),
             *counted,
+            times=np.arange(len(truth), dtype=float),
         )
 
     def __len__(self) -> int:
@@ -72,7 +79,9 @@ class Examples:
     @property
     def tested_copies(self) -> Floats:
         """How many of its copies go when it is left out. A repeat's others stay."""
-        return np.where((self.spreads > 0) | (self.truth.ndim == 2), self.copies, 1.0)
+        return np.where(
+            (self.spreads > 0) | (self.truth.ndim == 2), self.copies, self.copies.clip(max=1)
+        )
 
     @property
     def tests(self) -> Floats:

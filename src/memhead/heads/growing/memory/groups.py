@@ -88,7 +88,7 @@ def summarised(units: ClassUnits, groups: Places, layout: Layout) -> ClassUnits:
     owners = np.arange(len(cells), dtype=np.int32)
     letters = typical_letters(members.letters, groups[members.owners], len(cells))
     vectors = keys[:, :dense].copy()
-    return summary._replace(members=Members(owners, vectors, cells, owners < 0, letters))
+    return summary._replace(members=Members.plain(owners, vectors, cells, letters))
 
 
 def summarised_sample(rows: Sample, groups: Places, layout: Layout) -> Sample:
@@ -105,7 +105,9 @@ def summarised_sample(rows: Sample, groups: Places, layout: Layout) -> Sample:
         vectors.astype(rows.vectors.dtype),
         typical_letters(rows.letters, groups, len(ages)),
     )
-    return Sample(vectors, marks, golden(len(ages)), ages, ages < 0, letters)
+    return Sample(
+        vectors, marks, golden(len(ages)), ages, ages < 0, np.ones(len(ages), "f4"), letters
+    )
 
 
 def typical_letters(letters: Letters, groups: Places, n_groups: int) -> Letters:

@@ -11,7 +11,7 @@ import numpy as np
 from memhead.errors import MemheadError
 from memhead.heads.base import Arrays, Floats, Label, check_lesson
 from memhead.heads.growing.memory.blur import blurred_cells, blurred_letters
-from memhead.heads.growing.memory.examples import Examples, Mask, Places
+from memhead.heads.growing.memory.examples import Examples, Places
 from memhead.heads.growing.memory.groups import summarised_sample
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.memory.packing import pack_letters, unpack_letters
@@ -24,6 +24,7 @@ from memhead.heads.growing.memory.sample import (
     Marks,
     Sample,
 )
+from memhead.heads.growing.memory.units import Notes
 from memhead.heads.growing.settings import GrowingSettings
 from memhead.heads.letters import no_letters
 from memhead.heads.vectors import Vectors
@@ -58,6 +59,10 @@ class LabelSetMemory:
         return list(self.label_rows)
 
     @property
+    def sizes(self) -> Floats:
+        return np.fromiter(self.label_rows.values(), np.float64, len(self.label_rows))
+
+    @property
     def n_units(self) -> int:
         return len(self.sample.ages) if self.sample else 0
 
@@ -65,8 +70,7 @@ class LabelSetMemory:
         self,
         vectors: Floats | Vectors,
         labels: Sequence[Collection[Label]],
-        gaps: Mask | None,
-        corrects: bool,
+        notes: Notes,
         threads: int | None,
     ) -> Self:
         """A missing number is NaN in `vectors`."""
@@ -85,7 +89,7 @@ class LabelSetMemory:
         matrix: Floats = np.array(vectors, float if layout.numbers else np.float32, order="C")
         layout.check_letters(letters := Vectors.of(vectors).letters)
         sample, size = (
-            Sample.of(Vectors(matrix, letters), marks, self.n_rows, corrects),
+            Sample.of(Vectors(matrix, letters), marks, self.n_rows, notes),
             len(matrix),
         )
         if old := self.sample:
@@ -192,6 +196,8 @@ class LabelSetMemory:
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
         arrays = self.sample._asdict() if self.sample else {}
         arrays |= pack_letters("letters", arrays.pop("letters", no_letters(0)))
+        if self.sample and (self.sample.weights == 1).all():
+            del arrays["weights"]
         return arrays, {"label_rows": [*self.label_rows.values()], "rows": self.n_rows}
 
     @classmethod
@@ -201,7 +207,8 @@ class LabelSetMemory:
         sample = None
         if meta["rows"]:
             shape = len(arrays["ages"]), layout.letters if layout else 0
-            own = arrays | {"letters": unpack_letters(arrays, "letters", shape)}
+            own = {"weights": np.ones(shape[0], np.float32)} | arrays
+            own |= {"letters": unpack_letters(arrays, "letters", shape)}
             sample = Sample._make(own[it] for it in Sample._fields)
         counts = dict(zip(meta["labels"], meta["label_rows"], strict=True))
         return cls(settings, layout, sample, counts, meta["rows"])

@@ -36,6 +36,8 @@ class Layout:
     """The widths of the runs of dense features, if they are from more than one column."""
     dates: int = 0
     """How many dates the last of the numbers are."""
+    time: int | None = None
+    """Which of those is the row's time."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parts", tuple(self.parts))
@@ -47,6 +49,18 @@ class Layout:
     @property
     def columns(self) -> int:
         return self.numbers + self.categories
+
+    @property
+    def is_dated(self) -> bool:
+        return self.time is not None
+
+    def times(self, cells: Floats) -> Floats | None:
+        """Each row's time in days, or NaN."""
+        if self.time is None:
+            return None
+        hour = self.numbers - DATE_WIDTH * (self.dates - self.time)
+        found: Floats = cells[:, hour + DATE_WIDTH - 1] + cells[:, hour] / 24
+        return found
 
     def dense(self, width: int) -> int:
         return width - self.numbers - CODE_WIDTH * self.categories

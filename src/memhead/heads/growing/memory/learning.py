@@ -14,7 +14,7 @@ from memhead.heads.base import Floats
 from memhead.heads.growing.memory import ward
 from memhead.heads.growing.memory.layout import WIDE, Layout
 from memhead.heads.growing.memory.members import newest, unfolded
-from memhead.heads.growing.memory.units import ClassUnits, Members
+from memhead.heads.growing.memory.units import ClassUnits, Members, Notes
 from memhead.heads.growing.settings import GrowingSettings
 from memhead.heads.letters import packed
 from memhead.heads.vectors import Vectors
@@ -69,13 +69,12 @@ class Learner:
         vectors: Vectors,
         lessons: list[ClassRows],
         threads: int | None,
-        gaps: NDArray[np.bool_] | None = None,
-        corrects: bool = False,
+        notes: Notes,
     ) -> list[ClassUnits]:
         """Return the new state of each class. Classes share nothing, so they run in parallel."""
 
         def learn_share(share: list[ClassRows]) -> list[ClassUnits]:
-            return [self._learn_class(units, vectors, gaps, corrects, at) for units, at in share]
+            return [self._learn_class(units, vectors, notes, at) for units, at in share]
 
         threads = min(threads or usable_cores(), len(lessons))
         if threads == 1 or vectors.values.size < _VALUES_FOR_A_THREAD:
@@ -125,8 +124,7 @@ class Learner:
         self,
         units: ClassUnits | None,
         vectors: Vectors,
-        gaps: NDArray[np.bool_] | None,
-        corrects: bool,
+        notes: Notes,
         positions: NDArray[np.intp],
     ) -> ClassUnits:
         if units is None:
@@ -145,8 +143,8 @@ class Learner:
             members = Members(
                 np.arange(len(part), dtype=np.int32) + len(units.counts),
                 offsets[:, : self._dense].astype(np.float32),
-                self.layout.cells(rows, None if gaps is None else gaps[part]),
-                np.full(len(part), corrects),
+                self.layout.cells(rows, None if notes.gaps is None else notes.gaps[part]),
+                *notes.of_rows(part),
                 vectors.letters[part],
             )
             if units.rows:

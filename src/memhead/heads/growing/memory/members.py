@@ -8,6 +8,7 @@ among the newest few of its parts, so it does not matter where a lesson was cut 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.codes import CODE_WIDTH, codes_of
-from memhead.heads.growing.memory.examples import Examples, Places, ids_of
+from memhead.heads.growing.memory.examples import MOST_CORRECTIONS, Examples, Places, ids_of
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.memory.units import ClassUnits, Members
 from memhead.heads.letters import no_letters
@@ -30,15 +31,17 @@ def members_of(units: ClassUnits, dense: int) -> Members:
         return units.members
     owners = np.arange(len(units.counts), dtype=np.int32)
     vectors = units.keys[units.counts > 1, :dense]
-    return Members(owners, vectors, np.empty((len(owners), 0)), owners < 0, no_letters(len(owners)))
+    return Members.plain(owners, vectors, np.empty((len(owners), 0)), no_letters(len(owners)))
 
 
 def n_members(units: ClassUnits) -> int:
     return len(units.counts if units.members is None else units.members.owners)
 
 
-def examples_of(classes: Sequence[ClassUnits], layout: Layout, quota: int | None) -> Examples:
-    """Return up to `quota` members of each class."""
+def examples_of(
+    classes: Sequence[ClassUnits], layout: Layout, quota: int | None, scale: float = 1.0
+) -> Examples:
+    """Return up to `quota` members of each class. Their weights are multiplied by `scale`."""
     dense = layout.dense(len(classes[0].origin))
     origin, variances = classes[0].origin[:dense], None
     sizes = [min(n_members(units), quota or n_members(units)) for units in classes]
@@ -65,13 +68,15 @@ def examples_of(classes: Sequence[ClassUnits], layout: Layout, quota: int | None
         counts = np.where(is_mean, units.counts[members.owners], 1)
         ids = ids_of(members.vectors, members.cells, letters=members.letters)
         ids += ids_of(units.origin[None, :dense])
-        copies = np.minimum(counts, _MOST_TRUSTED_ROWS).astype(float)
+        given = scale * members.weights.astype(float)
+        copies, weights = np.minimum(counts, _MOST_TRUSTED_ROWS) * given, weights * given
         places = members.owners.astype(np.intp) + n_units
         own = ids, places, copies, weights, members.corrects, is_fair, 1 - 1 / counts
-        parts.append((members.cells, members.letters, np.full(size, index), *own))
+        parts.append((members.cells, members.letters, np.full(size, index), *own, members.stamps))
         n_units += len(units.counts)
-    fields: Any = (*map(np.concatenate, zip(*parts, strict=True)), variances)
-    return Examples(origin, vectors, *fields)
+    fields: Any = [*map(np.concatenate, zip(*parts, strict=True))]
+    others: Any = {"variances": variances, "stamps": fields.pop(), "times": layout.times(fields[0])}
+    return replace(Examples(origin, vectors, *fields), **others)
 
 
 def _telling(members: Members, count: int) -> Places:
@@ -99,6 +104,11 @@ def shares(units: ClassUnits, members: Members) -> Floats:
     """Return how many rows each member stands for."""
     found: Floats = (units.counts / np.bincount(members.owners))[members.owners]
     return found
+
+
+def total_weight(units: ClassUnits) -> float:
+    members = members_of(units, 0)
+    return float(shares(units, members) @ members.weights)
 
 
 def stand_ins(units: ClassUnits, members: Members) -> NDArray[np.bool_]:
@@ -136,10 +146,10 @@ def with_letters(units: ClassUnits, n_columns: int) -> ClassUnits:
 
 
 def newest(members: Members, counts: NDArray[np.int64], most: int) -> Members:
-    """Keep the newest `most` of each unit's unfolded members, and fold them."""
-    kept = np.flatnonzero(_ranks(members.owners) <= most)
+    """Keep the newest `most` of each unit's unfolded members and the corrections, and fold them."""
+    n_newer = np.cumsum(members.corrects[::-1])[::-1]
+    is_kept = members.corrects & (n_newer <= MOST_CORRECTIONS)
+    kept = np.flatnonzero(is_kept | (_ranks(members.owners) <= most))
     owners = members.owners[kept].astype(np.int32)
     vectors = members.vectors[kept[counts[owners] > 1]]
-    return Members(
-        owners, vectors, members.cells[kept], members.corrects[kept], members.letters[kept]
-    )
+    return Members._make([owners, vectors, *(it[kept] for it in members[2:])])

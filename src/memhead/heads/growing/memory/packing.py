@@ -38,6 +38,9 @@ def pack(classes: Sequence[ClassUnits]) -> Arrays:
             "member_cells": _singles(np.concatenate([it.cells for it in members])),
             "member_corrects": np.concatenate([it.corrects for it in members]),
         }
+        weights, stamps = (np.concatenate([it[at] for it in members]) for at in (4, 5))
+        arrays |= {"member_weights": weights} if (weights != 1).any() else {}
+        arrays |= {} if np.isnan(stamps).all() else {"member_stamps": stamps}
     return arrays
 
 
@@ -154,7 +157,13 @@ def _members(
     else:
         vectors = _whole(arrays, "member_vectors", merged[-1], dense)
     letters = unpack_letters(arrays, "member_letters", (ends[-1], layout.letters))
-    others = (np.split(it, ends[:-1]) for it in (cells, corrects, letters))
+    weights, stamps = (
+        _checked(arrays, name, type(usual), (ends[-1],))
+        if name in arrays
+        else np.full(ends[-1], usual)
+        for name, usual in (("member_weights", np.float32(1)), ("member_stamps", np.float64("nan")))
+    )
+    others = (np.split(it, ends[:-1]) for it in (cells, corrects, weights, stamps, letters))
     parts = zip(owners, np.split(vectors, merged[:-1]), *others, strict=True)
     return [Members(*part) if len(part[0]) else None for part in parts]
 

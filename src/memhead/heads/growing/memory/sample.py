@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.memory.examples import Examples, ids_of
+from memhead.heads.growing.memory.examples import MOST_CORRECTIONS, Examples, ids_of
 from memhead.heads.growing.memory.layout import Layout
+from memhead.heads.growing.memory.units import Notes
 from memhead.heads.letters import Letters
 from memhead.heads.vectors import Vectors
 
@@ -42,15 +43,16 @@ class Sample(NamedTuple):
     ages: NDArray[np.int64]
     """How many rows have come since."""
     corrects: NDArray[np.bool_]
+    weights: NDArray[np.float32]
     letters: Letters
 
     @classmethod
-    def of(cls, rows: Vectors, marks: Marks, n_before: int, corrects: bool) -> Sample:
+    def of(cls, rows: Vectors, marks: Marks, n_before: int, notes: Notes) -> Sample:
         """Multiples of the golden ratio spread the lowest priorities evenly over the rows."""
         places = np.arange(len(rows))
         priorities = (n_before + places) * (5**0.5 - 1) / 2 % 1
-        flags = np.full(len(places), corrects)
-        return cls(rows.values, marks, priorities, places[::-1], flags, rows.letters)
+        flags, weights, _ = notes.of_rows(places)
+        return cls(rows.values, marks, priorities, places[::-1], flags, weights, rows.letters)
 
     def take(self, rows: NDArray[Any]) -> Sample:
         return Sample._make(it[rows] for it in self)
@@ -68,6 +70,9 @@ class Sample(NamedTuple):
         for column in self.marks.T:
             own = self.priorities[rows := np.flatnonzero(column == HAS)]
             needs[rows] = np.minimum(needs[rows], np.searchsorted(np.sort(own), own) * _LABEL_SHARE)
+        corrections = np.flatnonzero(self.corrects)
+        ages = self.ages[corrections]
+        needs[corrections[np.searchsorted(np.sort(ages), ages) < MOST_CORRECTIONS]] = 0
         return needs
 
     def thinned(self, size: int) -> Sample:
@@ -83,7 +88,7 @@ class Sample(NamedTuple):
         return Examples(
             origin=origin.astype(np.float64),
             dense=(dense - origin).astype(np.float32, copy=False),
-            cells=layout.cells(self.vectors),
+            cells=(cells := layout.cells(self.vectors)),
             letters=self.letters,
             truth=(self.marks == HAS).astype(np.float32),
             ids=ids_of(self.vectors, letters=self.letters),
@@ -95,6 +100,7 @@ class Sample(NamedTuple):
             spreads=0 * ones,
             marks=self.marks,
             ages=self.ages,
+            times=layout.times(cells),
         )
 
     def distinct(self, layout: Layout) -> Examples:
@@ -125,6 +131,7 @@ class Sample(NamedTuple):
             reduced(np.minimum, self.priorities),
             reduced(np.minimum, self.ages),
             corrects,
+            reduced(np.add, self.weights / min(self.weights.mean(), 1)),
             self.letters[places[starts]],
         )
         order = np.argsort(-rows.priorities, kind="stable")
@@ -132,7 +139,7 @@ class Sample(NamedTuple):
             rows.take(order).as_examples(layout),
             truth=truth[order],
             units=places[starts][order],
-            copies=copies[order].astype(float),
-            weights=copies[order].astype(float),
+            copies=rows.weights[order].astype(float),
+            weights=rows.weights[order].astype(float),
             is_fair=reduced(np.minimum, self.ranks())[order] < max(limit, 1),
         )

@@ -11,6 +11,24 @@ from memhead.heads.base import Floats, widened
 from memhead.heads.letters import Letters
 
 
+class Notes(NamedTuple):
+    """What comes with a lesson's rows, beside their vectors and labels."""
+
+    gaps: NDArray[np.bool_] | None = None
+    """The layout's numbers that were missing, and have been filled in."""
+    corrects: bool = False
+    weights: Floats | None = None
+    stamps: Floats | None = None
+
+    def of_rows(self, rows: NDArray[np.intp]) -> tuple[Any, Any, Any]:
+        """As `Members` has them."""
+        return (
+            np.full(len(rows), self.corrects),
+            (np.ones(len(rows)) if self.weights is None else self.weights[rows]).astype("f4"),
+            np.full(len(rows), np.nan) if self.stamps is None else self.stamps[rows].astype(float),
+        )
+
+
 class Members(NamedTuple):
     """The newest rows of each unit of a class, oldest first."""
 
@@ -22,7 +40,16 @@ class Members(NamedTuple):
     """Shape (members, columns), from `Layout.cells`."""
     corrects: NDArray[np.bool_]
     """Whether each was taught as a correction."""
+    weights: NDArray[np.float32]
+    """How many rows each counts as."""
+    stamps: NDArray[np.float64]
+    """When each came, as far as the caller tells that across classes. Else NaN."""
     letters: Letters
+
+    @classmethod
+    def plain(cls, owners: Any, vectors: Any, cells: Floats, letters: Letters) -> Members:
+        ones = np.ones(len(owners), np.float32)
+        return cls(owners, vectors, cells, ones < 0, ones, np.full(len(ones), np.nan), letters)
 
 
 class ClassUnits(NamedTuple):

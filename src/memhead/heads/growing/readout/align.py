@@ -19,6 +19,7 @@ from memhead.heads.growing.memory.classes import MOST_FITTED_CLASSES
 from memhead.heads.growing.memory.examples import Examples, Places, sample
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.readout import leave_one_out as left
+from memhead.heads.growing.readout.forward import choose_drift, newest_rows
 from memhead.heads.growing.readout.kernel_ridge import fit_regression
 from memhead.heads.growing.readout.late import Targets
 from memhead.heads.growing.readout.readout import Fit, Readout
@@ -26,6 +27,7 @@ from memhead.heads.growing.readout.search import choose
 from memhead.heads.growing.views.columns import columns_view
 from memhead.heads.growing.views.dense import dense_view
 from memhead.heads.growing.views.letters import letters_view
+from memhead.heads.growing.views.time import farther, lags_of
 from memhead.heads.growing.views.view import Kernel
 
 _MOST_HELD, _MOST_HELD_PLAINLY = 2048, 384
@@ -67,25 +69,54 @@ def fit_plainly(examples: Examples, layout: Layout, labels: Labels) -> Readout:
     """Return the read-out that answers by `local` alone."""
     readout = Readout.of(plain_views(examples, layout), examples, labels.rows)
     held = left.hold(readout, examples, left.choose_held(examples, _MOST_HELD_PLAINLY))
-    return readout._replace(fit=with_decision(Experts(readout.fit), readout, held, labels))
+    fit = left.with_local_kernels(readout, held)._replace(spacing=held.spacing)
+    if examples.times is not None:
+        options = held.width, _MOST_HELD_PLAINLY, layout.is_dated
+        drift = choose_drift(readout.with_fit(fit), examples, *options)
+        if (fit := fit._replace(drift=drift)).drift:
+            places, lags = newest_rows(examples, _MOST_HELD_PLAINLY, layout.is_dated)
+            held = left.hold(readout.with_fit(fit), examples, places, lags=lags)
+    return readout._replace(fit=with_decision(Experts(fit), readout, held, labels))
 
 
 def align(examples: Examples, layout: Layout, labels: Labels) -> tuple[Fit, Readout]:
     """Return the fit as it is stored, and laid out."""
-    places = left.choose_held(examples, _MOST_HELD)
+    places, lags = left.choose_held(examples, _MOST_HELD), None
     if not len(places) or (len(labels.rows) == 1 and examples.truth.ndim == 1):
         # Nothing could say how far a regression is to be trusted.
         return (plain := fit_plainly(examples, layout, labels)).fit, plain
-    experts = fit_experts(examples, layout, labels, places)
+    if (fit := searched(examples, layout, labels)).drift:
+        places, lags = newest_rows(examples, _MOST_HELD, layout.is_dated)
+    experts = fit_experts(fit, examples, layout, labels, places)
     readout = Readout.of(experts.fit, examples, labels.rows)
-    fit = with_decision(experts, readout, left.hold(readout, examples, places), labels)
+    held = left.hold(readout, examples, places, lags=lags)
+    if not (fit := experts.fit).regression:
+        fit = left.with_local_kernels(readout, held)
+    fit = fit if fit.drift else fit._replace(spacing=held.spacing)
+    fit = with_decision(experts._replace(fit=fit), readout, held, labels)
     return fit, readout.with_fit(fit)
 
 
+def searched(examples: Examples, layout: Layout, labels: Labels) -> Fit:
+    """The views, the ridge and the drift that suit the examples."""
+    fit = choose(first_views(examples, layout), examples, layout)
+    if examples.times is None:
+        return fit
+    readout = Readout.of(fit, examples, labels.rows)
+    held = left.hold(readout, examples, left.choose_held(examples, _MOST_HELD_PLAINLY))
+    drift = choose_drift(readout, examples, held.width, _MOST_HELD // 2, layout.is_dated)
+    return fit._replace(drift=drift, spacing=held.spacing)
+
+
 def fit_experts(
-    examples: Examples, layout: Layout, labels: Labels, held: Places, tree_bytes: float = np.inf
+    fit: Fit,
+    examples: Examples,
+    layout: Layout,
+    labels: Labels,
+    held: Places,
+    tree_bytes: float = np.inf,
 ) -> Experts:
-    found = Experts(choose(first_views(examples, layout), examples, layout))
+    found = Experts(fit)
     if len(labels.rows) > MOST_FITTED_CLASSES:
         return found
     regression, scores, targets = fit_regression(found.fit, examples, len(labels.rows), held)
@@ -101,6 +132,8 @@ def fit_experts(
     )
     if truth.ndim == 1:
         weights *= (automatic(labels.rows) / labels.rows)[truth]
+    if fit.drift:
+        weights /= farther(fit.drift.freshness(lags_of(examples)))
     rows = np.arange(len(examples)).repeat(copies)
     is_used = np.isin(np.arange(layout.columns), found.fit.columns.sources)
     grown = fit_trees(
@@ -120,9 +153,6 @@ def fit_experts(
 def with_decision(experts: Experts, readout: Readout, held: left.Held, labels: Labels) -> Fit:
     """Complete a fit, and drop trees to which its decision gives no weight."""
     fit, scores, trees, targets = experts
-    fit = (fit if fit.regression else left.with_local_kernels(readout, held))._replace(
-        spacing=held.spacing
-    )
     tests = left.tests_of(readout.with_fit(fit), held, scores, trees)
     if tests.truth.ndim == 1:
         fit = fit._replace(one_label=fit_one_label(tests, labels))

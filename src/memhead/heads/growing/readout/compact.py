@@ -18,10 +18,12 @@ from memhead.heads.growing.readout.align import (
     fit_experts,
     fit_plainly,
     plain_views,
+    searched,
     with_decision,
 )
 from memhead.heads.growing.readout.kernel_ridge import as_stored, base_of, between, kernel_matrix
 from memhead.heads.growing.readout.keys import Points, bare_keys
+from memhead.heads.growing.readout.late import Targets
 from memhead.heads.growing.readout.readout import Fit, Readout, to_keys
 from memhead.heads.growing.readout.update import Memory
 from memhead.heads.growing.views.columns import with_borrowed_values
@@ -42,10 +44,12 @@ def compact(memory: Memory, labels: Labels, least: int, other: float) -> tuple[M
     held = sample(rows.truth, np.flatnonzero(rows.is_fair)[1::_HELD_STEP], _MOST_HELD)
     can_fit = len(held) and (memory.takes_sets or len(labels.rows) > 1)
     experts = (
-        fit_experts(rows, layout, labels, held, _TREE_BYTES)
+        fit_experts(searched(rows, layout, labels), rows, layout, labels, held, _TREE_BYTES)
         if can_fit
         else Experts(plain_views(rows, layout))
     )
+    if experts.fit.drift:
+        experts = _as_of_now(experts, rows, labels)
     if view := experts.fit.letters:  # The rows have lost their rare groups, so a new row must too.
         view = view._replace(rarities=np.append(view.rarities[:-1], np.float16(0)))
         experts = experts._replace(fit=experts.fit._replace(letters=view))
@@ -62,9 +66,11 @@ def compact(memory: Memory, labels: Labels, least: int, other: float) -> tuple[M
     # The decision is fitted to some rows, as a twin that was made without them answers them.
     twin = Readout.of(_refitted(experts, rows, held, fewer, labels), fewer, labels.rows)
     tested = left.hold(twin, rows, held, are_keys=False)
-    fit = with_decision(
-        experts._replace(scores=scores_at(twin, tested.points)), twin, tested, labels
+    fit = experts.fit if experts.fit.regression else left.with_local_kernels(twin, tested)
+    scored = Experts(
+        fit._replace(spacing=tested.spacing), scores_at(twin, tested.points), *experts[2:]
     )
+    fit = with_decision(scored, twin, tested, labels)
     fit = fit._replace(lost_rows=memory.n_rows)
     return small, _refitted(experts._replace(fit=fit), rows, held[:0], means, labels), members.cells
 
@@ -74,6 +80,16 @@ def scores_at(readout: Readout, points: Points) -> Floats | float:
         return 0.0
     parts = map(points.take, readout.chunks(len(points.by_view[0])))
     return np.vstack([fitted.scores(readout.fit.views, to_keys(readout, it) or []) for it in parts])
+
+
+def _as_of_now(experts: Experts, rows: Examples, labels: Labels) -> Experts:
+    """Means have no time, so their regression is fitted to what each row would now be given."""
+    fit, targets = experts.fit, experts.targets
+    if fit.regression:
+        scores = scores_at(Readout.of(fit, rows, labels.rows), Points.of_examples(fit.views, rows))
+        values, rates = np.asarray(scores), labels.rows / labels.n_rows
+        targets = targets._replace(values=values) if targets else Targets(values, rates, rates >= 0)
+    return experts._replace(fit=fit._replace(drift=None), targets=targets)
 
 
 def _checked_sizes(memory: Memory, least: int) -> Floats:

@@ -22,6 +22,7 @@ from memhead.heads.growing.readout.keys import Keys, bare_keys
 from memhead.heads.growing.readout.late import Targets, targets_of
 from memhead.heads.growing.readout.local import trusted
 from memhead.heads.growing.readout.readout import Fit, Regression
+from memhead.heads.growing.views.time import lags_of
 from memhead.heads.growing.views.view import View, summed
 
 _MOST_CENTRES, _MOST_TABLE_CENTRES = 10240, 8192
@@ -49,6 +50,10 @@ def fit_regression(fit: Fit, examples: Examples, n_labels: int, held: Places) ->
     own, others = examples.take(centres), np.delete(np.arange(len(examples)), centres)
     keys, rest = bare_keys(fit.views, own), bare_keys(fit.views, examples, others)
     matrix = kernel_matrix(fit.views, keys, is_whole=own.marks is not None)
+    fresh = fit.drift.freshness(lags_of(examples)) if fit.drift else None
+    for start in range(0, len(centres), _ROWS_AT_ONCE) if fresh is not None else ():
+        part = slice(start, start + _ROWS_AT_ONCE)
+        matrix[part] *= _in_time(fresh, centres[part], centres)
     labels, targets, base = as_matrix(own.truth, n_labels), None, base_of(examples, n_labels)
     if own.marks is not None and own.ages is not None:
         noise = (fit.ridge / trusted(own.copies, fit.ridge)).astype(np.float32)
@@ -57,16 +62,22 @@ def fit_regression(fit: Fit, examples: Examples, n_labels: int, held: Places) ->
     n_held = int(np.isin(centres, held).sum())
     weights, left_out = solve(matrix, fit.ridge, own, labels - base, n_held)
     del matrix
-    regression = as_stored(fit.views, examples, keys, centres, weights, base)
+    now = weights if fresh is None else weights * (1 + fresh[centres, None])
+    regression = as_stored(fit.views, examples, keys, centres, now, base)
     scores = np.empty((len(examples), n_labels), np.float32)
     scores[centres[len(centres) - n_held :]] = left_out + base
     for start in range(0, len(others), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
-        scores[others[part]] = between(fit.views, rest, part, keys) @ weights + base
+        values = between(fit.views, rest, part, keys) * _in_time(fresh, others[part], centres)
+        scores[others[part]] = values @ weights + base
     residuals = (as_matrix(rest.truth, n_labels) - scores[others]).astype(np.float16)
     if targets:
         targets = targets._replace(values=targets.values[np.argsort(centres)])
     return Fitted(regression._replace(residuals=residuals), scores[held], targets)
+
+
+def _in_time(freshness: Floats | None, rows: Places, centres: Places) -> Floats | int:
+    return 1 if freshness is None else 1 + np.minimum(freshness[rows, None], freshness[centres])
 
 
 def base_of(examples: Examples, n_labels: int) -> float:

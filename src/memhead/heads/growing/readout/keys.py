@@ -22,6 +22,7 @@ from memhead.heads.growing.memory.examples import (
 from memhead.heads.growing.readout.index import Index, make_index
 from memhead.heads.growing.readout.postings import KeyLetters
 from memhead.heads.growing.views.letters import LettersView
+from memhead.heads.growing.views.time import lags_of
 from memhead.heads.growing.views.view import View, in_parts
 from memhead.heads.letters import Sparse
 
@@ -61,6 +62,10 @@ class Keys(NamedTuple):
     copies: Floats
     weights: Floats
     corrects: Mask
+    reaches: Floats
+    """Shape (keys, 2): how far a correction's two votes carry, as squared distances."""
+    lags: Floats
+    """How many rows are newer."""
     means: tuple[Floats, ...] = ()
     """For each view, the mean of each class, from `as_targets`. Sets of labels have none."""
     finder: Index | None = None
@@ -112,12 +117,14 @@ def bare_keys(views: Sequence[View], examples: Examples, order: Places | None = 
     for own, spread in zip(targets, spreads, strict=True):
         own[:, -1] += spread
     fields = (examples.truth, examples.ids, examples.copies, examples.weights, examples.corrects)
-    kept = None if letters is None else KeyLetters(letters)
-    return Keys._make([targets, spreads, *(it[order] for it in fields), (), None, kept])
+    kept, zeros = None if letters is None else KeyLetters(letters), np.zeros((len(order), 3), "f4")
+    return Keys._make(
+        [targets, spreads, *(it[order] for it in fields), zeros[:, :2], zeros[:, 2], (), None, kept]
+    )
 
 
 def make_keys(views: Sequence[View], examples: Examples, order: Places) -> Keys:
-    keys = bare_keys(views, examples, order)
+    keys = bare_keys(views, examples, order)._replace(lags=lags_of(examples)[order])
     if keys.letters:
         keys = keys._replace(
             letters=keys.letters.laid_out() if keys.size <= MOST_EXAMPLES else None

@@ -41,22 +41,29 @@ def choose_held(examples: Examples, most: int) -> Places:
     if truth.ndim == 2:
         return sample(truth, np.flatnonzero(examples.is_fair), most)
     can_go = (np.bincount(truth)[truth] > 1) | (examples.copies > examples.tested_copies)
-    is_fair = can_go & examples.is_fair
+    is_fair = can_go & examples.is_fair & ~examples.corrects
     return sample(truth, np.flatnonzero(is_fair if is_fair.any() else can_go), most)
 
 
-def hold(readout: Readout, examples: Examples, held: Places, are_keys: bool = True) -> Held:
+def hold(
+    readout: Readout,
+    examples: Examples,
+    held: Places,
+    are_keys: bool = True,
+    lags: Floats | None = None,
+) -> Held:
+    """With drift, each is asked at its own of the `lags`."""
     views, keys, own = readout.fit.views, readout.keys, examples.take(held)
     points, parts = Points.of_examples(views, own), []
+    clock = readout.fit.clock and readout.fit.clock._replace(lags=lags)
     for chunk in readout.chunks(len(own)):
         some = points.take(chunk)
-        parts.append(local.nearest(views, keys, some.by_view, to_keys(readout, some)))
-    fields = list(zip(*parts, strict=True))
-    by_view = ([*map(np.concatenate, zip(*it, strict=True))] for it in fields[4:])
-    near = local.Near(*map(np.concatenate, fields[:4]), *by_view)  # type: ignore[arg-type]
-    for view, distances in zip(views, near.distances, strict=True):
-        distances += view.spreads(own)[:, None]
-    if are_keys:
+        distances, when = to_keys(readout, some), clock and clock.of_rows(chunk)
+        parts.append(local.nearest(views, keys, some.by_view, distances, when))
+    near = local.Near.joined(parts)
+    for view, lengths in zip(views, near.distances, strict=True):
+        lengths += view.spreads(own)[:, None]
+    if are_keys and lags is None:
         is_own = key_order(readout.fit, len(examples))[near.places] == held[:, None]
         near.copies[:] -= is_own * own.tested_copies[:, None]
     if len(own):
@@ -81,7 +88,7 @@ def with_local_kernels(readout: Readout, held: Held) -> Fit:
     views = [it._replace(kernel=Kernel(held.width, 0, it.kernel.weight)) for it in fit.views]  # type: ignore[attr-defined]
 
     def loss(ridge: float) -> float:
-        weights, _ = local.regress(views, held.near, ridge, local.count(keys))
+        weights = local.weights_of(views, held.near, ridge, local.count(keys))
         classes = keys.truth[held.near.places]
         if classes.ndim == 3 or len(readout.rows) <= local.NEIGHBOURS:
             scores = keys.by_label(weights, held.near.places, len(readout.rows))
@@ -104,7 +111,7 @@ def tests_of(readout: Readout, held: Held, fitted: Floats | float, trees: Floats
     """`fitted` and `trees` are the scores that the held examples got without themselves."""
     rows, near, fit, keys = held.examples, held.near, readout.fit, readout.keys
     parts = [
-        local_evidence(readout, [it[chunk] for it in held.points.by_view], _part(near, chunk))
+        local_evidence(readout, [it[chunk] for it in held.points.by_view], near.take(chunk))
         for chunk in readout.chunks(len(rows))
     ]
     evidence = joined(parts)
@@ -130,8 +137,3 @@ def _lone(fit: Fit, n_keys: int) -> Fitting:
     own, between = local.own_kernel(fit.views), n_keys / (n_keys - 1) if n_keys > 1 else 2
     kernel = summed(fit.views, [np.full((1, 1), _LONE_SHARE * between)] * len(fit.views))
     return Fitting(own - kernel**2 / (own + fit.ridge), kernel / (own + fit.ridge))
-
-
-def _part(near: local.Near, rows: slice) -> local.Near:
-    by_view = ([it[rows] for it in own] for own in near[4:])
-    return local.Near(*(it[rows] for it in near[:4]), *by_view)  # type: ignore[arg-type]

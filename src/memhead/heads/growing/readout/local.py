@@ -9,7 +9,7 @@ where a key's residual is what `fitted` leaves unexplained of its labels. The ex
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ from memhead.heads.growing.arrays import gather, smallest, solve
 from memhead.heads.growing.memory.examples import Places, golden
 from memhead.heads.growing.readout.index import BLOCKS_A_ROW
 from memhead.heads.growing.readout.keys import Keys
-from memhead.heads.growing.views.view import View, shares_of, summed
+from memhead.heads.growing.views.time import Clock, farther
+from memhead.heads.growing.views.view import View, summed, weighted
 
 NEIGHBOURS = 32
 """δ, with the one at the edge, which does not count."""
@@ -47,18 +48,32 @@ class Near(NamedTuple):
     """For each view."""
     among: list[Floats]
     """For each view, the squared distances between them, as (rows, δ, δ)."""
+    freshness: Floats | None = None
+    """None unless newer rows outweigh older ones."""
+
+    def take(self, rows: slice) -> Near:
+        return _combined([self], lambda arrays: arrays[0][rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Near]) -> Near:
+        return _combined(parts, np.concatenate)
 
 
-def weighted(views: Sequence[View], distances: Sequence[Floats]) -> Floats:
-    """Return one squared distance for all views."""
-    if len(views) == 1:
-        return distances[0]
-    first, *others = (it * share for share, it in zip(shares_of(views), distances, strict=True))
-    return sum(others, first)
+def _combined(parts: Sequence[Near], how: Callable[[Any], Any]) -> Near:
+    def of(own: Any) -> Any:
+        if isinstance(own[0], list):
+            return [*map(how, zip(*own, strict=True))]
+        return None if own[0] is None else how(own)
+
+    return Near._make(map(of, zip(*parts, strict=True)))
 
 
 def nearest(
-    views: Sequence[View], keys: Keys, points: Sequence[Floats], distances: Sequence[Floats] | None
+    views: Sequence[View],
+    keys: Keys,
+    points: Sequence[Floats],
+    distances: Sequence[Floats] | None,
+    clock: Clock | None = None,
 ) -> Near:
     """`distances` are those to all keys, unless they have an index."""
     candidates = None
@@ -66,6 +81,11 @@ def nearest(
         candidates, ranks = _from_index(views, keys, points)
     else:
         ranks = weighted(views, distances)
+    if clock:
+        fresh = clock.freshness(keys.lags, candidates).astype(ranks.dtype)
+        ranks = (ranks + clock.drift.width) * farther(fresh) - clock.drift.width
+        if clock.lags is not None:
+            ranks = ranks + (fresh < 0) * ranks.max(axis=1, keepdims=True)
     if all(view.is_narrow for view in views):
         jitter = 1 + _JITTER * golden(keys.size)
         ranks = (ranks + _LEAST_DISTANCE) * (
@@ -82,6 +102,11 @@ def nearest(
         presence = presence * (places >= 0).astype(presence.dtype)
     copies = gather(places, keys.copies.astype(presence.dtype))
     near = Near(places, presence, copies, edge, [], [])
+    if clock:
+        fresh = clock.freshness(keys.lags, places).astype(presence.dtype)
+        near = near._replace(
+            copies=copies * (fresh >= 0).astype(fresh.dtype), freshness=np.maximum(fresh, 0.0)
+        )
     for own, targets, spreads in zip(points, keys.targets, keys.spreads, strict=True):
         # Measured again from the row, since one product leaves only rounding of a small distance.
         gaps = gather(places, targets)
@@ -103,14 +128,25 @@ def trusted(copies: Floats, ridge: float) -> Floats:
     return trust
 
 
-def regress(views: Sequence[View], near: Near, ridge: float, size: int) -> tuple[Floats, Floats]:
-    """Return w, and the variance as a column. Scaling K in place of the ridge allows no copies."""
+def weights_of(views: Sequence[View], near: Near, ridge: float, size: int) -> Floats:
+    """Return w. Scaling K in place of the ridge allows no copies."""
     scales = np.sqrt(trusted(near.copies, ridge)) * near.presence
     matrices = summed(views, near.among) * scales[:, :, None] * scales[:, None]
     kernel = summed(views, near.distances)
+    if (fresh := near.freshness) is not None:
+        matrices = matrices * (1 + np.minimum(fresh[:, :, None], fresh[:, None]))
+        kernel = kernel * (1 + fresh)
     noise = (ridge * np.eye(size)).astype(kernel.dtype)
-    weights = scales * solve(matrices + noise, scales * kernel, size)
-    variance = own_kernel(views) - np.vecdot(weights, kernel)[:, None]
+    weights: Floats = scales * solve(matrices + noise, scales * kernel, size)
+    return weights
+
+
+def regress(views: Sequence[View], near: Near, ridge: float, size: int) -> tuple[Floats, Floats]:
+    """Return w, and the variance as a column. Keys explain a row however old they are."""
+    weights = timeless = weights_of(views, near, ridge, size)
+    if near.freshness is not None:
+        timeless = weights_of(views, near._replace(freshness=None), ridge, size)
+    variance = own_kernel(views) - np.vecdot(timeless, summed(views, near.distances))[:, None]
     return weights, np.maximum(variance, _LEAST_VARIANCE)
 
 

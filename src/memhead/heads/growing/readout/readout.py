@@ -22,7 +22,7 @@ from memhead.heads.growing.decision.evidence import Evidence
 from memhead.heads.growing.decision.label_set import LabelSet
 from memhead.heads.growing.decision.one_label import OneLabel
 from memhead.heads.growing.memory.examples import Examples, Places
-from memhead.heads.growing.readout import local
+from memhead.heads.growing.readout import corrections, local
 from memhead.heads.growing.readout.index import BLOCKS_A_ROW
 from memhead.heads.growing.readout.keys import Keys, Points, make_keys
 from memhead.heads.growing.readout.trees import Trees, laid_out, tree_scores
@@ -30,7 +30,8 @@ from memhead.heads.growing.views.columns import ColumnsView
 from memhead.heads.growing.views.dense import DenseView
 from memhead.heads.growing.views.features import marked
 from memhead.heads.growing.views.letters import LettersView
-from memhead.heads.growing.views.view import View, summed
+from memhead.heads.growing.views.time import Clock, Drift, farther
+from memhead.heads.growing.views.view import View, summed, weighted
 
 _VALUES_AT_ONCE, _LEAST_ROWS_AT_ONCE = 2**21, 64
 _SAME_WIDE, _SAME_NARROW = 3e-5, 1e-11
@@ -77,6 +78,11 @@ class Fit(NamedTuple):
     lost_rows: int = 0
     """How many rows it was made to, if the memory has kept only their means."""
     letters: LettersView | None = None
+    drift: Drift | None = None
+
+    @property
+    def clock(self) -> Clock | None:
+        return self.drift and Clock(self.drift)
 
     @property
     def views(self) -> list[View]:
@@ -120,6 +126,7 @@ class Readout(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, examples: Examples, rows: Floats) -> Readout:
         keys = make_keys(fit.views, examples, order := key_order(fit, len(examples)))
+        keys = corrections.with_reaches(fit.views, keys, examples, order)
         residual_rows, dtype = np.zeros(len(order), np.int64), precision(fit)
         if fitted := fit.regression:
             residuals = np.vstack([0 * fitted.bias, fitted.residuals]).astype(dtype)
@@ -175,11 +182,14 @@ def weigh(readout: Readout, parts: Sequence[Floats]) -> Evidence:
     """Return what the head makes of some rows, given as each view's part of them."""
     fit, keys = readout.fit, readout.keys
     distances = to_keys(readout, points := Points.of(fit.views, parts))
-    near = local.nearest(fit.views, keys, points.by_view, distances)
+    near = local.nearest(fit.views, keys, points.by_view, distances, fit.clock)
     fitted = fit.regression.scores(fit.views, distances) if fit.regression and distances else 0
     evidence = local_evidence(readout, points.by_view, near)
     trees = tree_scores(fit.trees, marked(parts[-1])).astype(precision(fit)) if fit.trees else None
-    return evidence._replace(scores=evidence.scores + fitted, trees=trees)
+    votes = corrections.votes(
+        fit.views, keys, points.by_view, distances, fit.spacing, len(readout.rows)
+    )
+    return evidence.carried(votes)._replace(scores=evidence.scores + fitted, trees=trees)
 
 
 def to_keys(readout: Readout, points: Points) -> list[Floats] | None:
@@ -201,20 +211,22 @@ def local_evidence(readout: Readout, points: Sequence[Floats], near: local.Near)
     for view, own in zip(fit.views, near.distances, strict=True):
         radius = _SAME_NARROW if view.is_narrow else min(_SAME_WIDE, fit.spacing / 1000)
         repeats = repeats * (own <= radius).astype(dtype)
-    corrections = repeats * gather(near.places, keys.corrects.astype(dtype))
+    votes = repeats * gather(near.places, keys.corrects.astype(dtype))
     evidence = Evidence(
         scores,
         variance,
         is_taught=repeats.sum(axis=1, keepdims=True) > 0,
-        corrections=keys.by_label(corrections, near.places, n_labels),
-        n_corrections=corrections.sum(axis=1, keepdims=True),
+        corrections=keys.by_label(votes, near.places, n_labels),
+        n_corrections=votes.sum(axis=1, keepdims=True),
     )
     if not keys.means:
         return evidence
-    distances = local.weighted(fit.views, near.distances) + fit.spacing
+    distances = weighted(fit.views, near.distances) + fit.spacing
+    if near.freshness is not None:
+        distances = distances * farther(near.freshness)
     nearness = counts * np.maximum(np.log((np.abs(near.edge) + fit.spacing) / distances), 0.0)
     pairs = zip(points, keys.means, strict=True)
-    to_means = local.weighted(fit.views, [squared_distances(as_queries(a), b) for a, b in pairs])
+    to_means = weighted(fit.views, [squared_distances(as_queries(a), b) for a, b in pairs])
     # The mean of N rows is itself 1/N of a variance off.
     to_means = to_means * (rows / (rows + 1) / fit.spacing).astype(dtype)
     nearness = most_by_class(nearness, gather(near.places, keys.truth), n_labels)

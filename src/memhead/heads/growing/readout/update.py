@@ -22,9 +22,11 @@ from memhead.heads.growing.memory.examples import (
     with_class,
 )
 from memhead.heads.growing.memory.label_sets import LabelSetMemory
+from memhead.heads.growing.readout.corrections import with_reaches
 from memhead.heads.growing.readout.keys import Keys, bare_keys
 from memhead.heads.growing.readout.local import trusted
 from memhead.heads.growing.readout.readout import Readout, of_columns, to_keys
+from memhead.heads.growing.views.time import lags_of
 
 Memory: TypeAlias = ClassMemory | LabelSetMemory
 
@@ -91,15 +93,16 @@ def with_labels(readout: Readout, columns: Places) -> Readout:
     )
 
 
-def with_keys(readout: Readout, examples: Examples, is_changed: Mask) -> Readout:
-    """Add keys, and make the means of the changed classes again."""
+def with_keys(readout: Readout, examples: Examples, is_changed: Mask, lapse: float = 0) -> Readout:
+    """Add keys, and make the means of the changed classes again. The others age by `lapse` rows."""
     fit, old, rows, residual_rows = readout
-    new = bare_keys(fit.views, examples)
+    new = bare_keys(fit.views, examples)._replace(lags=lags_of(examples))
+    old = old._replace(lags=old.lags + np.float32(lapse))
     by_view = (
         tuple(map(np.concatenate, zip(*pair, strict=True)))
         for pair in zip(old[:2], new[:2], strict=True)
     )
-    keys = Keys(*by_view, *map(np.concatenate, zip(old[2:7], new[2:7], strict=True)))  # type: ignore[arg-type]
+    keys = Keys(*by_view, *map(np.concatenate, zip(old[2:9], new[2:9], strict=True)))  # type: ignore[arg-type]
     points, places = new.as_points(slice(None)), np.arange(new.size)
     if old.letters and points.letters is not None:
         keys = keys._replace(letters=old.letters.with_keys(points.letters))
@@ -111,6 +114,7 @@ def with_keys(readout: Readout, examples: Examples, is_changed: Mask) -> Readout
             own[classes] = changed
         index = old.finder and old.finder.with_keys(points.by_view, old.size + places)
         keys = keys._replace(means=means, finder=index)
+    keys = with_reaches(fit.views, keys, examples, places)
     if (fitted := fit.regression) and (distances := to_keys(readout, points)):
         residuals = as_matrix(new.truth, len(rows)) - fitted.scores(fit.views, distances)
         places += len(fitted.residuals)
@@ -151,7 +155,10 @@ def _without(readout: Readout, is_gone: Mask) -> Readout:
             (fit.ridge / trusted(np.array(_GONE), fit.ridge)).item(),
         )
         residual_rows[centres] = len(fitted.residuals) + np.arange(len(centres))
-        residuals = np.vstack([fitted.residuals, fitted.weights[centres] * -noise])
+        weights = fitted.weights[centres]
+        if fit.drift:  # They are stored with the kernel's factor from a question.
+            weights = weights / (1 + fit.drift.freshness(keys.lags[centres]))[:, None]
+        residuals = np.vstack([fitted.residuals, weights * -noise])
         fit = fit._replace(regression=fitted._replace(residuals=residuals))
     return Readout(fit, keys, rows, residual_rows)
 

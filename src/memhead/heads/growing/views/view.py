@@ -106,6 +106,14 @@ def shares_of(views: Sequence[View]) -> list[float]:
     return [it / sum(contrasts) for it in contrasts]
 
 
+def weighted(views: Sequence[View], distances: Sequence[Floats]) -> Floats:
+    """Return one squared distance for all views."""
+    if len(views) == 1:
+        return distances[0]
+    first, *others = (it * share for share, it in zip(shares_of(views), distances, strict=True))
+    return sum(others, first)
+
+
 def applied(metric: Floats, features: Floats) -> Floats:
     return features * metric if metric.ndim == 1 else features @ metric
 

@@ -1,0 +1,97 @@
+"""Which recorded rows are left out together, and what the model is made from in their place."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhead.model.ask.questions import question_of
+from memhead.model.mend.relearning import as_learned
+from memhead.model.state import State
+from memhead.record.catalog import Catalog, Mask, Places, split_by
+from memhead.record.descriptions import are_descriptions
+
+FOLDS = 5
+_CUTS = np.linspace(0.5, 1, FOLDS + 1)[:-1]
+"""Going forward, each fold starts after such a share of the rows."""
+_FIRST_CUT = 0.25
+_LEAST_SEEN = 0.75
+"""Going forward needs this share of the tested rows to have labels that came before."""
+
+
+class Fold(NamedTuple):
+    tested: Mask
+    taught: Mask
+
+
+def folds_of(state: State, catalog: Catalog, every_row: bool) -> list[Fold]:
+    """A description is no fair test, and is always taught."""
+    rows = catalog.live & ~are_descriptions(catalog)
+    has_time = state.taught_vectorizer().schema.time and rows.any()
+    tests = (has_time and _forward(catalog, rows, every_row)) or _dealt(state, catalog, rows)
+    return [Fold(own, catalog.live & ~own & ~hidden) for own, hidden in tests if own.any()]
+
+
+def _forward(catalog: Catalog, rows: Mask, every_row: bool) -> list[tuple[Mask, Mask]]:
+    """Return each fold's rows and the later ones, or none where time cannot order the rows.
+
+    Rows that come label by label say nothing of their future.
+    """
+    times, places = catalog.row_times(rows), np.flatnonzero(rows)
+    by_order = places[np.argsort(catalog.orders[places])]
+    so_far = np.fmax.accumulate(np.append(-np.inf, times[by_order]))[1:]
+    times[by_order] = np.where(np.isnan(times[by_order]), so_far, times[by_order])
+    ranked = np.sort(times[places])
+    cuts = np.unique(ranked[(_CUTS * len(ranked)).astype(int)])
+    if not len(cuts := cuts[cuts > ranked[0]]):
+        return []
+    spans = list(itertools.pairwise([*cuts, np.inf]))
+    tests = [((times >= start) & (times < end), times >= end) for start, end in spans]
+    classes = np.zeros(len(rows), np.intp)
+    classes[places] = np.unique(catalog.label_list(places), return_inverse=True)[1]
+    seen = [np.isin(classes[own], classes[rows & ~own & ~later]) for own, later in tests]
+    if np.concatenate(seen).mean() < _LEAST_SEEN:
+        return []
+    if every_row:  # The oldest rows have no past, so they are judged by those just after them.
+        first = max(ranked[int(_FIRST_CUT * len(ranked))], ranked[ranked > ranked[0]][0])
+        is_early, is_next = times < first, (times >= first) & (times < cuts[0])
+        tests += [
+            (is_early, times >= max(cuts[0], np.nextafter(first, np.inf))),
+            (is_next, times >= cuts[0]),
+        ]
+    return tests
+
+
+def _dealt(state: State, catalog: Catalog, rows: Mask) -> list[tuple[Mask, Mask]]:
+    """Deal out each class's rows in the order of their hashes. Near-copies go together."""
+    live, folds, n_dealt = np.flatnonzero(rows), np.full(len(rows), -1), 0
+    if not len(live):
+        return []
+    from memhead.heads.growing.copies import near_copies  # SciPy is slow to import.
+
+    points = _points(state, catalog, rows)
+    classes = np.unique(catalog.label_list(live), return_inverse=True)[1]
+    for own in (live[it] for it in split_by(classes)):
+        _, firsts, ranks = np.unique(catalog.digests[own], return_index=True, return_inverse=True)
+        groups = near_copies(points[own[firsts]])
+        if groups.max() + 1 >= FOLDS:  # A class of fewer groups may just be tight.
+            ranks = groups[ranks]
+        folds[own], n_dealt = (ranks + n_dealt) % FOLDS, n_dealt + ranks.max() + 1
+    return [(folds == it, np.zeros_like(rows)) for it in range(FOLDS)]
+
+
+def _points(state: State, catalog: Catalog, rows: Mask) -> NDArray[np.float32]:
+    from memhead.heads.growing.copies import narrowed
+
+    head, schema = state.mendable_copy("be scored"), state.taught_vectorizer().schema
+    parts: list[tuple[Places, NDArray[np.float32]]] = []
+    for group in catalog.groups(rows):
+        question = question_of(state, as_learned(group.rows.vectors, head, schema))
+        parts.append((group.places, narrowed(question.answerer.as_they_are(question.vectors))))
+    points = np.zeros((len(rows), parts[0][1].shape[1]), np.float32)
+    for places, own in parts:
+        points[places] = own
+    return points
