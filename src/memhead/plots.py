@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from memhead.errors import MemheadError, import_extra
 BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
 
 _SUFFIXES = (".png", ".svg", ".pdf")
-_MOST_LABELS = 25
+_MOST_LABELS, _MOST_LESSONS = 25, 14
 _STYLE = {
     "text.parse_math": False,  # A label with dollar signs is not a formula.
     "text.usetex": False,
@@ -58,6 +59,43 @@ def draw_evaluation(report: Mapping[str, Any], path: Path, is_multi_label: bool)
         _draw_pairs(axes["pairs"], report["confusions"])
         _draw_reliability(axes["reliability"], report)
         _draw_coverage(axes["coverage"], report)
+
+
+def draw_report(report: Mapping[str, Any], path: Path) -> None:
+    """Draw how often each lesson was answered rightly, and how much of it could go alone."""
+    lessons = [it for it in report["lessons"] if it["tested"]]
+    with figure(path, (9, 6.5)) as drawn:
+        upper, lower = drawn.subplots(2, sharex=True)
+        drawn.suptitle("Each lesson, as it was answered before it was learned")
+        for axes, key, name, colour in (
+            (upper, "accuracy", "of all rows", BLUE),
+            (upper, "precision", "of those that went alone", ORANGE),
+            (lower, "alone", "went alone", ORANGE),
+            (lower, "unknown", "unknown", GREY),
+        ):
+            if any(it[key] is not None for it in lessons):
+                values = [math.nan if it[key] is None else 100 * it[key] for it in lessons]
+                axes.plot(values, "o-", color=colour, label=name, markersize=4, clip_on=False)
+        if falls := [
+            (at, 100 * it["accuracy"]) for at, it in enumerate(lessons) if it["has_fallen"]
+        ]:
+            upper.scatter(
+                *zip(*falls, strict=True), 150, "none", edgecolors="black", label="a clear fall"
+            )
+        if target := report["target"]:
+            wanted = 100 * target["precision"]
+            upper.axhline(wanted, ls="--", color=GREY, linewidth=1, label=f"target {wanted:g}%")
+        shown = range(0, len(lessons), max(-(-len(lessons) // _MOST_LESSONS), 1))
+        names = [f"{lessons[at]['change'] or ''} {_short(lessons[at]['source'])}" for at in shown]
+        lower.set_xticks(shown, names, rotation=30, ha="right")
+        upper.set(ylabel="right, %", ylim=(upper.get_ylim()[0] - 2 if lessons else 0, 100))
+        lower.set(ylabel="share of the rows, %", ylim=(0, 100))
+        for axes in (upper, lower):
+            axes.grid(alpha=0.3)
+            if lessons:
+                axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0)
+        if not lessons:
+            upper.set_title("No lesson has been tested yet")
 
 
 def _draw_labels(axes: Any, labels: Mapping[str, Any]) -> None:
@@ -108,7 +146,7 @@ def _draw_coverage(axes: Any, report: Mapping[str, Any]) -> None:
     curve = [it for it in report["coverage_curve"] if it["coverage"] >= 0.02]
     axes.plot(*([100 * it[key] for it in curve] for key in ("coverage", "precision")), color=BLUE)
     if target := report.get("target"):
-        wanted = f"target {100 * target['precision']:g}%" + ", stale" * target["stale"]
+        wanted = f"target {100 * target['precision']:g}%"
         axes.axhline(100 * target["precision"], ls="--", color=GREY, linewidth=1, label=wanted)
         if report["precision"] is not None:
             at = f"at its limit: {report['precision']:.1%} on {report['coverage']:.1%}"

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from memhead.cli import asking, bench, deploying, mending, record, scoring, teaching
+from memhead.cli import asking, bench, deploying, mending, record, reporting, scoring, teaching
 from memhead.cli.command import Command
 from memhead.cli.options import with_ray_address
 from memhead.errors import MemheadError, MissingExtraError
@@ -48,6 +48,7 @@ for _command in (
     teaching.describe,
     asking.predict,
     scoring.evaluate,
+    reporting.report,
     asking.discover,
     asking.info,
     asking.embed,

@@ -63,7 +63,7 @@ def predict(
             out.write(lines if number else header + lines)
             n_copied += to_sort.sort_into(sort_into) if to_sort and sort_into else 0
     sys.stdout.flush()
-    terminal.note_if_stale(info)
+    terminal.note_on_target(info)
     if sort_into:
         terminal.say(f"Copied {terminal.count(n_copied, noun)} into {sort_into}.")
 
@@ -96,6 +96,8 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         ("settings", pairs(facts["settings"], "=")),
         ("old names", pairs(facts["old_names"], " → ")),
     ]
+    if facts["time_column"]:
+        lines.append(("time", f"from the column {facts['time_column']!r}"))
     if facts["letters"]:
         lines.append(("letters", f"of {terminal.listed(facts['letters'], 12)}, kept in the file"))
     if facts["multi_label"]:
@@ -104,12 +106,11 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         rows = terminal.count(facts["none_rows"], "row")
         lines.append(("none", repr(none) + f", {rows}" * (not facts["multi_label"])))
     if target := facts["target"]:
-        lines.append(
-            ("precision", terminal.describe_target(target) + f"; {stale}" * target["stale"])
-        )
+        lines.append(("precision", terminal.describe_target(target)))
     terminal.print_table(("head", facts["head"]), lines, left=2)
     print()
     terminal.print_table(("label", "rows"), ((n, f"{r:,}") for n, r in facts["labels"].items()))
+    terminal.note_on_target(facts)
 
 
 def discover(

@@ -22,7 +22,7 @@ OptionalData = Annotated[list[Path] | None, _DATA]
 Labels = Annotated[list[str], Argument(metavar="LABEL")]
 
 
-_NO_SETTINGS = ("text", "only", "decimal", "progress")
+_NO_SETTINGS = ("text", "only", "decimal", "time", "progress")
 
 
 def _column(flag: str, meaning: str) -> Any:
@@ -35,6 +35,10 @@ Text = Annotated[list[str] | None, _column("--text", "A column of text. Repeatab
 Image = Annotated[list[str] | None, _column("--image", "A column of image paths.")]
 Number = Annotated[list[str] | None, _column("--number", "A column of numbers or booleans.")]
 Date = Annotated[list[str] | None, _column("--date", "A column of dates.")]
+Time = Annotated[
+    str | None,
+    _column("--time", "The column that dates each row, or none. [default: a lone date column]"),
+]
 Code = Annotated[list[str] | None, _column("--code", "A column of codes, seen by their letters.")]
 Category = Annotated[list[str] | None, _column("--category", "A column of categories.")]
 Ignore = Annotated[list[str] | None, _column("--ignore", "A column to leave out.")]

@@ -42,7 +42,10 @@ def erase(
     ] = None,
     before: Annotated[
         str | None,
-        Option(metavar="DATE", help="All rows learned before it, as in 2026-03-31 (UTC)."),
+        Option(
+            metavar="DATE",
+            help="All rows from before it, as in 2026-03-31: by their own time, or else their lesson's.",
+        ),
     ] = None,
     yes: o.Yes = False,
     encoding: o.Encoding = None,
@@ -59,7 +62,9 @@ def erase(
     ]
     # A trial on a copy, so that no writer waits for the answer.
     if not yes and ((count := Model.load(model).erase(ids, before=before, align=False)) or ids):
-        question = f"Erase {terminal.count(count, 'row')}? This cannot be undone."
+        column = before and Model.load(model).info()["time_column"]
+        how = f", going by the column {column!r}" if column else ""
+        question = f"Erase {terminal.count(count, 'row')}{how}? This cannot be undone."
         if not terminal.agrees(question):
             raise MemheadError("Nothing was erased. Answer y, or give --yes.")
     with Model.edit(o.existing(model)) as mended:
@@ -127,6 +132,7 @@ def rebuild(
     number: o.Number = None,
     category: o.Category = None,
     date: o.Date = None,
+    time: o.Time = None,
     code: o.Code = None,
     ignore: o.Ignore = None,
     only: o.Only = None,
@@ -143,6 +149,7 @@ def rebuild(
         ),
     )
     chosen: dict[str, Any] = {"columns": columns, "text": text, "only": only, "decimal": decimal}
+    chosen["time"] = time
     o.new_file(out)
     with terminal.progress() as progress:
         new = old.rebuild(encoder, progress=progress, **chosen, **o.parse_settings(settings))

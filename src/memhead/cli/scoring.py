@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from memhead.cli import options as o
 from memhead.errors import MemheadError
@@ -20,6 +20,9 @@ def evaluate(
     errors: Annotated[
         Path | None, Option(metavar="FILE", help="Write the wrong rows as CSV, the surest first.")
     ] = None,
+    require: Annotated[
+        float | None, Option(metavar="ACCURACY", help="Exit with 1 below this share, such as 0.9.")
+    ] = None,
     spreadsheet: o.Spreadsheet = False,
     skip_bad: o.SkipBad = False,
     label: o.Label = None,
@@ -28,11 +31,16 @@ def evaluate(
     encoding: o.Encoding = None,
     encoder: o.Encoder = None,
 ) -> None:
-    """Score MODEL on labelled data. With none, estimate that by leaving its own rows out."""
+    """Score MODEL on labelled data. With none, estimate that by leaving its own rows out.
+
+    It exits with 1 if the answers given alone miss the precision target.
+    """
     from memhead import plots
     from memhead.cli import terminal
     from memhead.model import Model
 
+    if require is not None and not 0 <= require <= 1:
+        raise MemheadError(f"--require is a share from 0 to 1, such as 0.9, not {require:g}.")
     if plot:
         plots.check_target(plot)
     if errors:
@@ -49,12 +57,15 @@ def evaluate(
             encoding=encoding,
         )
     if not data:
+        how = "each fifth of the recorded rows was left out in turn, with its near-copies"
+        if report["forward"]:
+            how = "the newer half of the recorded rows was answered from the rows before them"
         terminal.say(
-            "There is no DATA, so this is an estimate: each fifth of the recorded rows was left "
-            "out in turn. New rows that differ from those will score lower."
+            f"There is no DATA, so this is an estimate: {how}. New rows that differ from those "
+            "will score lower."
         )
     is_multi_label = loaded.info()["multi_label"]
-    terminal.note_if_stale({"target": report.get("target")})
+    terminal.note_on_target({"target": report.get("target")})
     if errors:
         _write_errors(rows := report.pop("errors"), errors, spreadsheet, model)
         terminal.say(f"Wrote {terminal.count(len(rows), 'wrong row')} to {errors}.")
@@ -64,6 +75,26 @@ def evaluate(
         terminal.print_json(report)
     else:
         _print(report, is_multi_label)
+    if misses := _misses(report, require):
+        for miss in misses:
+            terminal.say(f"Missed: {miss}.")
+        raise Exit(1)
+
+
+def _misses(report: dict[str, Any], require: float | None) -> list[str]:
+    misses, target = [], report.get("target")
+    if require is not None and report["accuracy"] < require - 1e-12:
+        misses.append(f"the accuracy is {report['accuracy']:.2%}, under the {require:.2%} required")
+    if (
+        target
+        and report["precision"] is not None
+        and report["precision"] < target["precision"] - 1e-12
+    ):
+        misses.append(
+            f"the answers given alone are {report['precision']:.2%} right, under the target of "
+            f"{target['precision'] * 100:g}%. Learn these rows, and the limit follows them"
+        )
+    return misses
 
 
 def _check_target(errors: Path, inputs: list[Path]) -> None:

@@ -1,8 +1,8 @@
 """The commands that teach a model."""
 
 import contextlib
-import time
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -36,6 +36,7 @@ def learn(
     number: o.Number = None,
     category: o.Category = None,
     date: o.Date = None,
+    time: o.Time = None,
     code: o.Code = None,
     ignore: o.Ignore = None,
     only: o.Only = None,
@@ -83,7 +84,7 @@ def learn(
     from memhead.model import Model
     from memhead.model.lesson import is_less_accurate
 
-    start, chosen = time.monotonic(), o.parse_settings(settings)
+    start, chosen = monotonic(), o.parse_settings(settings)
     if not data and check:
         raise MemheadError("--check judges a lesson, and there is no DATA. Compare with eval.")
     if not data:
@@ -115,6 +116,7 @@ def learn(
             label=label,
             text=text,
             id=id,
+            time=time,
             only=only,
             decimal=decimal,
             encoding=encoding,
@@ -122,7 +124,7 @@ def learn(
         if not (is_kept := lesson.passed and not dry_run) or not (lesson.rows or none_label):
             raise _NotKeptError
     with terminal.reporting():
-        _print_lesson(lesson, "Learned" if is_kept else "Would learn", time.monotonic() - start)
+        _print_lesson(lesson, "Learned" if is_kept else "Would learn", monotonic() - start)
         reading = [f"--encoding={encoding}"] * bool(encoding) + ["--skip-bad"] * skip_bad
         reading += [f"--decimal={decimal}"] * bool(decimal)
         for it in advised:
@@ -136,7 +138,9 @@ def learn(
     if dry_run:
         terminal.report("Nothing was saved: this is a dry run.")
     elif lesson.rows or (none_label and model.exists()):
-        terminal.print_size(model, taught.info())
+        terminal.print_size(model, info := taught.info())
+        if (target := info["target"]) and lesson.tested and not target["reason"]:
+            terminal.report(f"The precision target is {terminal.describe_target(target)}.")
     elif "priors" in chosen and model.exists() and not check:
         _set_priors(model, {"priors": chosen["priors"]}, dry_run)
     return None
@@ -170,6 +174,13 @@ def _print_lesson(lesson: "Lesson", verb: str, seconds: float) -> None:
         print(f"{verb} {counts} in {seconds:.1f} s.")
     else:
         print("There was nothing new to learn.")
+    if tested := lesson.tested:
+        line = f"Before that, it answered {tested['accuracy']:.1%} of them rightly"
+        if tested["alone"] is not None:
+            line += f"; {tested['alone']:.1%} would have gone alone"
+        if tested["precision"] is not None:
+            line += f", and {tested['precision']:.1%} of those were right"
+        print(f"{line}.")
     _print_new_labels(lesson)
     if lesson.n_replaced:
         print(f"The corrections replace {count(lesson.n_replaced, 'earlier row')}.")
@@ -292,7 +303,10 @@ def calibrate(
     encoding: o.Encoding = None,
     encoder: o.Encoder = None,
 ) -> None:
-    """Refine confidence and unknown from held-out rows, or with no DATA from the record."""
+    """Refine confidence and unknown from held-out rows, or with no DATA from the record.
+
+    From then on, each lesson sets confidence and any precision target again.
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -311,7 +325,9 @@ def calibrate(
         terminal.report(f"Calibrated {model}, to keep {keep * 100:g}% of known rows.")
     if precision == 0:
         terminal.report(f"{model} has no precision target.")
-    elif target and not target["stale"]:
+    elif target and target["reason"]:
+        terminal.note_on_target({"target": target})
+    elif target:
         terminal.report(
             f"Answers given alone are right at least {target['precision'] * 100:g}% of the time, "
             f"with {target['assurance']:.0%} confidence, on rows like these."

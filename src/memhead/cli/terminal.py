@@ -20,9 +20,12 @@ from memhead.errors import MemheadError
 FLAGS = {
     **{name: f"--{name}" for name in ("again", "decimal", "encoder", "head", "keep", "label")},
     **{name: f"--{name}" for name in ("echo", "encoding", "margin", "only", "text", "top")},
-    **{name: f"--{name}" for name in ("before", "change", "correct", "explain", "record")},
+    **{name: f"--{name}" for name in ("before", "change", "correct", "explain", "record", "time")},
     **{f"Model.{verb}": f"memhead {verb}" for verb in ("examples", "history", "join")},
-    **{f"Model.{verb}": f"memhead {verb}" for verb in ("align", "calibrate")},
+    **{
+        f"Model.{verb}": f"memhead {verb}"
+        for verb in ("align", "audit", "calibrate", "rebuild", "undo")
+    },
     **{name: "--" + name.replace("_", "-") for name in ("label_separator", "min_rows")},
     **{name: "--" + name.replace("_", "-") for name in ("multi_label", "none_label", "precision")},
     **{name: "--" + name.replace("_", "-") for name in ("skip_bad", "sort_into")},
@@ -181,23 +184,20 @@ def print_size(model: Path, info: Mapping[str, Any]) -> None:
     with reporting():
         counts += [count(info["units"], "unit"), file_size(model), *["aligned"] * info["aligned"]]
         print(plain(f"{model}: {', '.join(counts)}."))
-    note_if_stale(info)
+    note_on_target(info)
 
 
-def note_if_stale(info: Mapping[str, Any]) -> None:
-    if info["target"] and info["target"]["stale"] and info["target"]["limit"] <= 1:
-        say(
-            "Note: The precision target is stale, since the model has changed. To set it again, "
-            "run memhead calibrate."
-        )
+def note_on_target(info: Mapping[str, Any]) -> None:
+    if (target := info["target"]) and target["reason"]:
+        say(f"Note: All rows go to review. {target['reason']}")
 
 
 def describe_target(target: Mapping[str, Any]) -> str:
-    if target["limit"] > 1:
-        return f"{target['precision'] * 100:g}%, which an earlier release set and which has lapsed"
+    if target["reason"]:
+        return f"{target['precision'] * 100:g}%, and for now no row goes alone"
     return (
         f"{target['precision'] * 100:g}% from a confidence of {target['limit']:.4g}, which covered "
-        f"{target['coverage']:.1%} of {count(target['rows'], 'held-out row')}"
+        f"{target['coverage']:.1%} of the newest {count(target['rows'], 'tested row')}"
     )
 
 

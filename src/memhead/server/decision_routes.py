@@ -28,7 +28,7 @@ def decision_routes(served: ServedModel) -> APIRouter:
         data, options = asked.data_if_any(), asked.model_dump(include={"keep", "precision"})
 
         def change(model: Model) -> Any:
-            # Were it aligned only after the pause, that would make the target stale at once.
+            # The rows are to be answered as they will be after the pause.
             if state_of(model).growing and model.labels:
                 with BLAS.on("all"):
                     model.align()

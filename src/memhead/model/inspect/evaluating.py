@@ -48,6 +48,7 @@ def estimate(state: State, progress: Progress | None, lists_errors: bool) -> dic
     warn_of_unrecorded(state, catalog.record, "are not scored")
     mistakes: dict[int, dict[str, Any]] = {}
     for part in left_out(state, catalog, progress):
+        is_forward = part.is_forward
         wrong = scores.add(part.truths, found := part.guesses(state.labelling))
         for row in np.flatnonzero(wrong).tolist() if lists_errors else ():
             mistakes[int(catalog.orders[part.places[row]])] = _answer(found, row)
@@ -56,7 +57,7 @@ def estimate(state: State, progress: Progress | None, lists_errors: bool) -> dic
         {"id": row["id"], "label": row["label"]} | mistakes[order] | {"input": row["input"]}
         for order, row in zip(sorted(mistakes), listed(state, catalog, wanted), strict=True)
     ]
-    report = scores.report() | {"left_out": True}
+    report = scores.report() | {"left_out": True, "forward": is_forward}
     return report | ({"errors": _surest_first(errors)} if lists_errors else {})
 
 

@@ -25,14 +25,20 @@ _LEAST_SEEN = 0.75
 class Fold(NamedTuple):
     tested: Mask
     taught: Mask
+    is_forward: bool
 
 
 def folds_of(state: State, catalog: Catalog, every_row: bool) -> list[Fold]:
     """A description is no fair test, and is always taught."""
     rows = catalog.live & ~are_descriptions(catalog)
     has_time = state.taught_vectorizer().schema.time and rows.any()
-    tests = (has_time and _forward(catalog, rows, every_row)) or _dealt(state, catalog, rows)
-    return [Fold(own, catalog.live & ~own & ~hidden) for own, hidden in tests if own.any()]
+    forward = _forward(catalog, rows, every_row) if has_time else []
+    tests = forward or _dealt(state, catalog, rows)
+    return [
+        Fold(own, catalog.live & ~own & ~hidden, bool(forward))
+        for own, hidden in tests
+        if own.any()
+    ]
 
 
 def _forward(catalog: Catalog, rows: Mask, every_row: bool) -> list[tuple[Mask, Mask]]:

@@ -27,6 +27,8 @@ class LeftOut(NamedTuple):
     """Its head lacks a label whose only row is left out."""
     unmarked: list[set[str]]
     """For each row, the labels of several that came only in a later lesson."""
+    is_forward: bool
+    """Whether the folds go forward in time."""
 
     def guesses(self, labelling: Labelling) -> Guesses:
         return guess(self.question, labelling).without(self.unmarked)
@@ -55,7 +57,7 @@ def left_out(
             vectors, places = as_learned(group.rows.vectors, head, schema), group.places
             question = Question(head, vectors)
             unmarked = list(map(late, catalog.times(places)))
-            yield LeftOut(places, catalog.labels_of(group), question, unmarked)
+            yield LeftOut(places, catalog.labels_of(group), question, unmarked, fold.is_forward)
             n_done += len(places)
             if progress:
                 progress("the record", len(places), n_done / n_tested)

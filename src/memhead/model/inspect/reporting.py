@@ -24,7 +24,7 @@ def report(state: State) -> dict[str, Any]:
     for lesson in lessons:
         block, scores = lesson.block, lesson.scores
         entry: dict[str, Any] = {"change": None if block.change == UNSAVED else block.change}
-        entry |= {"time": block.time[:19] + "Z", "source": block.source, "rows": lesson.n_rows}
+        entry |= {"time": block.time[:19] + "+00:00", "source": block.source, "rows": lesson.n_rows}
         blank = dict.fromkeys(("accuracy", "unknown", "alone", "precision"))
         before = Scores.joined(earlier)
         found.append(
@@ -36,12 +36,12 @@ def report(state: State) -> dict[str, Any]:
         while sum(map(len, earlier[1:])) >= ALL_SCORED // 4:
             del earlier[0]
     every = Scores.joined([it.scores for it in lessons])
-    if len(promised := every[every.field("target") > 0]):
-        since = promised[promised.field("target") == promised.field("target")[-1]].summary()
+    wanted = np.float32(state.target.precision if state.target else np.nan)
+    since = every[np.isclose(every.field("target"), wanted, atol=1e-6, rtol=0)]
     return {
         "lessons": found,
         "target": state.target and state.target.to_json(),
-        "since_target": since if len(promised) else None,
+        "since_target": since.summary() if len(since) else None,
     }
 
 

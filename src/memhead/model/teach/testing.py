@@ -60,7 +60,7 @@ class Tester:
             ]
         self._parts.append(part)
         for row, values in zip(rows.tolist(), part.values.tolist(), strict=True):
-            kept[row] = [float(f"{it:.4g}") if it % 1 else it for it in values]
+            kept[row] = [float(f"{it:.6g}") if it % 1 else it for it in values]
         return kept
 
     def finish(self, record: Record) -> tuple[Scores, bool]:
