@@ -407,7 +407,7 @@ class GrowingHead:
         head._none_label = meta["none_label"]
         head.has_only_descriptions = meta.get("has_only_descriptions", False)
         if found := meta["calibration"]:
-            head._correction = Correction._make(found[name] for name in Correction._fields)
+            head._correction = Correction(**{k: it for k, it in found.items() if k != "stale"})
             head._is_stale = found["stale"]
         head._derived.fit = stored.unpack_fit(arrays, head._memory, head.fitted_labels())
         head._is_unsaved = meta.get("was_aligned", False)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.heads.growing.memory.layout import WIDE
 from memhead.model.ask.questions import question_of
 from memhead.model.mend.relearning import as_learned
 from memhead.model.state import State
@@ -78,14 +79,22 @@ def _dealt(state: State, catalog: Catalog, rows: Mask) -> list[tuple[Mask, Mask]
         return []
     from memhead.heads.growing.copies import near_copies  # SciPy is slow to import.
 
-    points = _points(state, catalog, rows)
+    _, firsts, inputs = np.unique(catalog.digests[live], return_index=True, return_inverse=True)
+    head = state.mendable_copy("be scored")
+    are_cells = head.layout.dense(head.n_features or 0) < WIDE
+    groups = near_copies(_points(state, catalog, rows)[live[firsts]], are_cells)[inputs]
     classes = np.unique(catalog.label_list(live), return_inverse=True)[1]
-    for own in (live[it] for it in split_by(classes)):
-        _, firsts, ranks = np.unique(catalog.digests[own], return_index=True, return_inverse=True)
-        groups = near_copies(points[own[firsts]])
-        if groups.max() + 1 >= FOLDS:  # A class of fewer groups may just be tight.
-            ranks = groups[ranks]
-        folds[own], n_dealt = (ranks + n_dealt) % FOLDS, n_dealt + ranks.max() + 1
+    dealt = np.full(groups.max() + 1, -1)
+    for own in split_by(classes):
+        if (
+            len(np.unique(groups[own])) < FOLDS
+        ):  # The class may just be tight, so only repeats count.
+            ranks = np.unique(inputs[own], return_inverse=True)[1]
+            folds[live[own]], n_dealt = (ranks + n_dealt) % FOLDS, n_dealt + ranks.max() + 1
+            continue
+        new = np.unique(groups[own][dealt[groups[own]] < 0])
+        dealt[new], n_dealt = (np.arange(len(new)) + n_dealt) % FOLDS, n_dealt + len(new)
+        folds[live[own]] = dealt[groups[own]]
     return [(folds == it, np.zeros_like(rows)) for it in range(FOLDS)]
 
 

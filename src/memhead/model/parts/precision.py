@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.errors import MemheadError
 from memhead.heads.base import Floats
 
 RISK = 0.05
 """The chance, over the choice of held-out rows, of a limit that does not keep its promise."""
+_SPARE_RISK = RISK / 5
 
 
 NO_LIMIT = 2.0
@@ -73,61 +73,105 @@ class Outcomes(NamedTuple):
     """False for a repeat of a row that was taught."""
 
 
-def set_target(precision: float, outcomes: Outcomes, has_changed: bool) -> Target:
-    """Lower the limit for as long as an exact binomial test rules out a lower precision.
+def set_target(precision: float, outcomes: Outcomes, has_fallen: bool) -> Target:
+    """If no limit keeps the promise, no row goes alone, and the target has the reason.
 
-    Tests in a fixed order that stop at the first failure need no correction for their number. A
-    few early mistakes would stop them too soon, so they start at several places, which share the
-    risk (Angelopoulos, Bates, Candès, Jordan and Lei, "Learn then Test", 2021).
-
-    An inbox repeats taught rows too, but repeats here may have leaked from the lessons. So the
-    tests must pass both with them and without.
+    `has_fallen` says that the outcomes are only those since a clear fall.
     """
-    from scipy.special import bdtr  # Slow to import, and not needed to predict.
-
-    confidence, unknown, is_right, is_new = outcomes
-    order = np.flatnonzero(~unknown)[np.argsort(-confidence[~unknown], kind="stable")]
-    ends = np.flatnonzero(np.diff(confidence[order], append=-1.0))  # Equals stay together.
-    # For the new rows and for all: how many are answered from each limit on, and how many wrongly.
-    counted = np.array([is_new[order], np.ones(len(order), bool)])
-    sizes, wrong = (
-        np.cumsum(it, 1, np.intp)[:, ends] for it in (counted, counted & ~is_right[order])
+    counts, n_rows = _Counts.of(outcomes), len(outcomes.confidence)
+    if (end := counts.last_passing(precision)) is None:
+        reason = _reason(precision, counts, int(outcomes.is_new.sum()), has_fallen)
+        return Target(precision, rows=n_rows, reason=reason)
+    return Target(
+        precision, float(counts.limits[end]), float(counts.sizes[1, end] / n_rows), n_rows
     )
-    starts = [int(counted[0].sum()) // 2]
-    while starts[-1] // 2 >= rows_needed(precision, RISK / (len(starts) + 1)):
-        starts.append(starts[-1] // 2)
-    starts[0] = max(starts[0], rows_needed(precision))
-    passes = (bdtr(wrong, sizes, 1 - precision) <= RISK / len(starts)).all(axis=0)
-    firsts = [it for it in np.searchsorted(sizes[0], starts).tolist() if it < len(ends)]
-    runs = ((first, int(np.append(passes[first:], False).argmin())) for first in firsts)
-    if not (lasts := [first + run - 1 for first, run in runs if run]):
-        tried = [(int(sizes[0, it]), float(np.max(wrong[:, it] / sizes[:, it]))) for it in firsts]
-        return Target(precision, reason=str(_refusal(precision, int(is_new.sum()), tried)))
-    limit, covered = confidence[order[ends[max(lasts)]]], sizes[1, max(lasts)]
-    return Target(precision, float(limit), float(covered / len(confidence)), len(confidence))
 
 
-def _refusal(precision: float, n_rows: int, tried: list[tuple[int, float]]) -> MemheadError:
-    """`tried` has the number of answers at each start, and the share of them that is wrong."""
+class _Counts(NamedTuple):
+    """For each limit, from the highest down, what would go alone: of the new rows, and of all.
+
+    An inbox repeats taught rows too, but repeats here may have leaked from the lessons. So a test
+    must pass both with them and without.
+    """
+
+    limits: Floats
+    sizes: NDArray[np.intp]
+    wrong: NDArray[np.intp]
+    expected: Floats
+    """How many of the new rows should be wrong, going by their confidence."""
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> _Counts:
+        confidence, unknown, is_right, is_new = outcomes
+        order = np.flatnonzero(~unknown)[np.argsort(-confidence[~unknown], kind="stable")]
+        ends = np.flatnonzero(np.diff(confidence[order], append=-1.0))  # Equals stay together.
+        counted = np.array([is_new[order], np.ones(len(order), bool)])
+        sizes, wrong = (
+            np.cumsum(it, 1, np.intp)[:, ends] for it in (counted, counted & ~is_right[order])
+        )
+        expected = np.cumsum(counted[0] * (1 - confidence[order]))[ends]
+        return cls(confidence[order[ends]], sizes, wrong, expected)
+
+    def last_passing(self, precision: float) -> int | None:
+        """Lower the limit for as long as an exact binomial test rules out a lower precision.
+
+        Tests in a fixed order that stop at the first failure need no correction for their number
+        (Angelopoulos, Bates, Candès, Jordan and Lei, "Learn then Test", 2021). One run starts where
+        the confidences alone give a test the best chance. In case they mislead, another starts
+        at half as many rows, and the two share the risk.
+        """
+        from scipy.special import bdtr  # Slow to import, and not needed to predict.
+
+        sizes, lasts = self.sizes[0], []
+        if not len(sizes) or sizes[-1] < (needed := rows_needed(precision)):
+            return None
+        room = ((1 - precision) * sizes - self.expected) / np.sqrt(sizes + 1)
+        best = sizes[np.where(sizes >= needed, room, -np.inf).argmax()]
+        runs = [(best, RISK)]
+        if best // 2 >= rows_needed(precision, _SPARE_RISK):
+            runs = [(best, RISK - _SPARE_RISK), (best // 2, _SPARE_RISK)]
+        chances = bdtr(self.wrong, self.sizes, 1 - precision).max(axis=0)
+        for size, risk in runs:
+            first = int(np.searchsorted(sizes, size))
+            if n_passed := int(np.append(chances[first:] <= risk, False).argmin()):
+                lasts.append(first + n_passed - 1)
+        return max(lasts, default=None)
+
+
+def _reason(precision: float, counts: _Counts, n_rows: int, has_fallen: bool) -> str:
+    rows = f"{n_rows:,} tested rows" + " since a clear fall" * has_fallen
+    promise = f"a precision of {precision:g} with {1 - RISK:.0%} confidence"
+    lower = (it / 100 for it in range(math.ceil(100 * precision - 1e-9) - 1, 0, -1))
+    passing = next((it for it in lower if counts.last_passing(it) is not None), None)
+    cure = f"A `precision` of {passing:g} would pass." if passing else "No `precision` would pass."
+    if not len(counts.limits) or counts.sizes[0, -1] < rows_needed(precision):
+        return (
+            f"{rows} are too few to promise {promise}. That needs at least "
+            f"{rows_needed(precision):,} that are not unknown and are all answered rightly, and "
+            f"more if some are wrong. {cure}"
+        )
+    at = int(
+        np.searchsorted(counts.sizes[0], max(rows_needed(precision), counts.sizes[0, -1] // 4))
+    )
+    size, error = counts.sizes[0, at], np.max(counts.wrong[:, at] / counts.sizes[:, at])
+    found = f"The {size:,} answers with the highest confidence were {1 - error:.1%} right"
+    if error < 1 - precision and (growth := _growth_needed(precision, size, error)):
+        return (
+            f"{rows} are too few to promise {promise}. {found}, and at that rate it needs about "
+            f"{int(growth * n_rows):,} rows. {cure}"
+        )
+    return (
+        f"On {rows}, the model is not right often enough to promise {promise}. {found}. Teach it "
+        f"more, or check those rows' labels. {cure}"
+    )
+
+
+def _growth_needed(precision: float, size: int, error: float) -> float | None:
+    """How many times as many rows would pass at this rate of errors."""
     from scipy.special import bdtr
 
-    promise = f"to promise a precision of {precision:g} with {1 - RISK:.0%} confidence"
-    if not tried:
-        return MemheadError(
-            f"{n_rows:,} held-out rows are too few {promise}. That needs at least "
-            f"{rows_needed(precision):,} that are not unknown and are all answered rightly, and "
-            "more if some are wrong. Give more, or lower `precision`."
-        )
-    n_surest, wrong = min(tried, key=lambda it: it[1])
-    found = f"Of the {n_surest:,} surest answers, {1 - wrong:.1%} are right"
-    for growth in 1.25 ** np.arange(1, 32) if wrong < 1 - precision else ():
-        size = int(growth * n_surest)
-        if bdtr(math.ceil(wrong * size), size, 1 - precision) <= RISK / 4:
-            return MemheadError(
-                f"{n_rows:,} held-out rows are too few {promise}. {found}, and at that rate it "
-                f"needs about {int(growth * n_rows):,} rows. Give more, or lower `precision`."
-            )
-    return MemheadError(
-        f"The model is not right often enough {promise}. {found}. Lower `precision`, teach it "
-        "more, or check the held-out rows' labels."
-    )
+    for growth in (1.25 ** np.arange(1, 32)).tolist():
+        grown = int(growth * size)
+        if bdtr(math.ceil(error * grown), grown, 1 - precision) <= _SPARE_RISK:
+            return float(growth)
+    return None

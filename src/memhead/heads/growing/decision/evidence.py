@@ -35,12 +35,14 @@ class Evidence(NamedTuple):
     n_corrections: Floats
     trees: Floats | None = None
     """Log odds, over those of the labels' shares."""
+    support: Floats | None = None
+    """How many of each class's keys are near."""
     nearness: Floats | None = None
     """The log of how much nearer each class's nearest key is than the last neighbour."""
     to_means: Floats | None = None
     """The squared distance to each class's mean, in spacings."""
     edge: Floats | None = None
-    """That to the last neighbour. Sets of labels lack these three."""
+    """That to the last neighbour. Sets of labels lack these four."""
 
     @property
     def is_corrected(self) -> Mask:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.decision.confidence import RIVALS, Curve, fit_curve
+from memhead.heads.growing.decision.confidence import RIVALS, Curve, dissent_of, fit_curve
 from memhead.heads.growing.decision.evidence import LEAST_LIKELIHOOD, Evidence, Labels, Tests
 from memhead.heads.growing.decision.priors import automatic
 from memhead.heads.growing.decision.unknown import Fitting, Unknown, fit_unknown
@@ -60,7 +60,8 @@ class OneLabel(NamedTuple):
             shares = 1 / (1 + np.exp(np.clip(_LIKENESS * beyond, -30.0, 30.0)))
         else:
             curve = self.curve.moved(labels.correction)
-            shares = curve.shares(self.log_odds(evidence, labels), novelty, n_labels)
+            log_odds = self.log_odds(evidence, labels)
+            shares = curve.shares(log_odds, novelty, dissent(evidence, log_odds), n_labels)
         shares = evidence.corrected(shares)
         if labels.none is None:
             return shares, unknown
@@ -68,6 +69,11 @@ class OneLabel(NamedTuple):
         of_none = shares[:, labels.none : labels.none + 1]
         shares = shares * (np.arange(n_labels) != labels.none).astype(shares.dtype)
         return shares, unknown | (of_none >= shares.max(axis=1, keepdims=True))
+
+
+def dissent(evidence: Evidence, log_odds: Floats) -> Floats:
+    assert evidence.support is not None
+    return dissent_of(evidence.support, log_odds)
 
 
 def _terms(evidence: Evidence, rows: Floats) -> list[Floats | None]:
@@ -121,7 +127,7 @@ def fit_one_label(tests: Tests, labels: Labels) -> OneLabel:
         log_odds.argmax(axis=1) == truth,
         _tempered(in_class * rows[truth], tests.counts),
     )
-    curve = fit_curve(log_odds, novelty, is_right, as_seen)
+    curve = fit_curve(log_odds, novelty, dissent(evidence, log_odds), is_right, as_seen)
     best = (log_odds + np.log(rows / automatic(rows))).argmax(axis=1)
     is_useless = _is_useless(best == truth, truth, in_class, rows)
     return decision._replace(curve=curve, is_useless=is_useless)

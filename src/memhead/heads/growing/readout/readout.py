@@ -222,8 +222,9 @@ def local_evidence(readout: Readout, points: Sequence[Floats], near: local.Near)
     if not keys.means:
         return evidence
     distances = weighted(fit.views, near.distances) + fit.spacing
+    support = near.presence * near.copies * np.exp(np.maximum(1 - distances / fit.spacing, -30.0))
     if near.freshness is not None:
-        distances = distances * farther(near.freshness)
+        distances, support = distances * farther(near.freshness), support / farther(near.freshness)
     nearness = counts * np.maximum(np.log((np.abs(near.edge) + fit.spacing) / distances), 0.0)
     pairs = zip(points, keys.means, strict=True)
     to_means = weighted(fit.views, [squared_distances(as_queries(a), b) for a, b in pairs])
@@ -231,7 +232,10 @@ def local_evidence(readout: Readout, points: Sequence[Floats], near: local.Near)
     to_means = to_means * (rows / (rows + 1) / fit.spacing).astype(dtype)
     nearness = most_by_class(nearness, gather(near.places, keys.truth), n_labels)
     return evidence._replace(
-        nearness=nearness, to_means=to_means, edge=np.abs(near.edge) / fit.spacing
+        support=keys.by_label(support, near.places, n_labels),
+        nearness=nearness,
+        to_means=to_means,
+        edge=np.abs(near.edge) / fit.spacing,
     )
 
 
