@@ -44,7 +44,7 @@ def erase(
         str | None,
         Option(
             metavar="DATE",
-            help="All rows from before it, as in 2026-03-31: by their own time, or else their lesson's.",
+            help="All rows dated before it, as in 2026-03-31, or with no date learned before it.",
         ),
     ] = None,
     yes: o.Yes = False,

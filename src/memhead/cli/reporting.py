@@ -67,6 +67,6 @@ def _print(found: Mapping[str, Any]) -> None:
         print(f"\nThe precision target is {terminal.describe_target(target)}.")
         if (since := found["since_target"]) and since["precision"] is not None:
             print(
-                f"Since it was set, {since['alone']:.1%} of {terminal.count(since['tested'], 'row')} "
+                f"Since it was set, {since['alone']:.1%} of {since['tested']:,} rows "
                 f"went alone, and {since['precision']:.1%} of those were right."
             )

@@ -56,8 +56,8 @@ class Model:
 
     Wherever a method takes `data`, that is a list of texts, images, vectors or dicts, an array,
     a data frame, or one or more `pathlib.Path`s. Its `reading` options name a
-    table's `label`, `id`, `time` and `text` columns, the `only` ones to learn from, its `decimal` mark
-    and its `encoding`.
+    table's `label`, `id`, `time` and `text` columns, the `only` ones to learn from, its
+    `decimal` mark and its `encoding`.
 
     A model is a value in memory, which can be copied and pickled. A call that raises changes
     nothing. Any number of threads may use one model.

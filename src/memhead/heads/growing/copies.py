@@ -2,7 +2,7 @@
 
 A row's copies are the rows before a leap in its sorted distances. Rows that are spread evenly have
 few such leaps, however close they are, so no scale has to be guessed. Short texts that differ in
-a date and a number show only a small leap, but are told by being nearest to each other and no other.
+a date and a number show only a small leap. They are told by being all each other's nearest.
 """
 
 from __future__ import annotations

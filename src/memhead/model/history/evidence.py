@@ -67,7 +67,7 @@ def outcomes_of(rows: Scores, correction: Correction) -> Outcomes:
 
 
 def _newest(scores: Scores, n_rows: int) -> Scores:
-    """Whole lessons, since a part of one may be no fair sample. Repeats of taught rows are extra."""
+    """Whole lessons, since part of one may be no fair sample. Repeats of taught rows are extra."""
     counts = np.cumsum(scores.flag("is_new")[::-1])[:MOST_ROWS]
     first = len(scores) - min(int(np.searchsorted(counts, n_rows)) + 1, len(counts))
     return scores[scores.lessons >= scores.lessons[first]] if len(scores) else scores

@@ -21,8 +21,8 @@ _FLAGS = ("is_right", "unknown", "is_void", "is_none", "is_new", "has_known_labe
 """An answer `is_void` if it is unknown at any limit. A row `is_none` if it belongs to no label, and
 `is_new` unless it repeats a taught one. `is_alone` is false too where the model had no target."""
 _FIELDS = ("place", "flags", "answer", "confidence", "target")
-"""The row's place in its lesson, the bits of `_FLAGS`, a hash of the labels that it was given, their
-confidence, and the precision that was asked for then, or 0. The row's contest follows."""
+"""The row's place in its lesson, the bits of `_FLAGS`, a hash of the labels that it was given,
+their confidence, and the precision that was asked for then, or 0. Its contest follows."""
 WIDTH = len(_FIELDS) + CONTEST_WIDTH
 
 ALL_SCORED = 4096
@@ -118,7 +118,7 @@ class Scores:
 
 
 def is_sampled(places: Any, last: Any) -> Mask:
-    """Whether each row is in the sample of a lesson that ends at `last`. A later end takes fewer."""
+    """Whether each row is in the sample of a lesson that ends at `last`, which never gains one."""
     found: Mask = places * (5**0.5 - 1) / 2 % 1 * (last + 1) < ALL_SCORED
     return found
 
