@@ -78,6 +78,11 @@ def in_order_of_arrival(labels: NDArray[Any]) -> NDArray[np.int64]:
     return np.array([slots.setdefault(label, len(slots)) for label in labels.tolist()])
 
 
+def learn_undeclared(head: MemoryHeadClassifier, X: NDArray[Any], y: NDArray[Any]) -> None:
+    """As in the loop, a class enters with its first row. `fit` would declare them all."""
+    MemoryHeadClassifier(**head.get_params()).partial_fit(X, y)
+
+
 def main() -> None:
     data = data_folder(__doc__)
     torch.set_num_threads(1)  # Two threads are slower on rows this small.
@@ -99,7 +104,9 @@ def main() -> None:
     rows = []
     for name, (head, vectors, labels) in streams.items():
         slots, options = in_order_of_arrival(labels), head.get_params()
-        (ours_time,) = side_by_side({name: partial(head.fit, vectors, labels)}).values()
+        (ours_time,) = side_by_side(
+            {name: partial(learn_undeclared, head, vectors, labels)}
+        ).values()
         loop_time = seconds(partial(pytorch_loop, vectors, slots, options))
         share = "–"
         if head is wide:

@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import numpy as np
@@ -45,6 +46,31 @@ def test_a_late_class_that_sorts_first(make):
 def test_declared_classes_have_columns_before_they_have_rows(make):
     classifier = make().partial_fit(cluster(0), [5] * 20, classes=[1, 5, 9])
     assert_array_equal(classifier.predict_proba(cluster(0, 1)), [[0, 1, 0]])
+
+
+@pytest.mark.parametrize("form", ["paper", "authors"])
+def test_fit_and_declared_classes_and_their_number_are_one_thing(form):
+    X, y = np.vstack([cluster(axis) for axis in range(3)]), np.repeat([7, 3, 5], 20)
+    make = functools.partial(MemoryHeadClassifier, 4, form=form)
+    declared, counted, untold = make(), make(n_classes=3), make()
+    for rows in np.split(np.arange(60), 3):
+        declared = pickle.loads(pickle.dumps(declared.partial_fit(X[rows], y[rows], [3, 5, 7])))
+        counted.partial_fit(X[rows], y[rows])
+        untold.partial_fit(X[rows], y[rows])
+    whole = make().fit(X, y)
+    assert whole.classes_.dtype == y.dtype
+    assert_array_equal(declared.predict_proba(X), whole.predict_proba(X))
+    assert_array_equal(counted.predict_proba(X), whole.predict_proba(X))
+    assert not np.allclose(untold.predict_proba(X), whole.predict_proba(X), atol=0.01)
+
+
+def test_a_refused_lesson_declares_no_classes():
+    refused, usual = (MemoryHeadClassifier(4).fit(cluster(0), [0] * 20) for _ in range(2))
+    with pytest.raises(ValueError, match="NaN"):
+        refused.partial_fit(np.full((1, 3), np.nan), [1], classes=range(9))
+    assert_array_equal(
+        *(it.partial_fit(cluster(1), [1] * 20).predict_proba(np.eye(3)) for it in (refused, usual))
+    )
 
 
 @each_classifier
@@ -219,6 +245,8 @@ def test_partial_fit_takes_up_parameters_that_were_set(change):
         (GrowingHeadClassifier(), "max_units", 3, True),
         (MemoryHeadClassifier(), "n_units", 3, False),
         (MemoryHeadClassifier(), "similarity", "rbf", False),
+        (MemoryHeadClassifier(), "form", "authors", False),
+        (MemoryHeadClassifier(), "n_classes", 5, False),
         (MemoryHeadClassifier(), "rbf_width", 2.0, False),
         (MemoryHeadClassifier(), "random_state", 5, False),
     ],

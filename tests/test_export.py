@@ -109,8 +109,9 @@ def test_a_vector_that_is_not_finite_is_unknown(exported, head):
 
 
 @pytest.mark.parametrize("similarity", ["cosine", "dot", "rbf"])
-def test_the_memory_head(exported, similarity):
-    model = Model("memory", n_units=9, similarity=similarity, sharpness=3.0)
+@pytest.mark.parametrize("form", [{}, {"form": "authors", "n_classes": 15}], ids=str)
+def test_the_memory_head(exported, similarity, form):
+    model = Model("memory", n_units=9, similarity=similarity, sharpness=3.0, **form)
     model.learn(*overlapping(12, 5, 300, seed=1))
     queries, _ = overlapping(12, 5, 100, seed=2)
     assert_same(run(exported(model), queries), model, queries)

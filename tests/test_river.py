@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_equal
 from river import checks, datasets, evaluate, metrics, preprocessing
 
+import memhead
 from memhead import MemheadError
 from memhead.heads.growing import GrowingHead, GrowingSettings
 from memhead.heads.growing.memory.layout import Layout
@@ -147,6 +148,15 @@ def mutated(model, change):
 
 def cloned(model, change):
     return model.clone(change, include_attributes=True)
+
+
+def test_the_authors_form_is_that_of_the_scikit_learn_classifier():
+    settings, rows = {"n_units": 4, "form": "authors", "n_classes": 3}, clusters([0, 1] * 10)[1]
+    model = pickle.loads(pickle.dumps(taught(MemoryHeadClassifier(**settings))))
+    X, y = [[x[name] for name in sorted(x)] for x, _ in rows], [label for _, label in rows]
+    wanted = memhead.MemoryHeadClassifier(**settings).fit(X, y).predict_proba(X[:1])[0]
+    found = model.predict_proba_one(rows[0][0])
+    assert [found[label] for label in sorted(found)] == pytest.approx(wanted)
 
 
 def taught(model):

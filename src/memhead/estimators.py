@@ -51,6 +51,10 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _teach(self, head: Any, vectors: Any, labels: list[Any]) -> None:
         head.learn(vectors, labels)
 
+    def _declaring(self, head: Any, n_classes: int) -> Any:
+        """The head to teach, now that so many classes are known ahead of their rows."""
+        return head
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "head_")
 
@@ -69,13 +73,14 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the rows in one pass, in the order given."""
-        return self._learn(X, y, None, afresh=True)
+        return self._learn(X, y, (), afresh=True)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Learn more rows. Any call may bring new classes.
 
         `classes` is never needed. Those named in it join `classes_` at once, with a
-        probability of zero until they have rows.
+        probability of zero until they have rows. In the Memory Head they also compete in
+        learning from then on, as all of y's classes do in `fit`.
 
         Parameters that were set since the last call apply from this one on. A change to one
         that the units were made for, such as their number, is refused.
@@ -154,6 +159,8 @@ class _HeadClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             elif groups or not set(labels) <= set(self.classes_.tolist()):
                 groups += [np.unique(y), self.classes_]
             classes = _sorted_union(groups) if groups else self.classes_
+            if declared is not None:
+                head = self._declaring(head, len(classes))
             # A head refuses a lesson whole, so one that comes in several parts goes to a copy.
             size = getattr(head.settings, "batch_size", 1)
             for rows, vectors in dense_chunks(X, size) if issparse(X) else [(slice(None), X)]:
@@ -175,9 +182,10 @@ def _unchanged_if_refused(classifier: _HeadClassifier) -> Iterator[None]:
 
 
 def _sorted_union(groups: list[NDArray[Any]]) -> NDArray[Any]:
+    groups = [group for group in groups if len(group)]  # NumPy gives an empty one floats.
     if len(groups) > 1:
         # This refuses a mix of strings and numbers, which NumPy would turn into strings.
-        unique_labels(*(group[:1] for group in groups if len(group)))
+        unique_labels(*(group[:1] for group in groups))
     return np.unique(np.concatenate(groups))
 
 
@@ -371,6 +379,14 @@ class MemoryHeadClassifier(_HeadClassifier):
         b. With 1 this is Algorithm 1, and otherwise Algorithm 2.
     random_state : int, RandomState or None
         Seeds the first keys and memories.
+    form : {"paper", "authors"}
+        "paper" follows the printed algorithms. "authors" follows the authors' code
+        (sailab-code/memory_head) under SGD, and suits settings that were chosen with that code,
+        not the defaults. It divides cosines by the root of the width d, answers before the keys
+        move, decays every unit, and has the RBF exp(−‖x − k‖² / σ√d).
+    n_classes : int
+        At least so many classes compete in learning from the first row, as a layer's outputs do.
+        `fit`, and `partial_fit` with `classes`, count them without it. More may come later.
 
     Examples
     --------
@@ -395,6 +411,8 @@ class MemoryHeadClassifier(_HeadClassifier):
         rbf_width: float = _MEMORY.rbf_width,
         batch_size: int = _MEMORY.batch_size,
         random_state: int | np.random.RandomState | None = _MEMORY.seed,
+        form: str = _MEMORY.form,
+        n_classes: int = _MEMORY.n_classes,
     ) -> None:
         self.n_units = n_units
         self.top_k = top_k
@@ -409,6 +427,14 @@ class MemoryHeadClassifier(_HeadClassifier):
         self.rbf_width = rbf_width
         self.batch_size = batch_size
         self.random_state = random_state
+        self.form = form
+        self.n_classes = n_classes
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"form": "paper", "n_classes": 0} | state)  # Older pickles lack them.
+
+    def _declaring(self, head: Any, n_classes: int) -> Any:
+        return head.declaring(n_classes)
 
     def _revised_head(self) -> Any:
         seed = self.head_.settings.seed

@@ -167,7 +167,10 @@ class GrowingHeadClassifier(_HeadClassifier):
 
 
 class MemoryHeadClassifier(_HeadClassifier):
-    """The paper's Memory Head. `memhead.MemoryHeadClassifier` describes its parameters."""
+    """The paper's Memory Head. `memhead.MemoryHeadClassifier` describes its parameters.
+
+    A stream names no classes ahead, so give `n_classes` if you know how many will come.
+    """
 
     def __init__(
         self,
@@ -183,6 +186,8 @@ class MemoryHeadClassifier(_HeadClassifier):
         similarity: str = _MEMORY.similarity,
         rbf_width: float = _MEMORY.rbf_width,
         seed: int = _MEMORY.seed,
+        form: str = _MEMORY.form,
+        n_classes: int = _MEMORY.n_classes,
     ):
         # River reads each parameter back from the attribute of its name.
         settings = {name: value for name, value in locals().items() if name in vars(_MEMORY)}
@@ -198,7 +203,8 @@ class MemoryHeadClassifier(_HeadClassifier):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         head = state["_head"] if isinstance(state["_head"], tuple) else in_format_1(state["_head"])
-        self._restore(state, from_pickle(head))
+        # Older pickles lack these two.
+        self._restore({"form": "paper", "n_classes": 0} | state, from_pickle(head))
 
     def _new_head(self) -> MemoryHead:
         return MemoryHead(MemorySettings(**self._get_params()))

@@ -1,17 +1,20 @@
 """Each written-out gradient against PyTorch's, on the loss that the method's paper gives."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from memhead.bench.competitors.ablated_head import AblatedHead
 from memhead.bench.competitors.bic import BiC, Distilling
 from memhead.bench.competitors.buffers import Buffer
 from memhead.bench.competitors.ensemble import Ensemble, MixtureOfExperts
 from memhead.bench.competitors.loop import ExperienceReplay, Vanilla
 from memhead.bench.competitors.network import Network
+from memhead.bench.competitors.own_heads import HeadUnderAdam
 from memhead.bench.competitors.replay import AGEM, DER
 from memhead.heads.memory import MemoryHead, MemorySettings
+from memhead.heads.memory.forms import Form
 
 torch = pytest.importorskip("torch")
 cross_entropy = torch.nn.functional.cross_entropy
@@ -172,61 +175,44 @@ def test_mixture_trains_its_gate_and_only_the_chosen_experts():
         twin.assert_descended(cross_entropy(mixed, LABELS[:1]))
 
 
-@pytest.mark.parametrize("similarity", ["cosine", "dot", "rbf"])
-def test_the_ablated_head_with_no_switch_is_the_compiled_head(similarity):
-    settings = MemorySettings(4, 2, 5.0, 0.1, 0.2, 0.7, 3, 4, 0.01, similarity)
-    rows, labels = np.random.default_rng(1).normal(size=(60, 3)), np.arange(60) // 20
-    head = MemoryHead(settings)
-    head.learn(rows.astype(np.float32), labels.tolist())
-    ablated = AblatedHead(settings, (3, 3)).partial_fit(rows.astype(np.float32), labels)
-    for name in ("keys", "weights", "biases", "uses", "ages"):
-        assert_allclose(getattr(ablated, name), head.to_state()[0][name], atol=1e-5)
-    assert (ablated.predict(rows) == head.predict(rows).probabilities.argmax(axis=1)).all()
+def layer_like(head, **options):
+    from memhead.nn import MemoryLinear
+
+    layer, state = MemoryLinear(3, 3, **options), head.to_state()[0]
+    state |= {"weight": state["weights"], "bias": state["biases"]}
+    layer.load_state_dict({name: torch.tensor(state[name]) for name in layer.state_dict()})
+    return layer
 
 
 @pytest.mark.parametrize("all_memories", [False, True])
 @pytest.mark.parametrize("similarity", ["cosine", "dot", "rbf"])
 def test_the_ablations_follow_the_pytorch_layer(similarity, all_memories):
-    from memhead.nn import MemoryLinear
-
     shared = {"n_units": 4, "top_k": 3, "sharpness": 2.0, "similarity": similarity}
     settings = MemorySettings(key_rate=0.5, learning_rate=RATE, **shared)
-    head = AblatedHead(settings, (3, 3), keys_by_gradient=True, all_memories=all_memories)
-    head.partial_fit(X, y)
-    layer = MemoryLinear(3, 3, keys_by_gradient=True, winner_only=not all_memories, **shared)
-    state = {"keys": head.keys, "weight": head.weights, "bias": head.biases}
-    layer.load_state_dict({name: torch.tensor(it) for name, it in state.items()}, strict=False)
+    head = MemoryHead(settings, Form(keys_by_gradient=True, all_memories=all_memories))
+    head.learn(X, y.tolist())
+    layer = layer_like(head, keys_by_gradient=True, winner_only=not all_memories, **shared)
     cross_entropy(layer(ROWS[:1]), LABELS[:1]).backward()
-    head.partial_fit(X[:1], y[:1])
-    keys = (layer.keys - 0.5 * layer.keys.grad).detach()
+    head.learn(X[:1], y[:1].tolist())
+    keys, state = (layer.keys - 0.5 * layer.keys.grad).detach(), head.to_state()[0]
     keys = torch.nn.functional.normalize(keys) if similarity == "cosine" else keys
-    assert_allclose(head.keys, keys, atol=1e-5)
-    assert_allclose(head.weights, (layer.weight - RATE * layer.weight.grad).detach(), atol=1e-5)
+    assert_allclose(state["keys"], keys, atol=1e-5)
+    assert_allclose(state["weights"], (layer.weight - RATE * layer.weight.grad).detach(), atol=1e-5)
 
 
-@pytest.mark.parametrize("optimizer", ["SGD", "Adam"])
-def test_the_head_as_coded_answers_first_and_steps_every_unit(optimizer):
-    """Every unit is weak at first, and no cosine over √d reaches τα, so a row takes a key."""
-    settings = MemorySettings(4, 2, 5.0, 1e-4, RATE, 0.7, 3, 4, 0.1)
-    head = AblatedHead(settings, (3, 3), as_coded=True, optimizer=optimizer.lower())
-    assert max(np.abs(head.weights).max(), np.abs(head.biases).max()) == pytest.approx(12**-0.5)
-    memories = [torch.tensor(it, requires_grad=True) for it in (head.weights, head.biases)]
-    stepper = getattr(torch.optim, optimizer)(memories, RATE, weight_decay=0.1)
+@pytest.mark.parametrize("form", ["paper", "authors"])
+def test_the_head_under_adam_follows_the_pytorch_layer(form):
+    shared = {"n_units": 4, "top_k": 2, "sharpness": 5.0, "key_rate": 0.01, "form": form}
+    shared |= {"match_threshold": 0.7, "min_uses": 3, "max_age": 4}
+    settings = MemorySettings(learning_rate=RATE, weight_decay=0.1, n_classes=3, **shared)
+    still = MemoryHead(dataclasses.replace(settings, key_rate=0, learning_rate=0, min_uses=0))
+    still.learn(X[:1], [0])
+    layer, method = layer_like(still, **shared), HeadUnderAdam(MemoryHead(settings), 3)
+    layer.uses.zero_(), layer.ages.fill_(4)
+    adam = torch.optim.Adam(layer.parameters(), RATE, weight_decay=0.1)
     for row in range(len(y)):
-        query = X[row] / np.linalg.norm(X[row])
-        matches, top = torch.tensor(head.keys @ query / 3**0.5).float().topk(2)
-        is_weak = (head.uses < 3) & (head.ages >= 4)
-        weak = np.where(is_weak, head.ages, -1).argmax()
-        first, second = (memories[0][unit] @ ROWS[row] + memories[1][unit] for unit in top)
-        output = (5 * matches).softmax(0) @ torch.stack([first, second.detach()])
-        stepper.zero_grad()
-        cross_entropy(output, LABELS[row]).backward()
-        head.partial_fit(X[row : row + 1], y[row : row + 1])
-        if is_weak.any():
-            assert_allclose(head.keys[weak], query, atol=1e-5)
-            for memory in memories:
-                memory.data[weak] = memory.data[top[0]]
-        stepper.step()
-        assert head.ages[top[0]] == 1
-        assert_allclose(head.weights, memories[0].detach(), atol=1e-4)
-        assert_allclose(head.biases, memories[1].detach(), atol=1e-4)
+        adam.zero_grad()
+        cross_entropy(layer(ROWS[row]), LABELS[row]).backward()
+        adam.step()
+        found = layer_like(method.partial_fit(X[row : row + 1], y[row : row + 1]).head, **shared)
+        torch.testing.assert_close(found.state_dict(), layer.state_dict(), rtol=0, atol=1e-4)

@@ -201,7 +201,8 @@ def test_the_authors_preset_has_their_form():
     assert {(it.activation, it.optimizer) for it in networks} == {("tanh", "adam")}
     assert made["er-random"].buffer.chance == 0.5
     assert made["mir"].candidates <= made["mir"].replayed
-    assert (made["memory"].as_coded, made["memory-as-coded"].as_coded) == (False, True)
+    heads = [made[name].head.settings for name in ("memory", "memory-as-coded", "memory-aligned")]
+    assert [(it.form, it.n_classes) for it in heads] == [("paper", 4), ("authors", 4), ("paper", 4)]
 
 
 def test_a_sweep_changes_one_setting_at_a_time():

@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from memhead import Model
+from memhead import MemoryHeadClassifier, Model
 from tests import tiny
 
 
@@ -52,6 +53,18 @@ def test_learn_add_eval_predict_info(memhead, learn_texts, options):
     assert (facts["head"], facts["rows"]) == ("memory" if options else "growing", 36)
     assert facts["aligned"] == (not options)
     assert "greetings    12" in memhead("info", "m").out
+
+
+def test_the_authors_form_is_kept_from_lesson_to_lesson(memhead):
+    X, y = tiny.blobs("abc")
+    np.savez("first.npz", X=X[:40], y=y[:40])
+    np.savez("second.npz", X=X[40:], y=y[40:])
+    memhead(*shlex.split("learn m first.npz --head memory --set form=authors --set n_classes=3"))
+    memhead("learn", "m", "second.npz")
+    wanted = MemoryHeadClassifier(form="authors").fit(X, y).predict_proba(X).max(axis=1)
+    assert Model.load("m").predict(X).confidence == pytest.approx(wanted, abs=1e-5)
+    refusal = memhead("learn", "m", "second.npz", "--set", "form=paper", code=2)
+    assert "form is 'authors', not 'paper'" in refusal.err
 
 
 def test_labels_stay_as_typed(memhead, learn_texts):

@@ -25,14 +25,16 @@ def drifting_stream(rows=240):
 @pytest.mark.parametrize("weight_decay", [0, 0.1])
 @pytest.mark.parametrize("batch_size", [1, 7])
 @pytest.mark.parametrize("similarity", THRESHOLDS)
-def test_sgd_matches_the_compiled_head_step_for_step(similarity, batch_size, weight_decay):
-    threshold = THRESHOLDS[similarity]
-    layer = MemoryLinear(5, 4, similarity=similarity, match_threshold=threshold, **RULES)
+@pytest.mark.parametrize("form", ["paper", "authors"])
+def test_sgd_matches_the_compiled_head_step_for_step(form, similarity, batch_size, weight_decay):
+    is_scaled = (form, similarity) == ("authors", "cosine")
+    threshold = THRESHOLDS[similarity] / (5**0.5 if is_scaled else 1)
+    layer = MemoryLinear(5, 4, similarity=similarity, match_threshold=threshold, form=form, **RULES)
     classifier = layer.to_classifier(
         learning_rate=0.3, weight_decay=weight_decay, batch_size=batch_size
     )
     optimizer = torch.optim.SGD(layer.parameters(), 0.3, weight_decay=weight_decay)
-    if weight_decay:
+    if weight_decay and form == "paper":
         protect_idle_units(optimizer, layer)
     (vectors, labels), scrambles = drifting_stream(), 0
     for start in range(0, len(labels), batch_size):
@@ -46,6 +48,14 @@ def test_sgd_matches_the_compiled_head_step_for_step(similarity, batch_size, wei
         compiled = MemoryLinear.from_classifier(classifier)
         assert_close(layer.state_dict(), compiled.state_dict(), rtol=0, atol=1e-5)
     assert 3 <= scrambles < len(labels) / batch_size
+
+
+@pytest.mark.parametrize(("keys_per_neuron", "bound"), [(False, 1 / 10), (True, 1 / 5)])
+def test_the_authors_first_values_shrink_with_their_number(keys_per_neuron, bound):
+    options = {"similarity": "dot", "n_units": 99, "keys_per_neuron": keys_per_neuron}
+    layer = MemoryLinear(24, 4, form="authors", **options)
+    assert 0.99 * bound < layer.weight.abs().max() <= bound
+    assert 0.99 * 24**-0.5 < layer.keys.abs().max() <= 24**-0.5
 
 
 def test_ties_go_to_the_first_unit_in_both():

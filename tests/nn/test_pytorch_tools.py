@@ -16,6 +16,7 @@ from tests.nn.plain import RESTLESS, assert_same, pictures, snapshot, stack, wit
 
 VARIANTS = [{}, {"keys_per_neuron": True}, {"keys_by_gradient": True}]
 each_variant = pytest.mark.parametrize("options", VARIANTS, ids=str)
+AUTHORS = {"form": "authors"}
 long_steps = pytest.mark.filterwarnings("ignore:One key won over")
 
 
@@ -135,7 +136,7 @@ def test_eval_mode_compiles_to_one_graph(compile_):
         assert_close(compiled(batch), network(batch))
 
 
-@each_variant
+@pytest.mark.parametrize("options", [*VARIANTS, AUTHORS], ids=str)
 def test_gradients_of_a_graph_traced_in_eval_mode_are_the_eager_ones(options):
     torch.compiler.reset()
     network, batch = stack(**options).eval(), pictures()
@@ -168,6 +169,22 @@ def test_activation_checkpointing_learns_once(options, reentrant):
     twin, batches = copy.deepcopy(network), [pictures(20).requires_grad_() for _ in range(3)]
     found = train(network, batches, lambda x: checkpoint(network, x, use_reentrant=reentrant))
     assert_close(found, train(twin, batches))
+
+
+@pytest.mark.parametrize("options", VARIANTS[:2], ids=str)
+def test_the_authors_form_answers_as_in_eval_mode_and_then_learns(options):
+    network, batch = stack(**options, **AUTHORS), pictures()
+    resting = copy.deepcopy(network).eval()
+    assert_close(with_gradients(network, batch), with_gradients(resting, batch))
+    for place in (0, 3):
+        assert not torch.equal(network[place].keys, resting[place].keys)
+        assert not torch.equal(network[place].weight, resting[place].weight)
+
+
+def test_checkpointing_the_authors_form_is_refused():
+    output = checkpoint(stack(**AUTHORS), pictures(), use_reentrant=False)
+    with pytest.raises(MemheadError, match="Keep the layer outside the checkpoint"):
+        output.sum().backward()
 
 
 def test_checkpointing_an_overtaken_call_is_refused():

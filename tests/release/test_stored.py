@@ -57,6 +57,8 @@ def assert_version(model, kind, version):
     info, then = model.info(), dict(version["info"])
     info["encoder"] = then["encoder"]  # The encoder has moved.
     then |= {} if is_as_stored(info["head"]) else {"calibration": "none"}
+    if info["head"] == "memory":  # These two settings came later.
+        then["settings"] = {"form": "paper", "n_classes": 0} | then["settings"]
     assert then.items() <= info.items()
     # A table that was stored without a fit makes one, which differs from processor to processor.
     is_derived = kind == "table" and info["head"] == "growing" and not info["aligned"]

@@ -12,7 +12,6 @@ import numpy as np
 
 from memhead.bench import grids
 from memhead.bench.competitors import ensemble
-from memhead.bench.competitors.ablated_head import AblatedHead
 from memhead.bench.competitors.aser import ASER
 from memhead.bench.competitors.bic import BiC, Distilling
 from memhead.bench.competitors.buffers import BalancedBuffer, Buffer, RandomBuffer
@@ -21,7 +20,7 @@ from memhead.bench.competitors.gdumb import GDumb
 from memhead.bench.competitors.imported import Imported, grid_of, import_maker, source_version
 from memhead.bench.competitors.loop import ExperienceReplay, Vanilla
 from memhead.bench.competitors.network import Network
-from memhead.bench.competitors.own_heads import AlignedHead, HeadLearner
+from memhead.bench.competitors.own_heads import AlignedHead, HeadLearner, HeadUnderAdam
 from memhead.bench.competitors.ranpac import RanPAC
 from memhead.bench.competitors.replay import AGEM, DER, MIR
 from memhead.bench.competitors.streaming_lda import StreamingLDA
@@ -30,6 +29,7 @@ from memhead.bench.streams.stream import Stream
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
+from memhead.heads.memory.forms import FORMS
 
 PRESETS, OPTIMIZERS = ("strong", "authors"), ("sgd", "adam")
 
@@ -37,14 +37,19 @@ PRESETS, OPTIMIZERS = ("strong", "authors"), ("sgd", "adam")
 _RANDOM_FEATURES, _FEWER_RANDOM_FEATURES = 4000, 1000
 
 
-def memory_method(stream: Stream, optimizer: str = "sgd", **switches: bool) -> Method:
-    """The compiled head, or with Adam or any of `AblatedHead`'s switches, that."""
-    own: Settings = switches | _unless_sgd(optimizer)
-    papers, shape = grids.grids_for(stream), (stream.train.X.shape[1], len(stream.labels))
+def memory_method(
+    stream: Stream, optimizer: str = "sgd", learner: type[HeadLearner] = HeadLearner, **variant: Any
+) -> Method:
+    """The compiled head. `variant` may name its `form`, and turn any switch of that `Form`."""
+    own: Settings = variant | _unless_sgd(optimizer)
+    papers, switches = grids.grids_for(stream), {k: v for k, v in variant.items() if k != "form"}
 
     def make(**settings: Any) -> Learner:
-        chosen = MemorySettings(**{name: it for name, it in settings.items() if name not in own})
-        return AblatedHead(chosen, shape, **own) if own else HeadLearner(MemoryHead(chosen))
+        given = {name: it for name, it in settings.items() if name not in (*switches, "optimizer")}
+        # Like the networks that it competes with, it has an output for each class from the start.
+        chosen = MemorySettings(**given, n_classes=len(stream.labels))
+        head = MemoryHead(chosen, FORMS[chosen.form]._replace(**switches))
+        return learner(head) if optimizer == "sgd" else HeadUnderAdam(head, stream.train.X.shape[1])
 
     # Adam turns an idle unit's weight decay into full steps, so it also tries each without.
     changes: list[Settings] = [{}, {"weight_decay": 0.0}] if optimizer == "adam" else [{}]
@@ -122,10 +127,9 @@ def online_methods(
         ),
         "ranpac": Method(functools.partial(RanPAC, bias=stream.on_plane), ranpac, refits=True),
         "memory": memory_method(stream, optimizer),
+        # Alignment steps by SGD, so the head before it does too.
         "memory-aligned": dataclasses.replace(
-            memory_method(stream),  # Only the compiled head aligns, and it has only SGD.
-            make=lambda **settings: AlignedHead(MemoryHead(MemorySettings(**settings))),
-            refits=True,
+            memory_method(stream, "sgd", AlignedHead), refits=True
         ),
         "growing": Method(lambda seed: HeadLearner(_growing_head()), is_random=False),
         "growing-aligned": Method(
@@ -140,7 +144,7 @@ def online_methods(
         "bic": method(Distilling, summed),
         "gdumb": method(GDumb, buffered | {"batch_size": batches}),
         "ensemble": method(ensemble.Ensemble, network | {"jointly": (True,)}),
-        "memory-as-coded": memory_method(stream, optimizer, as_coded=True),
+        "memory-as-coded": memory_method(stream, optimizer, form="authors"),
     }
     return methods | authors if is_authors else methods
 

@@ -133,9 +133,12 @@ class MemoryConv2d(MemoryLayer):
                 f"not {tuple(input.shape)}. Put the channels second, or change in_channels."
             )
 
+    def _as_batch(self, input: Tensor) -> Tensor:
+        return input if input.ndim == 4 else input[None]
+
     def _output(self, input: Tensor, learn: bool) -> Tensor:
-        images = input if input.ndim == 4 else input[None]
-        if learn:
+        images = self._as_batch(input)
+        if self.training:
             self._check_size(images)
         learning, resting = self._attention(images, learn).spread(self.settings.n_units)
         filters = _blend(learning, resting, self.weight)

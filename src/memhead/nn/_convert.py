@@ -35,7 +35,7 @@ def read_classifier(classifier: Any) -> tuple[dict[str, Any], dict[str, Tensor]]
     classes = classifier.classes_.tolist()
     if untaught := [label for label in classes if label not in slots]:
         raise MemheadError(
-            f"The class {untaught[0]!r} was declared but has no rows yet, so it has no weights. "
+            f"The class {untaught[0]!r} was declared but has no rows yet, so it has no output. "
             "Teach it, or leave it out of `classes`."
         )
     order = [slots[label] for label in classes]

@@ -2,7 +2,7 @@
 
 Shapes: b inputs, s key sets (1, or one for each neuron), m units, ũ the width of a key. `queries`
 is ψ of the inputs, (b, ũ), at unit length under cosine similarity. `keys` is (s, m, ũ), and `uses`
-and `ages` are (s, m).
+and `ages` are (s, m). `settings` are in the paper's terms, whichever form they name.
 """
 
 from __future__ import annotations
@@ -77,22 +77,29 @@ def learn_keys(
 ) -> tuple[Tensor, Takeover | None]:
     """Update `keys`, `uses` and `ages` in place. Return the winners, (b, s), and any scramble."""
     best_matches, winners = similarities(queries, keys, settings).max(dim=-1)
-    takeover = None
+    takeover, keeps_winner = None, settings.switches.keeps_winner
     if settings.scramble and not settings.keys_by_gradient:
         takeover = _plan_takeover(best_matches, winners, uses, ages, settings)
     if takeover is not None:
         keys[takeover.sets, takeover.weak] = queries[takeover.rows]
         uses[takeover.sets, takeover.weak] = 0
-        winners[takeover.rows, takeover.sets] = takeover.weak
-    won = winners[..., None] == torch.arange(keys.shape[1], device=keys.device)
-    wins = won.sum(0)
-    has_won = wins.bool()
+        if not keeps_winner:
+            winners[takeover.rows, takeover.sets] = takeover.weak
+    units = torch.arange(keys.shape[1], device=keys.device)
+    won = winners[..., None] == units
     if not settings.keys_by_gradient:
-        _warn_of_overshoot(wins, len(queries), settings)
-        stepped = _step_keys(queries, keys, won, settings)
-        torch.where(has_won[..., None], stepped, keys, out=keys)
+        _warn_of_overshoot(won.sum(0), len(queries), settings)
+        if settings.similarity == "rbf" and not keeps_winner:
+            matches = similarities(queries, keys, settings)  # A scramble may have changed them.
+        else:
+            matches = best_matches[..., None]
+        stepped = _step_keys(queries, keys, won, matches, settings)
+        torch.where(won.any(0)[..., None], stepped, keys, out=keys)
+        if keeps_winner and len(queries) > 1:
+            won = similarities(queries, keys, settings).argmax(dim=-1, keepdim=True) == units
+    wins = won.sum(0)
     uses += wins
-    ages.masked_fill_(has_won, 0).add_(len(queries))
+    ages.masked_fill_(wins.bool(), 0).add_(len(queries))
     return winners, takeover
 
 
@@ -125,17 +132,21 @@ def _warn_of_overshoot(wins: Tensor, n_rows: int, settings: LayerSettings) -> No
         )
 
 
-def _step_keys(queries: Tensor, keys: Tensor, won: Tensor, settings: LayerSettings) -> Tensor:
+def _step_keys(
+    queries: Tensor, keys: Tensor, won: Tensor, matches: Tensor, settings: LayerSettings
+) -> Tensor:
     """Eq. 5, K + βΣ∇sim over each key's winners. Every ∇sim is `toward`·x − `away`·k."""
     toward = won.to(keys.dtype)
     if settings.similarity == "rbf":  # sim·(x − k)/σ²
-        toward *= similarities(queries, keys, settings) / settings.rbf_width**2
+        toward *= matches / settings.rbf_width**2
     # A product sums in a fixed order. `index_add` on a GPU does not, and replicas would drift.
     pull = (toward.flatten(1).T @ queries).view_as(keys)
     if settings.similarity == "dot":  # x/√ũ
         return keys + settings.key_rate / math.sqrt(keys.shape[2]) * pull
     if settings.similarity == "rbf":
         return keys + settings.key_rate * (pull - toward.sum(0)[..., None] * keys)
+    if settings.switches.rough_key_step:  # x̂
+        return normalize(keys + settings.key_rate * pull)
     keys = normalize(keys)  # x̂ − (x̂·k)k
     away = (pull * keys).sum(-1, keepdim=True)
     return normalize(keys.add_(pull.addcmul_(away, keys, value=-1), alpha=settings.key_rate))

@@ -116,6 +116,10 @@ class MemoryLayer(_state.Units):
     def _check_shape(self, input: Tensor) -> None:
         raise NotImplementedError
 
+    def _as_batch(self, input: Tensor) -> Tensor:
+        """`input` with one first dimension, for the things that each have an attention."""
+        raise NotImplementedError
+
     def _output(self, input: Tensor, learn: bool) -> Tensor:
         raise NotImplementedError
 
@@ -126,24 +130,39 @@ class MemoryLayer(_state.Units):
     # the other replicas have are known only as it runs, so a traced graph would get them wrong.
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _learning_output(self, input: Tensor) -> Tensor:
-        return self._output(input, learn=True)
+        settings = self.settings
+        if settings.keys_by_gradient or not settings.switches.answers_first:
+            return self._output(input, learn=True)
+        if _runtime.is_recomputing():
+            raise MemheadError(
+                f"Activation checkpointing cannot repeat a call of a layer with form="
+                f"{settings.form!r}, whose keys have moved since it answered. Keep the layer "
+                "outside the checkpoint."
+            )
+        output = self._output(input, learn=False)
+        with _runtime.without_autocast(self.weight):
+            self._learn(self._queries(self._as_batch(input).detach()))
+        return output
 
     def _attention(self, batch: Tensor, learn: bool) -> _keys.Attention:
         """Attend, after a step of Algorithm 2 if `learn`. No gradient reaches `batch` this way."""
         # Matching in bfloat16 changes many of the winners.
         with _runtime.without_autocast(self.weight):
-            queries = self._queries(batch.detach())
+            queries, settings = self._queries(batch.detach()), self._in_paper_terms()
             repeating = learn and _runtime.is_recomputing()
             if learn and not repeating:
                 queries, winners = self._learn(queries)
             else:
                 queries, winners = self._as_compared(queries, lengths(queries)), None
-            matches = _keys.similarities(queries, self._key_sets().to(queries), self.settings)
+            matches = _keys.similarities(queries, self._key_sets().to(queries), settings)
             if winners is not None:
                 self._last_lesson = (matches.detach().amax(dim=-1), winners)
             elif repeating and not self.settings.keys_by_gradient:
                 winners = self._recall_winners(matches)
-            return _keys.attend(matches, winners, self.settings)
+            return _keys.attend(matches, winners, settings)
+
+    def _in_paper_terms(self) -> LayerSettings:
+        return self.settings.switches.in_paper_terms(self.settings, self.keys.shape[-1])
 
     def _queries(self, batch: Tensor) -> Tensor:
         queries = project(self.projection, batch.to(self.weight.dtype))
@@ -198,16 +217,17 @@ class MemoryLayer(_state.Units):
 
     def _rules(self) -> LayerSettings:
         """The settings for one lesson. A scramble writes to the memories, so it must be able to."""
-        if not self.settings.scramble or self.settings.keys_by_gradient:
-            return self.settings
+        settings = self._in_paper_terms()
+        if not settings.scramble or settings.keys_by_gradient:
+            return settings
         if not {"weight", "bias"} <= self._parameters.keys():
             raise MemheadError(
                 "This layer's weight or bias is computed from other tensors, as by pruning or "
                 "weight_norm, so a scramble cannot copy a memory. Build it with scramble=False."
             )
         if all(memory.requires_grad for memory in _state.memories(self)):
-            return self.settings
-        return dataclasses.replace(self.settings, scramble=False)
+            return settings
+        return dataclasses.replace(settings, scramble=False)
 
     @torch.no_grad()
     def _key_width(self, input_shapes: Sequence[tuple[int, ...]]) -> int:

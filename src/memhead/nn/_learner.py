@@ -208,7 +208,8 @@ class SlowLearner(nn.Module):
                 "aligned_heads": nn.ModuleList(self._make_head(width, n) for n in with_aligned),
                 "_gaussians": nn.ModuleList(ClassGaussians(n, width) for n in with_gaussians),
             }
-        _checkpoint.check_same_recipe(path, notes["recipe"], self._recipe(parts["heads"]))
+        saved = {"form": "paper"} | notes["recipe"]  # Older checkpoints name no form.
+        _checkpoint.check_same_recipe(path, saved, self._recipe(parts["heads"]))
         whole = nn.ModuleDict({"backbone": self.backbone, **parts})
         _checkpoint.check_same_shapes(path, tensors, whole.state_dict())
         for name, part in parts.items():

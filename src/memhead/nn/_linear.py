@@ -59,6 +59,10 @@ class MemoryLinear(MemoryLayer):
         False is MH_M: all δ memories get a gradient.
     scramble : bool, default True
         Whether weak units are taken over. None is while `weight` or `bias` is frozen.
+    form : "paper" or "authors", default "paper"
+        "authors" is the layer of the authors' code (sailab-code/memory_head), for settings that
+        were chosen with it. It divides cosines by √ũ for keys of width ũ, answers before the keys
+        move, and has the RBF exp(−‖x − k‖² / σ√ũ). Keep it outside activation checkpointing.
 
     Examples
     --------
@@ -140,8 +144,11 @@ class MemoryLinear(MemoryLayer):
         outputs = torch.split(self.forward(torch.cat(sequences)), [len(s) for s in sequences])
         return torch.nested.as_nested_tensor(list(outputs))
 
+    def _as_batch(self, input: Tensor) -> Tensor:
+        return input.reshape(-1, self.in_features)
+
     def _output(self, input: Tensor, learn: bool) -> Tensor:
-        rows = input.reshape(-1, self.in_features)
+        rows = self._as_batch(input)
         attention = self._attention(rows, learn)
         outputs = blend_outputs(rows, self.weight, self.bias, attention)
         return outputs.reshape(*input.shape[:-1], self.out_features)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from memhead.errors import MemheadError, check_choice
+from memhead.heads.memory.forms import FORMS, Form
 from memhead.heads.memory.settings import PRESETS, SIMILARITIES
 from memhead.heads.settings import settle_number
 
@@ -31,6 +32,7 @@ class LayerSettings:
     keys_by_gradient: bool = False  # MH_g
     winner_only: bool = True  # False is MH_M
     scramble: bool = True
+    form: str = "paper"  # The settings in older pickles lack it, and so find this value.
 
     def __post_init__(self) -> None:
         for name, least in {"n_units": 1, "top_k": 1, "min_uses": 0, "max_age": 0}.items():
@@ -40,6 +42,7 @@ class LayerSettings:
         settle_number(self, "rbf_width", float, 0, above=True)
         settle_number(self, "match_threshold", float, -math.inf)
         check_choice("similarity", self.similarity, SIMILARITIES)
+        check_choice("form", self.form, list(FORMS))
         for name in ("keys_per_neuron", "keys_by_gradient", "winner_only", "scramble"):
             check_flag(name, getattr(self, name))
 
@@ -47,6 +50,10 @@ class LayerSettings:
     def attended(self) -> int:
         """How many units make an output."""
         return min(self.top_k, self.n_units)
+
+    @property
+    def switches(self) -> Form:
+        return FORMS[self.form]
 
 
 def with_preset(preset: str | None, options: Mapping[str, Any]) -> Mapping[str, Any]:

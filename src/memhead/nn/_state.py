@@ -38,11 +38,16 @@ def memories(layer: Units) -> list[nn.Parameter]:
 @torch.no_grad()
 def reset(layer: Units, first_output: int = 0) -> None:
     """Draw all that belongs to the outputs from `first_output` on, and to no earlier one."""
-    bound = 1 / math.sqrt(math.prod(layer.weight.shape[2:]))
+    size, key_bound = math.prod(layer.weight.shape[2:]), 1.0
+    if layer.settings.switches.drawn_by_size:  # A memory is all that one key selects.
+        outputs = 1 if layer.settings.keys_per_neuron else layer.weight.shape[1]
+        size = outputs * (size + (layer.bias is not None))
+        key_bound = 1 / math.sqrt(layer.keys.shape[-1])
+    bound = 1 / math.sqrt(size)
     for memory in memories(layer):
         memory[:, first_output:].uniform_(-bound, bound)
     if first_output == 0 or layer.settings.keys_per_neuron:
-        keys = layer.keys[first_output:].uniform_(-1, 1)
+        keys = layer.keys[first_output:].uniform_(-key_bound, key_bound)
         if layer.settings.similarity == "cosine":
             keys.copy_(normalize(keys))
         # Appendix A: μ = 0 and η = τη, so that every key starts weak.

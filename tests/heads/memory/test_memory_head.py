@@ -44,12 +44,12 @@ def memories(arrays):
     return np.concatenate([arrays["weights"], arrays["biases"][..., None]], axis=2)
 
 
-def twin_of(settings, rows, slots):
+def twin_of(settings, rows, slots, kind=Twin):
     """A twin with the head's random start, read from a head whose learning changes nothing."""
     still = MemoryHead(dataclasses.replace(settings, key_rate=0, learning_rate=0, min_uses=0))
     still.learn(rows, slots)
     arrays, _ = still.to_state()
-    return Twin(settings, arrays["keys"], memories(arrays))
+    return kind(settings, arrays["keys"], memories(arrays))
 
 
 def assert_agrees(head, twin):
@@ -141,11 +141,13 @@ def test_units_that_lose_do_not_change_by_a_bit(seed, similarity):
     st.sampled_from(SIMILARITIES),
     st.lists(st.integers(0, 30), max_size=6),
     st.sampled_from([1, 4]),
+    st.sampled_from(["paper", "authors"]),
+    st.sampled_from([0, 4, 9]),
 )
-def test_pieces_equal_learning_at_once(seed, similarity, cuts, batch_size):
+def test_pieces_equal_learning_at_once(seed, similarity, cuts, batch_size, form, n_classes):
     rows, slots = stream(seed, width=19)
     labels = [f"class {9 - slot}" for slot in slots]
-    settings = small_settings(similarity, batch_size=batch_size)
+    settings = small_settings(similarity, batch_size=batch_size, form=form, n_classes=n_classes)
     whole, pieces = MemoryHead(settings), MemoryHead(settings)
     whole.learn(rows, labels)
     edges = [0, *sorted(cut * batch_size for cut in cuts), len(rows)]
@@ -204,6 +206,8 @@ def test_arrays_that_do_not_fit_the_settings_are_refused():
         ({"sharpness": 0}, "sharpness must be a number above 0"),
         ({"key_rate": float("nan")}, "key_rate must be a number"),
         ({"similarity": "cosin"}, "Did you mean 'cosine'"),
+        ({"form": "author"}, "Did you mean 'authors'"),
+        ({"n_classes": -1}, "n_classes must be a whole number of at least 0"),
         ({"learning_rate": 2, "weight_decay": 0.5}, "must be under 1"),
     ],
 )

@@ -23,7 +23,7 @@ class Twin:
         self.memories = memories.astype(float)
         self.uses = np.zeros(len(keys), int)
         self.ages = np.full(len(keys), settings.max_age)
-        self.n_classes = 0
+        self.n_taught, self.n_classes = 0, settings.n_classes
         self.scrambles = 0
         self.matches = []
 
@@ -79,9 +79,10 @@ class Twin:
         memory -= self.settings.learning_rate * (gradient + self.settings.weight_decay * memory)
 
     def meet(self, x, slot):
-        if slot < self.n_classes:
+        if slot < self.n_taught:
             self.matches.append(self.attention(x)[1].max())
-        self.n_classes = max(self.n_classes, slot + 1)
+        self.n_taught = max(self.n_taught, slot + 1)
+        self.n_classes = max(self.n_classes, self.n_taught)
 
     def algorithm_1(self, x, slot):
         self.meet(x, slot)
@@ -95,9 +96,7 @@ class Twin:
         self.ages += 1
         self.descend(winner, self.loss_gradient(x, slot, winner))
 
-    def algorithm_2(self, rows, slots):
-        for x, slot in zip(rows, slots, strict=True):
-            self.meet(x, slot)
+    def step_keys(self, rows):
         sims = np.array([self.attention(x)[1] for x in rows])
         winners = sims.argmax(axis=1)
         loosest = sims.max(axis=1).argmin()
@@ -105,9 +104,80 @@ class Twin:
         for unit in set(winners):
             step = sum(self.sim_gradient(x, self.keys[unit]) for x in rows[winners == unit])
             self.set_key(unit, self.keys[unit] + self.settings.key_rate * step)
+        return winners
+
+    def count(self, winners):
         np.add.at(self.uses, winners, 1)
         self.ages[winners] = 0
-        self.ages += len(rows)
+        self.ages += len(winners)
+
+    def algorithm_2(self, rows, slots):
+        for x, slot in zip(rows, slots, strict=True):
+            self.meet(x, slot)
+        winners = self.step_keys(rows)
+        self.count(winners)
         gradients = np.array(list(map(self.loss_gradient, rows, slots, winners)))
         for unit in set(winners):
+            self.descend(unit, gradients[winners == unit].sum(axis=0) / len(rows))
+
+    def ablated_step(self, rows, slots, keys_by_gradient, all_memories):
+        """MH_g or MH_M, or both, for a batch, with the keys' gradient by central differences."""
+        for x, slot in zip(rows, slots, strict=True):
+            self.meet(x, slot)
+        winners = np.array([self.attention(x)[1].argmax() for x in rows])
+        if not keys_by_gradient:
+            winners = self.step_keys(rows)
+        shares = np.array([self.attention(x)[0] for x in rows])
+        learns = shares > 0 if all_memories else np.eye(len(self.keys), dtype=bool)[winners]
+        gradients = {
+            unit: sum(self.loss_gradient(rows[h], slots[h], unit) for h in np.flatnonzero(own))
+            for unit, own in enumerate(learns.T)
+            if own.any()
+        }
+        if keys_by_gradient:
+            keys, slopes = self.keys, np.zeros_like(self.keys)
+            for place in np.ndindex(keys.shape):
+                for nudge in (1e-6, -1e-6):
+                    self.keys = keys.copy()
+                    self.keys[place] += nudge
+                    slopes[place] += np.mean(list(map(self.loss, rows, slots))) / (2 * nudge)
+            for unit, key in enumerate(keys - self.settings.key_rate * slopes):
+                self.set_key(unit, key)
+        self.count(winners)
+        for unit, gradient in gradients.items():
+            self.descend(unit, gradient / len(rows))
+
+    def loss(self, x, slot):
+        output = self.output(x)
+        return -np.log(softmax(np.append(output, 0) if len(output) == 1 else output)[slot])
+
+
+class AuthorsTwin(Twin):
+    """The authors' form, in its own terms: nothing is turned into the paper's settings."""
+
+    def sim(self, x, key):
+        root = np.sqrt(len(x))
+        if self.settings.similarity == "rbf":
+            return np.exp(-np.sum((x - key) ** 2) / (self.settings.rbf_width * root))
+        return super().sim(x, key) / (root if self.settings.similarity == "cosine" else 1)
+
+    def key_step(self, x, key, sim):
+        root = np.sqrt(len(x))
+        if self.settings.similarity == "rbf":
+            return sim * (x - key) / (self.settings.rbf_width * root)
+        return x / (np.linalg.norm(x) if self.settings.similarity == "cosine" else root)
+
+    def step(self, rows, slots):
+        for x, slot in zip(rows, slots, strict=True):
+            self.meet(x, slot)
+        sims = np.array([self.attention(x)[1] for x in rows])
+        winners, best = sims.argmax(axis=1), sims.max(axis=1)
+        gradients = np.array(list(map(self.loss_gradient, rows, slots, winners)))
+        self.scramble(rows[best.argmin()], best.min(), winners[best.argmin()])
+        steps = np.array(list(map(self.key_step, rows, self.keys[winners], best)))
+        for unit in set(winners):
+            step = steps[winners == unit].sum(axis=0)
+            self.set_key(unit, self.keys[unit] + self.settings.key_rate * step)
+        self.count([self.attention(x)[1].argmax() for x in rows] if len(rows) > 1 else winners)
+        for unit in range(len(self.keys)):
             self.descend(unit, gradients[winners == unit].sum(axis=0) / len(rows))

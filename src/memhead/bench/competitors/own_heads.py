@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from memhead.bench.competitors.adam import Adam
 from memhead.bench.streams.stream import Array
 from memhead.heads.growing import GrowingHead
 from memhead.heads.memory import MemoryHead
@@ -31,6 +32,37 @@ class HeadLearner:
     def n_bytes(self) -> int:
         arrays = self.head.to_state()[0]
         return sum(it.nbytes for name, it in arrays.items() if not name.startswith(self.unneeded))
+
+
+class HeadUnderAdam(HeadLearner):
+    """A Memory Head that knows its number of classes, and whose memories Adam steps."""
+
+    head: MemoryHead
+
+    def __init__(self, head: MemoryHead, width: int) -> None:
+        super().__init__(head)
+        shape = (head.n_units, head.settings.n_classes)
+        self.slopes = {
+            "weights": np.zeros((*shape, width), np.float32),
+            "biases": np.zeros(shape, np.float32),
+        }
+        self.adam: Adam | None = None
+
+    def partial_fit(self, X: Array, y: Array) -> Self:
+        for row, label in enumerate(y.tolist()):
+            self.head.differentiate(X[row : row + 1], [label], self.slopes)
+            if self.adam is None:  # The head draws its memories at its first row.
+                state, settings = self.head.to_state()[0], self.head.settings
+                memories = [state[name] for name in self.slopes]
+                self.adam = Adam(memories, settings.learning_rate, settings.weight_decay)
+            self.adam.descend(list(self.slopes.values()))
+            for slope in self.slopes.values():
+                slope.fill(0)
+        return self
+
+    @property
+    def n_bytes(self) -> int:
+        return super().n_bytes + (self.adam.n_bytes if self.adam else 0)
 
 
 class AlignedHead(HeadLearner):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from memhead.errors import MemheadError
 from memhead.heads.base import Answer, Arrays, Floats, Label, check_lesson, check_vectors, widened
 from memhead.heads.memory import alignment
+from memhead.heads.memory.forms import FORMS, Form
 from memhead.heads.memory.readout import Readout, answer, unit_length
 from memhead.heads.memory.settings import SIMILARITIES, MemorySettings
 
@@ -27,15 +29,23 @@ _CLASS_AXES = {"weights": 1, "biases": 1, "rows": 0, "sketches": 0, "sketched": 
 class MemoryHead:
     """A fixed number of units, each a key and a linear classifier over all classes.
 
-    A class takes the next free *slot* when its first row arrives. The memories have spare slots,
-    so that a new class seldom moves them.
+    A class takes the next free *slot* when its first row arrives. Slots that were declared by
+    their number compete in learning before that, but have no share in an answer. The memories
+    have spare slots beyond those, so that a new class seldom moves them.
+
+    `form` takes the place of the one that the settings name. It is for experiments, and is not
+    stored.
     """
 
     name: ClassVar[str] = "memory"
 
-    def __init__(self, settings: MemorySettings | None = None) -> None:
+    def __init__(self, settings: MemorySettings | None = None, form: Form | None = None) -> None:
         self.settings = settings or MemorySettings()
+        self._form = form or FORMS[self.settings.form]
         self._slots: dict[Label, int] = {}
+        self._n_declared = 0
+        self._n_outputs = 0
+        """How many slots are in the softmax: those with a class, and the declared ones."""
         self._arrays: Arrays = {}
         self._unknown_deviations = 2.0
         self._largest: float | None = None
@@ -81,13 +91,21 @@ class MemoryHead:
             )
         twin = self.copy()
         held: dict[str, Any] = {"key_rate": 0, "min_uses": 0, "weight_decay": 0, "batch_size": 1}
-        lessons = alignment.drawn_lessons(state["sketches"], state["sketched"], self.settings.seed)
-        for rows, slots, rate in lessons:
+        sketches, sketched = (state[name][: len(self._slots)] for name in ("sketches", "sketched"))
+        for rows, slots, rate in alignment.drawn_lessons(sketches, sketched, self.settings.seed):
             twin.settings = dataclasses.replace(self.settings, learning_rate=rate, **held)
-            twin._descend(rows, slots, len(self._slots))
+            twin._descend(rows, slots, len(self._slots), self._n_outputs)
         self._aligned_memories = {name: twin._live_arrays()[name] for name in _MEMORIES}
         self.was_aligned = True
         return True
+
+    def declaring(self, n_classes: int) -> Self:
+        """Return a head whose next lesson has at least `n_classes` compete. This one stays."""
+        if n_classes <= self._n_outputs:
+            return self
+        twin = self.copy()
+        twin._n_declared = n_classes
+        return twin
 
     def learn(self, vectors: Floats, labels: Sequence[Label]) -> None:
         """Run Algorithm 1, or 2 if `batch_size` is over 1. The last batch may be short."""
@@ -96,7 +114,8 @@ class MemoryHead:
             return
         # The kernel works in place. A copy would cost far more than a small lesson, so only a
         # lesson that might overflow is tried on one. No step moves a value by over 2·rate·size.
-        settings, size = self.settings, max(float(np.abs(rows).max()), 1.0)
+        settings = self._form.in_paper_terms(self.settings, rows.shape[1])
+        size = max(float(np.abs(rows).max()), 1.0)
         width = min(settings.rbf_width, 1)
         rate = max(settings.learning_rate, settings.key_rate / width / width)
         largest = (self._largest or self._measure_largest()) + 2 * len(rows) * rate * size
@@ -112,48 +131,68 @@ class MemoryHead:
             )
         vars(self).update(vars(trial), _largest=None)
 
+    def differentiate(self, vectors: Floats, labels: Sequence[Label], slopes: Arrays) -> None:
+        """Learn the keys from one batch, and leave the memories' step to another optimiser.
+
+        The loss's gradient is added to `slopes`, whose "weights" and "biases" have the shapes of
+        those of `to_state`, which the optimiser changes in place. So `n_classes` must count all
+        classes. If the output overflows, the head is of no more use.
+        """
+        self._largest = None
+        if not self._run(check_lesson(vectors, labels, self.n_features), labels, slopes):
+            raise FloatingPointError("the memory head's output overflowed")
+
     def _measure_largest(self) -> float:
         arrays = (self._arrays[name] for name in ("keys", "weights", "biases") if self._arrays)
         return float(np.max([1, *(np.maximum(array.max(), -array.min()) for array in arrays)]))
 
-    def _run(self, rows: Floats, labels: Sequence[Label]) -> bool:
+    def _run(self, rows: Floats, labels: Sequence[Label], slopes: Arrays | None = None) -> bool:
         """Learn in place, and return whether every output was finite."""
         from memhead.heads.memory import kernel
 
         slot_of = dict(self._slots)
         slots = np.array([slot_of.setdefault(label, len(slot_of)) for label in labels], np.int64)
-        known = len(self._slots)
+        n_taught = len(self._slots)
+        competing = max(self._n_outputs, self.settings.n_classes, self._n_declared)
         if not self._arrays:
             self._arrays = self._initial_arrays(rows.shape[1])
-        if len(slot_of) > known:
-            self._add_slots(known, len(slot_of))
+        self._add_outputs(max(competing, len(slot_of)), competing)
         self._slots, self._aligned_memories = slot_of, {}
         # Read-only rows would make Numba compile the kernel a second time.
         rows, state = np.require(rows, np.float32, ["C", "W", "A"]), self._arrays
         state["rows"] += np.bincount(slots, minlength=len(state["rows"]))
         kernel.sketch(rows, slots, state["sketches"], state["sketched"])
-        return self._descend(rows, slots, known)
+        return self._descend(rows, slots, n_taught, competing, slopes)
 
-    def _descend(self, rows: Floats, slots: NDArray[np.int64], known: int) -> bool:
+    def _descend(
+        self,
+        rows: Floats,
+        slots: NDArray[np.int64],
+        n_taught: int,
+        competing: int,
+        slopes: Arrays | None = None,
+    ) -> bool:
         from memhead.heads.memory import kernel
 
-        settings = vars(self.settings) | {
-            "similarity": SIMILARITIES.index(self.settings.similarity),
-            "top_k": self.settings.attended,
-        }
-        rules = kernel.Rules(*(settings[name] for name in kernel.Rules._fields))
-        state = self._arrays
+        state, settings = self._arrays, self._form.in_paper_terms(self.settings, rows.shape[1])
+        rules = vars(settings) | self._form._asdict()
+        rules |= {"similarity": SIMILARITIES.index(settings.similarity), "top_k": settings.attended}
+        if slopes:  # A step at the rate −1 adds the gradient.
+            rules |= {"learning_rate": -1.0, "weight_decay": 0.0}
         learned = kernel.learn_stream(
             rows,
             slots,
-            known,
+            n_taught,
+            competing,
             state["keys"],
             state["weights"],
             state["biases"],
             state["uses"],
             state["ages"],
             state["match_moments"],
-            rules,
+            _fitting(slopes or state, "weights", state["weights"]),
+            _fitting(slopes or state, "biases", state["biases"]),
+            kernel.Rules(*(rules[name] for name in kernel.Rules._fields)),
         )
         return learned == len(rows)
 
@@ -171,8 +210,9 @@ class MemoryHead:
         if count >= 2:
             deviation = max(0, squares / count - (total / count) ** 2) ** 0.5
             least = min(least, total / count - self._unknown_deviations * deviation)
-        memories = (state["keys"], state["weights"], state["biases"])
-        return Readout(self.settings, *memories, state["uses"] > 0, least)
+        settings = self._form.in_paper_terms(self.settings, state["keys"].shape[1])
+        weights, biases = (state[name][:, : len(self._slots)] for name in _MEMORIES)
+        return Readout(settings, state["keys"], weights, biases, state["uses"] > 0, least)
 
     def rename(self, old: Label, new: Label) -> None:
         self._slots = {new if label == old else label: slot for label, slot in self._slots.items()}
@@ -190,7 +230,7 @@ class MemoryHead:
         return twin
 
     def to_state(self) -> tuple[Arrays, dict[str, Any]]:
-        """Classes are in slot order, along axis 1 of `weights` and `biases`."""
+        """Classes are in slot order, along axis 1 of the memories. Declared slots come last."""
         meta: dict[str, Any] = {
             "settings": dataclasses.asdict(self.settings),
             "labels": self.labels,
@@ -208,7 +248,8 @@ class MemoryHead:
         if not head._slots:
             return head
         head._arrays = head._initial_arrays(arrays["keys"].shape[-1])
-        head._make_room(len(head._slots))
+        head._n_outputs = max(len(head._slots), arrays["rows"].size)
+        head._make_room(head._n_outputs)
         for name, blank in head._arrays.items():
             # Earlier releases kept no sketches.
             if name in arrays or not name.startswith("sketch"):
@@ -220,12 +261,13 @@ class MemoryHead:
 
     def _live_arrays(self) -> Arrays:
         """Views of the state without the spare slots."""
-        return {name: _first_slots(name, it, len(self._slots)) for name, it in self._arrays.items()}
+        return {name: _first_slots(name, it, self._n_outputs) for name, it in self._arrays.items()}
 
     def _initial_arrays(self, width: int) -> Arrays:
         """Random keys, all weak: μ = 0 and η = τη (Appendix A)."""
         m = self.n_units
         draws = np.random.default_rng([self.settings.seed, 0]).uniform(-1, 1, (m, width))
+        draws /= math.sqrt(width) if self._form.drawn_by_size else 1
         keys = unit_length(draws) if self.settings.similarity == "cosine" else draws
         return {
             "keys": _aligned_copy(keys.astype(np.float32)),
@@ -246,14 +288,17 @@ class MemoryHead:
             _first_slots(name, new, old.shape[axis])[...] = old
             self._arrays[name] = new
 
-    def _add_slots(self, known: int, needed: int) -> None:
+    def _add_outputs(self, needed: int, declared: int) -> None:
         m, room, width = self._arrays["weights"].shape
         if needed > room:
             self._make_room(max(needed, room + room // 2))
-        for slot in range(known, needed):
-            # Drawn from (seed, slot) alone, so that where the stream is cut changes nothing.
+        first, self._n_outputs = self._n_outputs, needed
+        for slot in range(first, needed):
+            # Drawn from the seed and the slot, so that where the stream is cut changes nothing.
             generator = np.random.default_rng([self.settings.seed, 1, slot])
-            draws = (generator.random((m, width + 1), np.float32) - 0.5) * (2 * _INITIAL_WEIGHT)
+            size = max(declared, slot + 1) * (width + 1)
+            bound = 1 / math.sqrt(size) if self._form.drawn_by_size else _INITIAL_WEIGHT
+            draws = (generator.random((m, width + 1), np.float32) - 0.5) * (2 * bound)
             self._arrays["weights"][:, slot] = draws[:, :-1]
             self._arrays["biases"][:, slot] = draws[:, -1]
 

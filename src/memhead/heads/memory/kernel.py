@@ -1,7 +1,8 @@
 """Algorithms 1 and 2 of the paper, as one compiled loop over the stream.
 
-Algorithm 1 is Algorithm 2 with batches of one row. Shapes: m units, c class slots, d features;
-`keys` is (m, d), `weights` is (m, c, d) and `biases` is (m, c), all float32.
+Algorithm 1 is Algorithm 2 with batches of one row, and `forms` describes the switches. Shapes:
+m units, c class slots, d features; `keys` is (m, d), `weights` is (m, c, d) and `biases` is
+(m, c), all float32.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _ZERO = np.float32(0)
 
 
 class Rules(NamedTuple):
-    """`MemorySettings` in a form that Numba takes."""
+    """`MemorySettings` and the switches of a `Form`, as Numba takes them."""
 
     similarity: int
     top_k: int
@@ -38,6 +39,12 @@ class Rules(NamedTuple):
     match_threshold: float
     weight_decay: float
     rbf_width: float
+    rough_key_step: bool
+    keeps_winner: bool
+    answers_first: bool
+    decays_all: bool
+    keys_by_gradient: bool
+    all_memories: bool
 
 
 @kernel
@@ -75,18 +82,111 @@ def _oldest_weak_unit(uses: Array, ages: Array, rules: Rules) -> int:
 
 
 @kernel
-def _key_step(steps: Array, queries: Array, row: int, keys: Array, unit: int, rules: Rules) -> None:
-    """Eq. 5: β∇sim, which for each similarity is a mix of the query and the key."""
-    match = _similarity(queries, row, keys, unit, rules)
+def _best_unit(matches: Array, row: int) -> int:
+    best = 0
+    for unit in range(matches.shape[1]):
+        if matches[row, unit] > matches[row, best]:
+            best = unit
+    return best
+
+
+@kernel
+def _key_slope(match: float, width: int, rules: Rules) -> tuple[float, float]:
+    """∇sim, which for each similarity is `toward`·x − `away`·k."""
     if rules.similarity == COSINE:  # x̂ − (x̂·k)k
-        toward, away = 1.0, match
-    elif rules.similarity == DOT:  # x/√d
-        toward, away = 1 / math.sqrt(keys.shape[1]), 0.0
-    else:  # sim·(x − k)/σ²
-        toward = away = match / rules.rbf_width**2 if match > _LEAST_GRADIENT else 0.0
-    of_query, of_key = np.float32(rules.key_rate * toward), np.float32(rules.key_rate * away)
-    for i in range(keys.shape[1]):
-        steps[row, i] = of_query * queries[row, i] - of_key * keys[unit, i]
+        return 1.0, 0.0 if rules.rough_key_step else match
+    if rules.similarity == DOT:  # x/√d
+        return 1 / math.sqrt(width), 0.0
+    pull = match / rules.rbf_width**2 if match > _LEAST_GRADIENT else 0.0  # sim·(x − k)/σ²
+    return pull, pull
+
+
+@kernel
+def _step_keys(
+    keys: Array, queries: Array, matches: Array, units: Array, pulls: Array, rules: Rules
+) -> None:
+    """Eq. 5: row h moves the key `units[h, j]` by β·`pulls[h, j]`·∇sim. Refresh `matches`."""
+    (size, count), width = units.shape, keys.shape[1]
+    # Every step is taken from the keys as the batch found them, so its order is irrelevant.
+    steps = np.empty((size, count, width), np.float32)
+    for h in range(size):
+        for j in range(count):
+            unit, rate = units[h, j], rules.key_rate * pulls[h, j]
+            toward, away = _key_slope(matches[h, unit], width, rules)
+            of_query, of_key = np.float32(rate * toward), np.float32(rate * away)
+            for i in range(width):
+                steps[h, j, i] = of_query * queries[h, i] - of_key * keys[unit, i]
+    for h in range(size):
+        for j in range(count):
+            unit = units[h, j]
+            for i in range(width):
+                keys[unit, i] += steps[h, j, i]
+            matches[0, unit] = -np.inf  # Marks a key that is not yet refreshed.
+    for h in range(size):
+        for j in range(count):
+            unit = units[h, j]
+            if matches[0, unit] == -np.inf:
+                if rules.similarity == COSINE:
+                    _to_unit_length(keys, unit)
+                _refresh(matches, size, queries, keys, unit, rules)
+
+
+@kernel
+def _refresh(
+    matches: Array, size: int, queries: Array, keys: Array, unit: int, rules: Rules
+) -> None:
+    for h in range(size):
+        matches[h, unit] = _similarity(queries, h, keys, unit, rules)
+
+
+@kernel
+def _learn_keys(
+    keys: Array,
+    weights: Array,
+    biases: Array,
+    uses: Array,
+    ages: Array,
+    n_classes: int,
+    queries: Array,
+    matches: Array,
+    winners: Array,
+    ones: Array,
+    rules: Rules,
+) -> None:
+    """Scramble, and then step the keys of `winners`, which has the shape (rows, 1)."""
+    size, loosest, weak = len(winners), 0, -1
+    for h in range(size):
+        if matches[h, winners[h, 0]] < matches[loosest, winners[loosest, 0]]:
+            loosest = h
+    # The worst matched row takes over a weak unit, warm-started from its winner.
+    donor = winners[loosest, 0]
+    if matches[loosest, donor] < rules.match_threshold:
+        weak = _oldest_weak_unit(uses, ages, rules)
+    if weak >= 0:
+        for i in range(keys.shape[1]):
+            keys[weak, i] = queries[loosest, i]
+        for c in range(n_classes):
+            for i in range(keys.shape[1]):
+                weights[weak, c, i] = weights[donor, c, i]
+            biases[weak, c] = biases[donor, c]
+        uses[weak] = 0
+        if not rules.keeps_winner:
+            winners[loosest, 0] = weak
+            _refresh(matches, size, queries, keys, weak, rules)
+    _step_keys(keys, queries, matches, winners, ones, rules)
+    if weak >= 0 and rules.keeps_winner:
+        _refresh(matches, size, queries, keys, weak, rules)
+
+
+@kernel
+def _count_wins(uses: Array, ages: Array, matches: Array, winners: Array, rules: Rules) -> None:
+    size = len(winners)
+    for h in range(size):
+        unit = _best_unit(matches, h) if rules.keeps_winner and size > 1 else winners[h, 0]
+        uses[unit] += 1
+        ages[unit] = 0
+    for unit in range(len(ages)):
+        ages[unit] += size
 
 
 @kernel
@@ -152,20 +252,36 @@ def _decay(weights: Array, biases: Array, n_classes: int, kept: np.float32) -> N
 
 @kernel
 def _descend(
-    weights: Array, biases: Array, gradient: Array, x: Array, n_classes: int, rate: float
+    weights: Array, biases: Array, errors: Array, share: float, x: Array, rate: float
 ) -> None:
-    for c in range(n_classes):
-        if abs(gradient[c]) > _LEAST_GRADIENT:
-            step = np.float32(rate * gradient[c])
+    for c in range(len(errors)):
+        if abs(share * errors[c]) > _LEAST_GRADIENT:
+            step = np.float32(rate * share * errors[c])
             for i in range(len(x)):
                 weights[c, i] -= step * x[i]
             biases[c] -= step
 
 
 @kernel
+def _pull_by_loss(
+    pulls: Array, row: int, outputs: Array, errors: Array, attention: Array, rate: float
+) -> None:
+    """MH_g: −∂loss/∂simⱼ = γαⱼ(Σₖαₖeₖ − eⱼ), where eⱼ = ∂loss/∂αⱼ = errors·Mⱼφ."""
+    mean = 0.0
+    for j in range(len(attention)):
+        pulls[row, j] = 0.0
+        for c in range(len(errors)):
+            pulls[row, j] += errors[c] * outputs[j, c]
+        mean += attention[j] * pulls[row, j]
+    for j in range(len(attention)):
+        pulls[row, j] = rate * attention[j] * (mean - pulls[row, j])
+
+
+@kernel
 def learn_stream(
     rows: Array,
     slots: Array,
+    n_taught: int,
     n_classes: int,
     keys: Array,
     weights: Array,
@@ -173,32 +289,39 @@ def learn_stream(
     uses: Array,
     ages: Array,
     match_moments: Array,
+    stepped_weights: Array,
+    stepped_biases: Array,
     rules: Rules,
 ) -> int:
     """Learn `rows` in place, and return how many: fewer than all if an output overflowed.
 
-    `slots` gives each row's class. The first `n_classes` are in the softmax already, and later
-    ones, numbered in order of arrival, enter it with their first row's batch.
-    `match_moments` gathers Σ1, Σs and Σs² of the best similarity s of each row of a known class.
+    `slots` gives each row's class, numbered in order of arrival, and the first `n_taught` have
+    had rows. The first `n_classes` are in the softmax already, and later ones enter it with their
+    first row's batch. `match_moments` gathers Σ1, Σs and Σs² of the best similarity s of each row
+    of a taught class. The SGD steps go to the `stepped` arrays, which as a rule are the memories.
     """
     n_units, width = keys.shape
     largest_batch = min(rules.batch_size, len(rows))
     queries = np.empty((largest_batch, width), np.float32)
-    key_steps = np.empty((largest_batch, width), np.float32)
     matches = np.empty((largest_batch, n_units), np.float64)
     gradients = np.empty((largest_batch, weights.shape[1] + 1), np.float64)
-    winners = np.empty(largest_batch, np.int64)
-    moved = np.empty(largest_batch, np.int64)  # The distinct winners.
+    winners = np.empty((largest_batch, 1), np.int64)
+    attended = np.empty((largest_batch, rules.top_k), np.int64)
+    shares = np.empty((largest_batch, rules.top_k), np.float64)
+    pulls = np.ones((largest_batch, rules.top_k), np.float64)
     top = np.empty(rules.top_k, np.int64)
     attention = np.empty(rules.top_k, np.float64)
+    outputs = np.empty((rules.top_k, weights.shape[1]), np.float32)
+    decays = np.empty(n_units, np.bool_)
     products = np.empty(max(n_units, weights.shape[1]), np.float32)
     key_matrix = keys.reshape(1, n_units, width)
     product_scale = 1 / math.sqrt(width) if rules.similarity == DOT else 1.0
 
     for start in range(0, len(rows), rules.batch_size):
         size = min(rules.batch_size, len(rows) - start)
+        if size < largest_batch:
+            winners, attended = winners[:size], attended[:size]
 
-        loosest = 0
         for h in range(size):
             for i in range(width):
                 queries[h, i] = rows[start + h, i]
@@ -211,70 +334,43 @@ def learn_stream(
                 _products(products, key_matrix, 0, n_units, queries, h)
                 for unit in range(n_units):
                     matches[h, unit] = products[unit] * product_scale
-            winner = 0
-            for unit in range(n_units):
-                if matches[h, unit] > matches[h, winner]:
-                    winner = unit
-            winners[h] = winner
-            if matches[h, winner] < matches[loosest, winners[loosest]]:
-                loosest = h
-            if slots[start + h] < n_classes:
+            winners[h, 0] = winner = _best_unit(matches, h)
+            if slots[start + h] < n_taught:
                 match_moments[0] += 1
                 match_moments[1] += matches[h, winner]
                 match_moments[2] += matches[h, winner] ** 2
             else:
-                n_classes += 1
+                n_taught += 1
+        n_classes = max(n_classes, n_taught)
 
-        # Scramble: the worst matched row takes over a weak unit, warm-started from its winner.
-        winner = winners[loosest]
-        if matches[loosest, winner] < rules.match_threshold:
-            weak = _oldest_weak_unit(uses, ages, rules)
-            if weak >= 0:
-                for i in range(width):
-                    keys[weak, i] = queries[loosest, i]
-                for c in range(n_classes):
-                    for i in range(width):
-                        weights[weak, c, i] = weights[winner, c, i]
-                    biases[weak, c] = biases[winner, c]
-                uses[weak] = 0
-                winners[loosest] = weak
+        if not (rules.answers_first or rules.keys_by_gradient):
+            _learn_keys(
+                keys,
+                weights,
+                biases,
+                uses,
+                ages,
+                n_classes,
+                queries,
+                matches,
+                winners,
+                pulls,
+                rules,
+            )
 
-        # Every step is taken from the keys as the batch found them, so its order is irrelevant.
-        for h in range(size):
-            _key_step(key_steps, queries, h, keys, winners[h], rules)
-            ages[winners[h]] = -1  # Marks a winner that is not yet in `moved`.
-        n_moved = 0
-        for h in range(size):
-            winner = winners[h]
-            for i in range(width):
-                keys[winner, i] += key_steps[h, i]
-            if ages[winner] < 0:
-                moved[n_moved] = winner
-                n_moved += 1
-            uses[winner] += 1
-            ages[winner] = 0
-        for unit in range(n_units):
-            ages[unit] += size
-        for j in range(n_moved):
-            if rules.similarity == COSINE:
-                _to_unit_length(keys, moved[j])
-            for h in range(size):
-                matches[h, moved[j]] = _similarity(queries, h, keys, moved[j], rules)
-
-        # Cross-entropy: ∂loss/∂M† = α†(softmax(output) − target)φᵀ, averaged over the batch.
+        # Cross-entropy: ∂loss/∂Mⱼ = αⱼ(softmax(output) − target)φᵀ, averaged over the batch.
         for h in range(size):
             _attend(matches, h, top, attention, rules.sharpness)
             gradient = gradients[h]
             for c in range(n_classes):
                 gradient[c] = 0.0
-            winner_share = 0.0
             for j in range(len(top)):
                 # Eq. 2 as Σ αⱼ(Mⱼφ): the blended weights of Eq. 3 are never built.
                 _products(products, weights, top[j], n_classes, rows, start + h)
                 for c in range(n_classes):
-                    gradient[c] += attention[j] * (products[c] + biases[top[j], c])
-                if top[j] == winners[h]:
-                    winner_share = attention[j]
+                    outputs[j, c] = products[c] + biases[top[j], c]
+                    gradient[c] += attention[j] * outputs[j, c]
+                attended[h, j], shares[h, j] = top[j], attention[j]
             # A softmax of one class has no gradient, so a first class that came alone would never
             # be learned. It is given a rival with output 0, which is how the next class enters.
             gradient[n_classes] = 0.0
@@ -282,17 +378,45 @@ def learn_stream(
             if not math.isfinite(gradient[0]):
                 return start
             gradient[slots[start + h]] -= 1
-            for c in range(n_classes):
-                gradient[c] *= winner_share
+            if rules.keys_by_gradient:
+                errors = gradient[:n_classes]
+                _pull_by_loss(pulls, h, outputs, errors, attention, rules.sharpness / size)
+
+        if rules.keys_by_gradient:
+            _step_keys(keys, queries, matches, attended, pulls, rules)
+        elif rules.answers_first:
+            _learn_keys(
+                keys,
+                weights,
+                biases,
+                uses,
+                ages,
+                n_classes,
+                queries,
+                matches,
+                winners,
+                pulls,
+                rules,
+            )
+        _count_wins(uses, ages, matches, winners, rules)
 
         if rules.weight_decay > 0:
             kept = np.float32(1 - rules.learning_rate * rules.weight_decay)
-            for j in range(n_moved):
-                _decay(weights[moved[j]], biases[moved[j]], n_classes, kept)
+            decays[:] = rules.decays_all
+            for learner in (attended if rules.all_memories else winners).flat:
+                decays[learner] = True
+            for unit in range(n_units):
+                if decays[unit]:
+                    _decay(weights[unit], biases[unit], n_classes, kept)
         rate = rules.learning_rate / size
         for h in range(size):
-            winner, x = winners[h], rows[start + h]
-            _descend(weights[winner], biases[winner], gradients[h], x, n_classes, rate)
+            for j in range(len(top)):
+                unit = attended[h, j]
+                if rules.all_memories or unit == winners[h, 0]:
+                    errors, x = gradients[h, :n_classes], rows[start + h]
+                    _descend(
+                        stepped_weights[unit], stepped_biases[unit], errors, shares[h, j], x, rate
+                    )
     return len(rows)
 
 

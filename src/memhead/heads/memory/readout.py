@@ -21,6 +21,7 @@ class Readout(NamedTuple):
     """All that answers depend on."""
 
     settings: MemorySettings
+    """In the paper's terms, whichever form the head has."""
     keys: Floats
     weights: Floats
     biases: Floats

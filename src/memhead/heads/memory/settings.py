@@ -6,7 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from memhead.errors import MemheadError, choices_hint
+from memhead.errors import MemheadError, check_choice, choices_hint
+from memhead.heads.memory.forms import FORMS
 from memhead.heads.settings import settle_number
 
 SIMILARITIES = ("cosine", "dot", "rbf")
@@ -40,14 +41,18 @@ class MemorySettings:
     rbf_width: float = 1.0  # σ
     batch_size: int = 1  # b
     seed: int = 0
+    form: str = "paper"
+    n_classes: int = 0
 
-    FIXED: ClassVar[tuple[str, ...]] = ("n_units", "similarity", "rbf_width", "seed")
-    """The keys, and what is known of their matches, hold only for these values."""
+    FIXED: ClassVar[tuple[str, ...]] = (
+        "n_units", "similarity", "rbf_width", "seed", "form", "n_classes"
+    )  # fmt: skip
+    """The units, and what is known of their matches, hold only for these values."""
 
     def __post_init__(self) -> None:
         for name in ("n_units", "top_k", "batch_size"):
             settle_number(self, name, int, 1)
-        for name in ("min_uses", "max_age", "seed"):
+        for name in ("min_uses", "max_age", "seed", "n_classes"):
             settle_number(self, name, int, 0)
         for name in ("key_rate", "learning_rate", "weight_decay"):
             settle_number(self, name, float, 0)
@@ -57,6 +62,7 @@ class MemorySettings:
         if self.similarity not in SIMILARITIES:
             hint = choices_hint(str(self.similarity), SIMILARITIES)
             raise MemheadError(f"There is no similarity {self.similarity!r}. {hint}")
+        check_choice("form", self.form, list(FORMS))
         if self.learning_rate * self.weight_decay >= 1:
             raise MemheadError(
                 "learning_rate times weight_decay must be under 1, or each step would wipe a "
