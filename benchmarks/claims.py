@@ -35,6 +35,8 @@ RUNS = {
     "ns-authors-others": f"online {_AS_AUTHORS} --method {_MORE_AUTHORS} --draws 4",
     "ns-as-coded": f"online {_NS} --preset authors --method memory-as-coded --draws 2",
     "ns-paper": f"online {_NS_PAPER} --buffer 0.8%,1000 --method {_UNDER_PAPER}",
+    "ns-small": f"online {_NS_PAPER} --classes 25 --buffer 0.8%,250 --preset authors "
+    "--method memory,memory-as-coded,vanilla,er-reservoir",
     "ns-ablations": f"ablations {_SGD} --draws 5",
     "ns-ablations-adam": f"ablations {_NS} --method {_RULES} --draws 2",
     "modes": "online plane/modes-cdi",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,18 @@ from benchmarks.measuring import data_folder, print_table
 from benchmarks.memory_alignment import PLANE, in_stream_order
 from benchmarks.splits import Split
 from memhead.heads.memory import MemoryHead, MemorySettings
-from memhead.heads.memory.forms import FORMS
+from memhead.heads.memory.forms import FORMS, Form
 
 _SEEDS = range(3)
 _DIFFERENCES = {
-    "Attention over cosine/√d": ("flat_attention",),
-    "τα against cosine/√d": ("loose_matches",),
-    "The old winner learns": ("keeps_winner",),
-    "And the output comes first": ("keeps_winner", "answers_first"),
-    "A rougher key step": ("rough_key_step",),
-    "Other first values": ("drawn_by_size",),
-    "Their RBF": ("rbf_by_width",),
+    "Attention over cosine/√d": Form(flat_attention=True),
+    "τα against cosine/√d": Form(loose_matches=True),
+    "The old winner learns": Form(keeps_winner=True),
+    "That, and the output comes first": Form(keeps_winner=True, answers_first=True),
+    "Their key step": Form(rough_key_step=True),
+    "Their first values": Form(drawn_by_size=True),
+    "Their RBF": Form(rbf_by_width=True),
+    "All of them": FORMS["authors"],
 }
 _SHARED = {"top_k": 2, "sharpness": 25, "key_rate": 0.01, "match_threshold": 0.7}
 _VARIED = ("n_units", "learning_rate", "min_uses", "max_age")
@@ -29,18 +31,11 @@ SETTINGS = [
     _SHARED | dict(zip(_VARIED, values, strict=True))
     for values in ((25, 0.01, 50, 500), (100, 0.01, 50, 50), (100, 0.1, 8, 500))
 ]
-_STREAMS: dict[str, dict[str, Any]] = {
-    f"features/{name}": {} for name in ("cifar100-dinov2", "banking77", "clinc150", "pacs-resnet50")
-} | {f"plane/{name}-cdi": {"n_units": 8} | PLANE for name in ("modes", "moons")}
-
-Case = tuple[Split, dict[str, Any]]
 
 
-def accuracy(case: Case, switches: tuple[str, ...] = (), declared: bool = True) -> float:
-    """The mean over seeds, in percent, of the paper's form with these switches on."""
-    (split, settings), scores = case, []
-    form = FORMS["paper"]._replace(**dict.fromkeys(switches, True))
-    n_classes = len(np.unique(split.labels)) if declared else 0
+def accuracy(split: Split, settings: dict[str, Any], form: Form, declared: bool = True) -> float:
+    """The mean over seeds, in percent."""
+    n_classes, scores = len(np.unique(split.labels)) if declared else 0, []
     for seed in _SEEDS:
         head = MemoryHead(MemorySettings(**settings, seed=seed, n_classes=n_classes), form)
         head.learn(split.vectors, split.labels.tolist())
@@ -49,16 +44,11 @@ def accuracy(case: Case, switches: tuple[str, ...] = (), declared: bool = True) 
     return 100 * float(np.mean(scores))
 
 
-def column(case: Case) -> list[str]:
-    """Each difference is added by itself to the paper's form with declared classes."""
-    usual, theirs = accuracy(case), tuple(k for k, on in FORMS["authors"]._asdict().items() if on)
-    return [
-        f"{accuracy(case, declared=False):.1f}",
-        f"{usual:.1f}",
-        *(f"{accuracy(case, switches) - usual:+.1f}" for switches in _DIFFERENCES.values()),
-        f"{accuracy(case, theirs):.1f}",
-        f"{accuracy(case, theirs, declared=False):.1f}",
-    ]
+def gains(split: Split, settings: dict[str, Any]) -> list[float]:
+    """The paper's form undeclared, what declaring adds, and what each difference adds to that."""
+    undeclared, usual = (accuracy(split, settings, Form(), it) for it in (False, True))
+    others = (accuracy(split, settings, form) - usual for form in _DIFFERENCES.values())
+    return [undeclared, usual - undeclared, *others]
 
 
 def thirty_classes(folder: Path) -> Split:
@@ -69,17 +59,26 @@ def thirty_classes(folder: Path) -> Split:
     return split._replace(vectors=10 * split.vectors, test_vectors=10 * split.test_vectors)
 
 
+def validation_runs(data: Path) -> Iterator[tuple[Split, dict[str, Any]]]:
+    for name in ("cifar100-dinov2", "banking77", "clinc150", "pacs-resnet50"):
+        split = in_stream_order(data / "features" / name, validation=True)
+        shuffled = split.learning(np.random.default_rng(0).permutation(len(split.labels)))
+        yield from ((it, {"n_units": m}) for it in (split, shuffled) for m in (25, 256))
+    for folder in sorted(data.glob("plane/*")):
+        yield in_stream_order(folder, validation=True), {"n_units": 8} | PLANE
+
+
 def main() -> None:
     data = data_folder(__doc__)
     thirty = thirty_classes(data / "features/cifar100-dinov2")
-    tested = {", ".join(str(it[name]) for name in _VARIED): (thirty, it) for it in SETTINGS}
-    validated = {
-        name: (in_stream_order(data / name, validation=True), settings)
-        for name, settings in _STREAMS.items()
-    }
-    names = ["Paper, undeclared", "Paper", *_DIFFERENCES, "Authors", "Authors, undeclared"]
-    for title, cases in {"Test; m, ρ, τμ, τη": tested, "Validation": validated}.items():
-        print_table((title, *cases), zip(names, *map(column, cases.values()), strict=True))
+    tested = np.array([gains(thirty, it) for it in SETTINGS]).T
+    validated = np.array([gains(*run) for run in validation_runs(data)]).T
+    rows = [("Paper, undeclared", *(f"{it:.1f}" for it in (*tested[0], validated[0].mean())), "")]
+    for name, test, own in zip(("Declared", *_DIFFERENCES), tested[1:], validated[1:], strict=True):
+        spread = f"{own.min():+.1f} to {own.max():+.1f}"
+        rows.append((name, *(f"{it:+.1f}" for it in (*test, own.mean())), spread))
+    names = (", ".join(str(it[name]) for name in _VARIED) for it in SETTINGS)
+    print_table(("m, ρ, τμ, τη", *names, f"Mean of {validated.shape[1]}", "Range"), rows)
 
 
 if __name__ == "__main__":
