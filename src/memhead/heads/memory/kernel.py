@@ -141,11 +141,7 @@ def _refresh(
 
 @kernel
 def _learn_keys(
-    keys: Array,
-    weights: Array,
-    biases: Array,
-    uses: Array,
-    ages: Array,
+    units: tuple[Array, Array, Array, Array, Array],
     n_classes: int,
     queries: Array,
     matches: Array,
@@ -154,6 +150,7 @@ def _learn_keys(
     rules: Rules,
 ) -> None:
     """Scramble, and then step the keys of `winners`, which has the shape (rows, 1)."""
+    keys, weights, biases, uses, ages = units
     size, loosest, weak = len(winners), 0, -1
     for h in range(size):
         if matches[h, winners[h, 0]] < matches[loosest, winners[loosest, 0]]:
@@ -300,7 +297,7 @@ def learn_stream(
     first row's batch. `match_moments` gathers Σ1, Σs and Σs² of the best similarity s of each row
     of a taught class. The SGD steps go to the `stepped` arrays, which as a rule are the memories.
     """
-    n_units, width = keys.shape
+    units, (n_units, width) = (keys, weights, biases, uses, ages), keys.shape
     largest_batch = min(rules.batch_size, len(rows))
     queries = np.empty((largest_batch, width), np.float32)
     matches = np.empty((largest_batch, n_units), np.float64)
@@ -344,19 +341,7 @@ def learn_stream(
         n_classes = max(n_classes, n_taught)
 
         if not (rules.answers_first or rules.keys_by_gradient):
-            _learn_keys(
-                keys,
-                weights,
-                biases,
-                uses,
-                ages,
-                n_classes,
-                queries,
-                matches,
-                winners,
-                pulls,
-                rules,
-            )
+            _learn_keys(units, n_classes, queries, matches, winners, pulls, rules)
 
         # Cross-entropy: ∂loss/∂Mⱼ = αⱼ(softmax(output) − target)φᵀ, averaged over the batch.
         for h in range(size):
@@ -385,19 +370,7 @@ def learn_stream(
         if rules.keys_by_gradient:
             _step_keys(keys, queries, matches, attended, pulls, rules)
         elif rules.answers_first:
-            _learn_keys(
-                keys,
-                weights,
-                biases,
-                uses,
-                ages,
-                n_classes,
-                queries,
-                matches,
-                winners,
-                pulls,
-                rules,
-            )
+            _learn_keys(units, n_classes, queries, matches, winners, pulls, rules)
         _count_wins(uses, ages, matches, winners, rules)
 
         if rules.weight_decay > 0:
