@@ -41,6 +41,8 @@ def unpack_fit(arrays: Stored, memory: Memory, labels: Labels) -> Fit | None:
     sizes = {"k": len(labels.rows), "c": memory.layout.columns, "1": 1, "2": 2, "5": 5, "6": 6}
     sizes["d"] = memory.layout.dense(memory.n_features or 0)
     sizes |= {"t": memory.layout.letters, "q": len(arrays.get("aligned.letters.places", ())) + 1}
+    if "aligned.one_label.weights" in arrays:
+        arrays = {"aligned.one_label.curve.by_dissent": np.zeros(1), **arrays}
     for name, array in arrays.items():
         if name.startswith("aligned."):
             part, _, field = name.removeprefix("aligned.").rpartition(".")

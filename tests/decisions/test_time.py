@@ -1,0 +1,153 @@
+"""A row's time: drift, erasing by it, and estimates that go forward or keep near-copies together."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from memhead import MemheadError, Model
+from memhead.model.model import state_of
+from tests import tiny
+
+
+def drifting(n_rows=1200, seed=0, turn=0.85):
+    """Six places have a label each. From the `turn` on, the first two have swapped theirs."""
+    rng = np.random.default_rng(seed)
+    places = rng.integers(6, size=n_rows)
+    rows = pd.DataFrame(4 * np.eye(6)[places] + 0.5 * rng.normal(size=(n_rows, 6)), columns=[*"uvwxyz"])
+    labels = np.where((np.arange(n_rows) >= turn * n_rows) & (places < 2), 1 - places, places)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n_rows) // 4, "D")
+    return rows.assign(day=days.strftime("%Y-%m-%d"), label=labels.astype(str))
+
+
+def drift_of(model):
+    return state_of(model).growing.answerer().readout.fit.drift
+
+
+def learned(rows, **options):
+    model = Model()
+    model.learn(rows, **options)
+    return model
+
+
+@pytest.fixture(scope="module")
+def followed():
+    return learned(drifting().sample(frac=1, random_state=0), record="inputs")
+
+
+def test_newer_rows_outweigh_older_ones_near_them(followed):
+    now = drifting(300, 1, turn=0)
+    assert followed.info()["time_column"] == "day"
+    assert followed.evaluate(now)["accuracy"] > 0.97
+    assert followed.evaluate(now.drop(columns="day"))["accuracy"] > 0.97
+    assert followed.compact().evaluate(now)["accuracy"] > 0.9
+    assert learned(drifting(), time="none").evaluate(now)["accuracy"] < 0.85
+
+
+def test_a_label_that_has_gone_quiet_is_not_forgotten():
+    rows = drifting()
+    model = learned(rows[(rows["label"] != "5") | (rows.index < 300)])
+    now = drifting(600, 1, turn=0).query("label == '5'")
+    report = model.evaluate(now)
+    assert drift_of(model)
+    assert (report["accuracy"] > 0.97, report["unknown_rate"] < 0.2) == (True, True)
+
+
+def test_the_export_and_the_file_follow_too(followed, tmp_path):
+    import onnxruntime
+
+    from memhead.export import export
+
+    now = drifting(100, 1, turn=0)
+    followed.__copy__().save(tmp_path / "m")
+    export(Model.load(tmp_path / "m"), tmp_path / "m.onnx")
+    feed = {name: now[name].to_numpy() for name in "uvwxyz"} | {"day": np.full(100, 1.7e9)}
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    (confidence,) = session.run(["confidence"], {it.name: feed[it.name] for it in session.get_inputs()})
+    assert confidence == pytest.approx(followed.predict(now).confidence, abs=1e-3)
+
+
+@pytest.mark.parametrize("order", ["none", "by label", "by pairs of labels"])
+def test_rows_that_do_not_drift_are_not_taken_to(order):
+    rows = drifting(900, turn=1)
+    rows[[*"uvwxyz"]] += 1.5 * np.random.default_rng(1).normal(size=(900, 6))
+    if order != "none":
+        turns = rows["label"].astype(int) // (1 if order == "by label" else 2)
+        rows = rows.iloc[np.argsort(turns, kind="stable")].assign(day=rows["day"].to_numpy())
+    model = learned(rows, record="vectors")
+    assert drift_of(model) is None
+    report = model.evaluate()
+    assert report["forward"] == (order == "none")
+    assert report["accuracy"] > 0.75
+
+
+def test_an_estimate_goes_forward_and_an_audit_covers_all_rows():
+    model = learned(drifting(600, turn=0.8), record="vectors")
+    report = model.evaluate()
+    assert report["rows"] == 300
+    assert 0.85 < report["accuracy"] < 0.96  # The change could not have been known.
+    audit = model.audit()
+    assert audit["audited"] == 600
+    early = {it["id"] for it in model.examples()[:480]}
+    assert len(early & {it["id"] for it in audit["rows"]}) < 5
+
+
+def test_erasing_goes_by_the_rows_own_time():
+    rows = drifting(200)
+    rows.loc[[3, 150], "day"] = ""
+    model = learned(rows, record="vectors")
+    assert model.erase(before="2024-01-11") == 39
+    assert model.erase(before="2024-01-11T00:00:01+09:00") == 4
+    assert model.erase(before="2999-01-01") == 157
+
+
+def test_a_log_that_was_set_aside_is_erased_by_the_rows_time_too(tmp_path):
+    path, rows = tmp_path / "m", drifting(90).assign(id=[f"row-{it}-x" for it in range(90)])
+    with Model.edit(path) as model:
+        model.learn(rows[60:], id="id")
+    backup = path.read_bytes()
+    with Model.edit(path) as model:
+        model.learn(rows[:60])
+    path.write_bytes(backup)
+    with Model.edit(path) as model:
+        model.learn(drifting(9, 1).assign(id=[*"abcdefghi"]))
+    with Model.edit(path) as model:
+        model.erase(before="2024-01-06")
+    left = b"".join(it.read_bytes() for it in tmp_path.rglob("log.sqlite"))
+    assert (b"row-19-x" in left, b"row-20-x" in left) == (False, True)
+
+
+def test_the_time_is_named_where_there_are_several_dates(memhead, followed):
+    drifting(60).assign(born="1980-05-17").to_csv("rows.csv", index=False)
+    memhead("learn", "two", "rows.csv", "--date", "born")
+    assert Model.load("two").info()["time_column"] is None
+    told = memhead("learn", "m", "rows.csv", "--date", "born", "--time", "Day").err
+    assert "each row's time from 'day'" in told
+    assert "memhead rebuild" in memhead("learn", "m", "rows.csv", "--time", "born", code=2).err
+    assert "'when'" in memhead("learn", "new", "rows.csv", "--time", "when", code=2).err
+    assert "Erased 8 rows" in memhead("erase", "m", "--before", "2024-01-03", "--yes").out
+    assert "different columns" in memhead("merge", "m", "two", "--out", "both", code=2).err
+    timeless = followed.rebuild(time="none")
+    assert timeless.info()["time_column"] is None
+    assert timeless.rebuild(time="day").erase(before="2024-01-03") == 8
+    with pytest.raises(MemheadError, match="no table"):
+        Model().learn(*tiny.blobs("ab", 5), time="day")
+
+
+@pytest.mark.parametrize(("width", "noise"), [(6, 0.02), (200, 0.4)])
+def test_near_copies_are_left_out_together(width, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, width)).repeat(4, 0) + noise * rng.normal(size=(120, width))
+    model = Model()
+    model.learn(X, rng.integers(2, size=30).repeat(4), record="vectors")
+    assert model.evaluate()["accuracy"] < 0.7
+    assert len(model.audit()["rows"]) > 30
+    with pytest.raises(MemheadError, match="promise"):
+        model.calibrate(precision=0.8)
+
+
+def test_a_tight_class_is_no_group_of_copies():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 200)).repeat(4, 0) + 0.1 * rng.normal(size=(120, 200))
+    model = Model()
+    model.learn(X, np.arange(30).repeat(4), record="vectors")
+    assert model.evaluate()["accuracy"] == 1
