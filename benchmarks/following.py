@@ -57,7 +57,9 @@ def left_alone(lessons: Sequence[pd.DataFrame], n_first: int) -> list[str]:
 def target(data: Path) -> None:
     found = [["Payments", *left_alone(months(data), 2)]]
     for name in ("injuries", "issues"):
-        found.append([name, *left_alone(in_parts(read(data / "texts" / name / "train.csv"), 10), 3)])
+        found.append(
+            [name, *left_alone(in_parts(read(data / "texts" / name / "train.csv"), 10), 3)]
+        )
     header = ["Precision", "In the worst lesson", "Alone", "Alone at the best limit in hindsight"]
     print_table(["A target of 90%", *header], found)
 
@@ -111,7 +113,9 @@ def corrections(data: Path) -> None:
         taught, corrected = test[~is_right].sample(50, random_state=seed), copy.copy(model)
         corrected.learn(taught, correct=True)
         after = corrected.evaluate(test.drop(taught.index))["accuracy"]
-        found.append([seed, f"{100 * is_right.drop(taught.index).mean():.2f}", f"{100 * after:.2f}"])
+        found.append(
+            [seed, f"{100 * is_right.drop(taught.index).mean():.2f}", f"{100 * after:.2f}"]
+        )
     print_table(["Banking77, 50 corrections: draw", "The rest, before", "After"], found)
 
 

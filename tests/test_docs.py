@@ -12,7 +12,16 @@ from tests import tiny
 from tests.model.test_tables import orders
 
 ROOT = Path(__file__).parents[1]
-GUIDES = ["tickets", "decisions", "following", "photos", "tables", "memory-head", "reference", "deploying"]
+GUIDES = [
+    "tickets",
+    "decisions",
+    "following",
+    "photos",
+    "tables",
+    "memory-head",
+    "reference",
+    "deploying",
+]
 
 
 def blocks(page, language):

@@ -30,7 +30,9 @@ def test_a_flipped_rule_is_followed_and_a_pickle_goes_on_alike():
 
 def test_strings_are_categories_and_their_rule_may_change_too():
     rng = np.random.default_rng(0)
-    cells = zip(rng.choice(["red", "green", "blue"], 900), rng.choice(["S", "M", "L"], 900), strict=True)
+    cells = zip(
+        rng.choice(["red", "green", "blue"], 900), rng.choice(["S", "M", "L"], 900), strict=True
+    )
     rows = [
         ({"colour": str(colour), "size": str(size)}, colour == "red" if at < 500 else size == "L")
         for at, (colour, size) in enumerate(cells)
@@ -75,6 +77,17 @@ def test_rows_of_little_weight_count_little(is_multi_label):
     assert plain.score(test, truth) < 0.4 < 0.75 < weighted.score(test, truth)
     twin = pickle.loads(pickle.dumps(weighted))
     assert (twin.predict_proba(test) == weighted.predict_proba(test)).all()
+
+
+def test_a_heavy_class_is_answered_more_often_and_no_more_surely():
+    (X, y), (test, truth) = overlapping(400, 0), overlapping(2000, 1)
+    weights = np.where(np.array(y) == "a", 5, 1)
+    plain, weighted = (GrowingHeadClassifier().fit(X, y, it).align() for it in (None, weights))
+    assert np.mean(weighted.predict(test) == "a") > np.mean(plain.predict(test) == "a") + 0.03
+    heavy = GrowingHeadClassifier().fit(X, y, np.full(400, 5)).align()
+    assert heavy.predict_proba(test).max(axis=1).mean() == pytest.approx(
+        heavy.score(test, truth), abs=0.03
+    )
 
 
 def test_weights_may_come_in_parts_and_add_up_to_one():

@@ -49,7 +49,7 @@ def test_a_new_feature_was_zero_in_the_past(model):
 
 
 @each_model
-@pytest.mark.parametrize("value", ["red", None, float("nan")])
+@pytest.mark.parametrize("value", [["red"], None, float("nan")])
 def test_a_bad_value_is_named_and_changes_nothing(model, value):
     model = model.clone()
     model.learn_one({"a": 1}, "x")
@@ -87,7 +87,9 @@ def test_a_stream_guesses_its_likeliest_label_and_learns_the_units_of_one_lesson
     whole = GrowingHead(GrowingSettings(max_units=20))
     whole.layout = Layout()
     whole.learn(X, labels)
-    assert_equal(model._head.head.to_state()[0], whole.to_state()[0])
+    arrays = model._head.head.to_state()[0]
+    assert arrays.pop("member_stamps").max() == len(labels) - 1
+    assert_equal(arrays, whole.to_state()[0])
 
 
 def test_a_new_label_is_guessed_from_its_first_row():

@@ -237,11 +237,11 @@ def test_a_dry_run_makes_no_model(memhead):
     assert not Path("m.log").exists()
 
 
-def test_calibration_keeps_the_chosen_share_and_goes_stale(memhead):
+def test_calibration_keeps_the_chosen_share_and_stays_fresh(memhead):
     memhead("learn", "m", tiny.write_npz("a.npz", "abc", n_rows=100))
     memhead("calibrate", "m", tiny.write_npz("held.npz", "abc", n_rows=100, seed=1), "--keep", 0.8)
     assert (facts()["calibration"], facts()["aligned"]) == ("fresh", True)
     report = json.loads(memhead("eval", "m", "held.npz", "--json").out)
     assert report["unknown_rate"] == pytest.approx(0.2, abs=0.01)
     memhead("learn", "m", tiny.write_npz("d.npz", "d"))
-    assert "stale" in memhead("info", "m").out
+    assert facts()["calibration"] == "fresh"

@@ -85,7 +85,9 @@ def test_a_merchants_lines_follow_three_corrections():
     shops = {"QUIKFILL": "fuel", "SHELL OIL": "fuel", "GREENMART": "food", "CINEPLEX": "fun"}
 
     def lines(name, count):
-        numbers = zip(*(rng.integers(*it, count) for it in ((1, 13), (1, 29), (1000, 9999))), strict=True)
+        numbers = zip(
+            *(rng.integers(*it, count) for it in ((1, 13), (1, 29), (1000, 9999))), strict=True
+        )
         return [f"POS DEBIT {month:02}/{day:02} {name} #{till}" for month, day, till in numbers]
 
     model = Model()

@@ -196,7 +196,7 @@ def test_several_labels_a_row():
 
 
 def test_the_commands(memhead):
-    lessons = [overlapping(400, 0), overlapping(600, 1), overlapping(400, 2), overlapping(400, 3)]
+    lessons = [overlapping(400, 0), overlapping(600, 1), overlapping(2000, 2), overlapping(400, 3)]
     lessons[3] = lessons[3][0], ["b" if it == "a" else it for it in lessons[3][1]]
     for at, (X, y) in enumerate(lessons):
         rows = [(*row, label) for row, label in zip(X.tolist(), y, strict=True)]
@@ -206,7 +206,10 @@ def test_the_commands(memhead):
     assert "Before that, it answered 9" in memhead("learn", "m", "$1$.csv").out
     memhead("calibrate", "m", "--precision", 0.92)
     memhead("eval", "m", "$2$.csv", "--require", 0.85)
-    assert "under the 99.00% required" in memhead("eval", "m", "$2$.csv", "--require", 0.99, code=1).err
+    assert (
+        "under the 99.00% required"
+        in memhead("eval", "m", "$2$.csv", "--require", 0.99, code=1).err
+    )
     assert "such as 0.9" in memhead("eval", "m", "$2$.csv", "--require", 90, code=2).err
     assert "would have gone alone" in memhead("learn", "m", "$2$.csv").out
     assert "under the target of 92%" in memhead("eval", "m", "$3$.csv", code=1).err
@@ -216,6 +219,11 @@ def test_the_commands(memhead):
         assert "All rows go to review" in said
     report = json.loads(memhead("report", "m", "--json", "--plot", "p.svg").out)
     assert [it["change"] for it in report["lessons"]] == [1, 2, 4, 5]
-    assert [[own["label"] for own in it["worse"]] for it in report["lessons"]] == [[], [], [], ["b"]]
+    assert [[own["label"] for own in it["worse"]] for it in report["lessons"]] == [
+        [],
+        [],
+        [],
+        ["b"],
+    ]
     assert "$3$.csv" in Path("p.svg").read_text()
     assert "label that got worse" in memhead("report", "m").out

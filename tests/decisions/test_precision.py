@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from tests.decisions.making import marked, overlapping, taught
 def target_of(is_right, confidence=None, precision=0.97):
     confidence = np.linspace(1, 0.5, len(is_right)) if confidence is None else confidence
     every = np.ones(len(is_right), bool)
-    return set_target(precision, Outcomes(confidence, ~every, np.array(is_right), every))
+    return set_target(precision, Outcomes(confidence, ~every, np.array(is_right), every), False)
 
 
 def test_the_promise_fails_no_more_often_than_stated():
@@ -23,9 +24,8 @@ def test_the_promise_fails_no_more_often_than_stated():
     rng, limits = np.random.default_rng(0), []
     for _ in range(300):
         confidence = rng.uniform(0.8, 1, 3000)
-        with contextlib.suppress(MemheadError):
-            limits.append(target_of(rng.random(3000) < confidence, confidence, 0.95).limit)
-    assert len(limits) > 280
+        limits.append(target_of(rng.random(3000) < confidence, confidence, 0.95).limit)
+    assert np.count_nonzero(np.array(limits) <= 1) > 280
     assert np.mean(np.array(limits) < 0.9) <= 0.05
     assert np.median(limits) < 0.94  # At 0.93, 1,050 rows are 2.3 standard errors above the target.
 
@@ -45,14 +45,16 @@ def test_equal_confidences_stay_together():
 
 def test_too_few_rows_are_told_how_many_it_takes():
     assert (rows_needed(0.97), target_of([True] * 99).coverage) == (99, 1)
-    with pytest.raises(MemheadError, match=r"98 held-out rows are too few.* at least 99"):
-        target_of([True] * 98)
-    with pytest.raises(MemheadError, match=r"needs about [\d,]+ rows") as refusal:
-        target_of(([True] * 49 + [False]) * 6)
-    needed = int(str(refusal.value).split("about ")[1].split()[0].replace(",", ""))
-    assert target_of(([True] * 49 + [False]) * (needed // 50 + 1)).coverage > 0.4
-    with pytest.raises(MemheadError, match="not right often enough"):
-        target_of([True, False] * 200)
+    assert re.match(r"98 tested rows are too few.* at least 99", target_of([True] * 98).reason)
+
+    def one_in_fifty(times):
+        return target_of(([True] * 49 + [False]) * times, np.linspace(0.981, 0.979, 50 * times))
+
+    refused = one_in_fifty(6)
+    needed = int(refused.reason.split("needs about ")[1].split()[0].replace(",", ""))
+    assert (refused.coverage, refused.limit > 1) == (0, True)
+    assert one_in_fifty(needed // 50 + 1).coverage > 0.4
+    assert "not right often enough" in target_of([True, False] * 200).reason
 
 
 @pytest.fixture(scope="module")
@@ -112,21 +114,18 @@ def test_repeats_of_taught_rows_are_tested_too(is_from_record):
     assert model.calibrate(*(() if is_from_record else rows(1)), precision=0.7)["coverage"] > 0.8
 
 
-def test_a_change_makes_it_stale_and_the_record_sets_it_again(model, tmp_path):
-    def is_stale():
+def test_the_record_sets_it_and_each_lesson_sets_it_again(model, tmp_path):
+    def stored():
         model.save(tmp_path / "m")
-        return Model.load(tmp_path / "m").info()["target"]["stale"]
+        return Model.load(tmp_path / "m").info()["target"]
 
-    assert model.calibrate(precision=0.85)["rows"] == 300
+    target = model.calibrate(precision=0.85)
+    assert target.items() >= {"precision": 0.85, "rows": 300, "stale": False}.items()
     model.rename("a", "z")
     model.align()
-    assert not is_stale()
-    model.priors = "equal"
-    assert is_stale()
+    assert stored() == target
     model.learn(*overlapping(30, 3))
-    assert model.calibrate().items() >= {"precision": 0.85, "rows": 330, "stale": False}.items()
-    model.learn(*overlapping(3, 4))
-    assert is_stale()
+    assert stored()["rows"] == model.calibrate()["rows"] == 330
     assert model.compact().info()["target"] is None
     assert model.calibrate(precision=0) is None
 
@@ -184,5 +183,4 @@ def test_the_commands(memhead):
 
     accuracy = json.loads(memhead("eval", "m", "--json", "--errors", "e.csv").out)["accuracy"]
     assert len(Path("e.csv").read_text().splitlines()) - 1 == round(600 * (1 - accuracy))
-    assert "stale" in memhead("learn", "m", "held.csv", "--no-align").err
-    assert "stale" in memhead("predict", "m", "test.csv").err
+    assert "The precision target is 95%" in memhead("learn", "m", "test.csv", "--no-align").out

@@ -13,7 +13,9 @@ def drifting(n_rows=1200, seed=0, turn=0.85):
     """Six places have a label each. From the `turn` on, the first two have swapped theirs."""
     rng = np.random.default_rng(seed)
     places = rng.integers(6, size=n_rows)
-    rows = pd.DataFrame(4 * np.eye(6)[places] + 0.5 * rng.normal(size=(n_rows, 6)), columns=[*"uvwxyz"])
+    rows = pd.DataFrame(
+        4 * np.eye(6)[places] + 0.5 * rng.normal(size=(n_rows, 6)), columns=[*"uvwxyz"]
+    )
     labels = np.where((np.arange(n_rows) >= turn * n_rows) & (places < 2), 1 - places, places)
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n_rows) // 4, "D")
     return rows.assign(day=days.strftime("%Y-%m-%d"), label=labels.astype(str))
@@ -55,14 +57,16 @@ def test_a_label_that_has_gone_quiet_is_not_forgotten():
 def test_the_export_and_the_file_follow_too(followed, tmp_path):
     import onnxruntime
 
-    from memhead.export import export
+    from memhead.export import export_onnx as export
 
     now = drifting(100, 1, turn=0)
     followed.__copy__().save(tmp_path / "m")
     export(Model.load(tmp_path / "m"), tmp_path / "m.onnx")
     feed = {name: now[name].to_numpy() for name in "uvwxyz"} | {"day": np.full(100, 1.7e9)}
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    (confidence,) = session.run(["confidence"], {it.name: feed[it.name] for it in session.get_inputs()})
+    (confidence,) = session.run(
+        ["confidence"], {it.name: feed[it.name] for it in session.get_inputs()}
+    )
     assert confidence == pytest.approx(followed.predict(now).confidence, abs=1e-3)
 
 
@@ -138,7 +142,7 @@ def test_near_copies_are_left_out_together(width, noise):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, width)).repeat(4, 0) + noise * rng.normal(size=(120, width))
     model = Model()
-    model.learn(X, rng.integers(2, size=30).repeat(4), record="vectors")
+    model.learn(X, (np.arange(30) % 2).repeat(4), record="vectors")
     assert model.evaluate()["accuracy"] < 0.7
     assert len(model.audit()["rows"]) > 30
     with pytest.raises(MemheadError, match="promise"):

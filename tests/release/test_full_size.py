@@ -49,7 +49,7 @@ def test_a_target_is_set_again_from_the_record(format_3, memhead):
 def test_with_no_record_all_rows_go_to_review_until_it_is_calibrated(format_3, caplog):
     model, (rows, _) = Model.load("vectors"), vectors(300, 4)
     assert model.predict(rows).review.all()
-    assert "all rows go to review until `Model.calibrate`" in caplog.text
+    assert "all rows go to review until its next lesson" in caplog.text
     model.calibrate(*vectors(2000, 3))
     assert model.info()["target"]["precision"] == 0.9
     assert not model.predict(rows).review.all()

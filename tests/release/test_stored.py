@@ -155,7 +155,7 @@ def test_targets_none_and_several_labels_are_kept(recorded):
             assert stored.decided(model, queries) == then[name] | {"confidence": wanted}
         else:  # The target is set again if the record allows that.
             assert model.predict(queries).review.all() == (model.info()["target"]["limit"] > 1)
-        assert model.info()["target"]["stale"] == (model.info()["target"]["limit"] > 1)
+        assert bool(model.info()["target"]["reason"]) == (model.info()["target"]["limit"] > 1)
     assert several.erase(several.examples(label="big")[0]["id"]) == 1
     assert (several.labels, several.info()["rows"]) == (["big", "cards", "taxes"], 23)
     classifier = pickle.loads(Path("sklearn-several.pickle").read_bytes())

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_moons
 
-from memhead.heads.growing.decision.confidence import Curve, Outcomes, fit_steps
+from memhead.heads.growing.decision.confidence import fit_curve
 from tests.heads.growing.making import SMALL, blobs, by_label, guesses, reloaded, taught
 
 both_states = pytest.mark.parametrize("align", [False, True])
@@ -205,9 +205,20 @@ def test_confidence_is_fitted_alike_in_either_precision():
     log_odds, novelty = np.sort(rng.normal(size=(2000, 2)) * 6), rng.normal(size=(2000, 1))
     is_right = rng.random(2000) < 1 / (1 + np.exp(-np.diff(log_odds)[:, 0] / 3))
     for dtype in (np.float32, np.float64):
-        rows = log_odds.astype(dtype), 2, novelty.astype(dtype), is_right, np.ones(2000)
-        log_sharpness = fit_steps([Outcomes(Curve(), *rows)])[0]
+        rows = (it.astype(dtype) for it in (log_odds, novelty, 0 * novelty))
+        log_sharpness = fit_curve(*rows, is_right, np.ones(2000)).log_sharpness
         assert np.exp(log_sharpness) == pytest.approx(1 / 3, abs=0.05)
+
+
+def test_a_stored_curve_that_takes_no_dissent_into_account_opens():
+    head, rows = GrowingHead(), np.random.default_rng(0).normal(size=(40, 3))
+    head.learn(rows, (rows[:, 0] > 0).tolist())
+    head.align()
+    arrays, meta = head.to_state()
+    del arrays["aligned.one_label.curve.by_dissent"]
+    assert (
+        GrowingHead.from_state(arrays, meta).answerer().readout.fit.decision.curve.by_dissent == 0
+    )
 
 
 def test_a_stale_calibration_still_serves_in_both_states():

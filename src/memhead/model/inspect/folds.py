@@ -20,7 +20,7 @@ _CUTS = np.linspace(0.5, 1, FOLDS + 1)[:-1]
 """Going forward, each fold starts after such a share of the rows."""
 _FIRST_CUT = 0.25
 _LEAST_SEEN = 0.75
-"""Going forward needs this share of the tested rows to have labels that came before."""
+"""Going forward needs this share of the tested rows to have labels of the older half."""
 
 
 class Fold(NamedTuple):
@@ -59,8 +59,11 @@ def _forward(catalog: Catalog, rows: Mask, every_row: bool) -> list[tuple[Mask, 
     tests = [((times >= start) & (times < end), times >= end) for start, end in spans]
     classes = np.zeros(len(rows), np.intp)
     classes[places] = np.unique(catalog.label_list(places), return_inverse=True)[1]
-    seen = [np.isin(classes[own], classes[rows & ~own & ~later]) for own, later in tests]
-    if np.concatenate(seen).mean() < _LEAST_SEEN:
+    is_seen = np.isin(classes[times >= cuts[0]], classes[times < cuts[0]])
+    n_turns = np.count_nonzero(
+        np.diff(classes[by_order[np.argsort(times[by_order], kind="stable")]])
+    )
+    if is_seen.mean() < _LEAST_SEEN or (classes.any() and n_turns <= 2 * classes.max()):
         return []
     if every_row:  # The oldest rows have no past, so they are judged by those just after them.
         first = max(ranked[int(_FIRST_CUT * len(ranked))], ranked[ranked > ranked[0]][0])

@@ -88,6 +88,7 @@ def fit_label_set(tests: Tests, rates: Floats, is_whole: Mask) -> LabelSet:
     )
     rule = fit_unknown(known, np.ones(has_label.sum()), strangers, tests.lone, tests.far)
     trees = None if evidence.trees is None else evidence.trees[:, is_whole]
+    weights = np.minimum(tests.weights, 1)[:, None]  # Repeats of a row count once.
     whole = evidence._replace(scores=evidence.scores[:, is_whole].astype(np.float64), trees=trees)
 
     def log_odds(steps: Any) -> Floats:
@@ -95,17 +96,18 @@ def fit_label_set(tests: Tests, rates: Floats, is_whole: Mask) -> LabelSet:
 
     def loss(steps: Floats) -> tuple[float, Floats]:
         own = log_odds(steps)
-        errors = (_logistic(own) - truth).ravel()
+        errors = (weights * (_logistic(own) - truth)).ravel()
         slopes = [
             errors @ (log_odds(steps + it) - own).ravel() / 1e-6 for it in 1e-6 * np.eye(len(steps))
         ]
-        return float(np.sum(np.logaddexp(0, own) - truth * own) + steps @ steps / 2), slopes + steps
+        losses = weights * (np.logaddexp(0, own) - truth * own)
+        return float(losses.sum() + steps @ steps / 2), slopes + steps
 
     bounds = [*[(-6.0, 6.0)] * 4, (-1.0, (1 - _CURVE[-1]) / _DEVIATIONS[-1])]
     steps = optimize.minimize(loss, 0 * _CURVE, jac=True, method="L-BFGS-B", bounds=bounds).x
     # F1 is highest with a threshold of half that F1 (Lipton, Elkan and Narayanaswamy, 2014).
     shares, threshold = _logistic(log_odds(steps)), 0.5
     for _ in range(3):
-        given = shares >= threshold
-        threshold = max((np.sum(given * truth) + 5) / (given.sum() + truth.sum() + 10), 0.25)
+        given = weights * (shares >= threshold)
+        threshold = max((np.sum(given * truth) + 5) / (np.sum(given + weights * truth) + 10), 0.25)
     return LabelSet(_CURVE + steps * _DEVIATIONS, rarities, float(threshold), rule)

@@ -56,6 +56,8 @@ class Examples:
     """In any unit, with NaN for a row that has none."""
     stamps: Floats | None = None
     """With one label a row, as in `Members`."""
+    importance: Floats | None = None
+    """What each of its rows counts for, where weights are not just repeats."""
 
     @classmethod
     def of_rows(cls, vectors: Floats, truth: Truth, weights: Floats) -> Self:
@@ -79,14 +81,21 @@ class Examples:
     @property
     def tested_copies(self) -> Floats:
         """How many of its copies go when it is left out. A repeat's others stay."""
-        return np.where(
-            (self.spreads > 0) | (self.truth.ndim == 2), self.copies, self.copies.clip(max=1)
-        )
+        return np.where((self.spreads > 0) | (self.truth.ndim == 2), self.copies, self._importance)
 
     @property
     def tests(self) -> Floats:
         """For how many rows it is left out."""
         return self.copies / self.tested_copies
+
+    @property
+    def test_weights(self) -> Floats:
+        """What it counts for in a loss."""
+        return self.tests * self._importance
+
+    @property
+    def _importance(self) -> Any:
+        return 1.0 if self.importance is None else self.importance
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         own = {k: it for k, it in vars(self).items() if k not in _SHARED and it is not None}
@@ -106,6 +115,8 @@ class Examples:
         kept = self.take(len(self) - 1 - newest[order])
         # The rows that a repeat stands for are most likely more of its copies.
         copies = np.where(copies > kept.copies, np.maximum(copies, weights.round()), copies)
+        if self.importance is not None:
+            kept = replace(kept, importance=copies / np.bincount(kinds)[order])
         return replace(kept, copies=copies, weights=weights, corrects=corrects > 0)
 
 

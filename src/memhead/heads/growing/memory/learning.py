@@ -36,6 +36,8 @@ _VALUES_AT_ONCE = 2**19
 _VALUES_FOR_A_THREAD = 2**15
 """A lesson that is smaller than this ends before threads would pay for themselves."""
 
+_NO_NOTES = Notes()
+
 ClassRows = tuple[ClassUnits | None, NDArray[np.intp]]
 """What a class knows so far, and the positions of its new rows."""
 
@@ -69,7 +71,7 @@ class Learner:
         vectors: Vectors,
         lessons: list[ClassRows],
         threads: int | None,
-        notes: Notes,
+        notes: Notes = _NO_NOTES,
     ) -> list[ClassUnits]:
         """Return the new state of each class. Classes share nothing, so they run in parallel."""
 

@@ -23,6 +23,9 @@ from memhead.heads.letters import no_letters
 
 _MOST_TRUSTED_ROWS = 4
 """A mean of many rows counts as no more observations than this."""
+_FEW_ROWS = 64
+"""Whole weights on fewer rows are a table of counts, and so just repeats. Any other row is left out
+with all its weight, or it would answer for itself."""
 
 
 def members_of(units: ClassUnits, dense: int) -> Members:
@@ -72,10 +75,19 @@ def examples_of(
         copies, weights = np.minimum(counts, _MOST_TRUSTED_ROWS) * given, weights * given
         places = members.owners.astype(np.intp) + n_units
         own = ids, places, copies, weights, members.corrects, is_fair, 1 - 1 / counts
-        parts.append((members.cells, members.letters, np.full(size, index), *own, members.stamps))
+        parts.append(
+            (members.cells, members.letters, np.full(size, index), *own, members.stamps, given)
+        )
         n_units += len(units.counts)
     fields: Any = [*map(np.concatenate, zip(*parts, strict=True))]
-    others: Any = {"variances": variances, "stamps": fields.pop(), "times": layout.times(fields[0])}
+    given = fields.pop()
+    are_counts = (given == 1).all() or (len(given) < _FEW_ROWS and not (given % 1).any())
+    others: Any = {
+        "variances": variances,
+        "importance": None if are_counts else given,
+        "stamps": fields.pop(),
+        "times": layout.times(fields[0]),
+    }
     return replace(Examples(origin, vectors, *fields), **others)
 
 

@@ -141,5 +141,6 @@ class Sample(NamedTuple):
             units=places[starts][order],
             copies=rows.weights[order].astype(float),
             weights=rows.weights[order].astype(float),
+            importance=None if (self.weights == 1).all() else rows.weights[order] / copies[order],
             is_fair=reduced(np.minimum, self.ranks())[order] < max(limit, 1),
         )

@@ -92,8 +92,12 @@ def align(examples: Examples, layout: Layout, labels: Labels) -> tuple[Fit, Read
     held = left.hold(readout, examples, places, lags=lags)
     if not (fit := experts.fit).regression:
         fit = left.with_local_kernels(readout, held)
-    fit = fit if fit.drift else fit._replace(spacing=held.spacing)
-    fit = with_decision(experts._replace(fit=fit), readout, held, labels)
+    if fit.drift:  # The regression answers as of now, so for rows of the past `local` stands in.
+        past = readout._replace(fit=readout.fit._replace(regression=None))
+        fit = with_decision(experts._replace(fit=fit, scores=0.0), past, held, labels)
+    else:
+        experts = experts._replace(fit=fit._replace(spacing=held.spacing))
+        fit = with_decision(experts, readout, held, labels)
     return fit, readout.with_fit(fit)
 
 
@@ -121,7 +125,7 @@ def fit_experts(
         return found
     regression, scores, targets = fit_regression(found.fit, examples, len(labels.rows), held)
     found = Experts(found.fit._replace(regression=regression), scores, None, targets)
-    copies = np.minimum(examples.tests, _MOST_TREE_COPIES).astype(np.intp)
+    copies = np.clip(examples.tests.round(), 1, _MOST_TREE_COPIES).astype(np.intp)
     if not found.fit.columns or copies.sum() < _LEAST_FOR_TREES:
         return found
     from memhead.heads.growing.readout.boosting import fit_trees  # Numba takes a second to load.

@@ -49,7 +49,7 @@ def compact(memory: Memory, labels: Labels, least: int, other: float) -> tuple[M
         else Experts(plain_views(rows, layout))
     )
     if experts.fit.drift:
-        experts = _as_of_now(experts, rows, labels)
+        experts, held = _as_of_now(experts, rows, held, labels)
     if view := experts.fit.letters:  # The rows have lost their rare groups, so a new row must too.
         view = view._replace(rarities=np.append(view.rarities[:-1], np.float16(0)))
         experts = experts._replace(fit=experts.fit._replace(letters=view))
@@ -82,14 +82,21 @@ def scores_at(readout: Readout, points: Points) -> Floats | float:
     return np.vstack([fitted.scores(readout.fit.views, to_keys(readout, it) or []) for it in parts])
 
 
-def _as_of_now(experts: Experts, rows: Examples, labels: Labels) -> Experts:
-    """Means have no time, so their regression is fitted to what each row would now be given."""
-    fit, targets = experts.fit, experts.targets
+def _as_of_now(
+    experts: Experts, rows: Examples, held: Places, labels: Labels
+) -> tuple[Experts, Places]:
+    """Means have no time, so their regression is fitted to what each row would now be given.
+
+    A row that newer ones have overruled is no test of that.
+    """
+    fit, targets, stands = experts.fit, experts.targets, np.ones(len(held), bool)
     if fit.regression:
         scores = scores_at(Readout.of(fit, rows, labels.rows), Points.of_examples(fit.views, rows))
         values, rates = np.asarray(scores), labels.rows / labels.n_rows
         targets = targets._replace(values=values) if targets else Targets(values, rates, rates >= 0)
-    return experts._replace(fit=fit._replace(drift=None), targets=targets)
+        stands = np.abs(values[held] - as_matrix(rows.truth[held], len(rates))).max(axis=1) < 0.5
+    trees = None if experts.trees is None else experts.trees[stands]
+    return Experts(fit._replace(drift=None), 0.0, trees, targets), held[stands]
 
 
 def _checked_sizes(memory: Memory, least: int) -> Floats:

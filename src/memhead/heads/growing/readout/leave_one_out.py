@@ -92,14 +92,14 @@ def with_local_kernels(readout: Readout, held: Held) -> Fit:
         classes = keys.truth[held.near.places]
         if classes.ndim == 3 or len(readout.rows) <= local.NEIGHBOURS:
             scores = keys.by_label(weights, held.near.places, len(readout.rows))
-            return log_loss(scores, rows.truth, rows.tests)
+            return log_loss(scores, rows.truth, rows.test_weights)
         # Of many classes, only those of the neighbours have a score. The row's own comes first.
         classes = np.column_stack([rows.truth, classes])
         is_same = classes[:, :, None] == classes[:, None]
         scores = (is_same[:, :, 1:] * weights[:, None]).sum(axis=2) * ~np.tril(is_same, -1).any(
             axis=2
         )
-        return log_loss(scores, 0 * rows.truth, rows.tests)
+        return log_loss(scores, 0 * rows.truth, rows.test_weights)
 
     losses = (
         [loss(ridge) + abs(place - 1) for place, ridge in enumerate(_RIDGES)] if len(rows) else [0]

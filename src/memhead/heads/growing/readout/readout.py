@@ -225,7 +225,11 @@ def local_evidence(readout: Readout, points: Sequence[Floats], near: local.Near)
     support = near.presence * near.copies * np.exp(np.maximum(1 - distances / fit.spacing, -30.0))
     if near.freshness is not None:
         distances, support = distances * farther(near.freshness), support / farther(near.freshness)
-    nearness = counts * np.maximum(np.log((np.abs(near.edge) + fit.spacing) / distances), 0.0)
+    nearness = (
+        counts
+        * np.minimum(near.copies, 1.0)
+        * np.maximum(np.log((np.abs(near.edge) + fit.spacing) / distances), 0.0)
+    )
     pairs = zip(points, keys.means, strict=True)
     to_means = weighted(fit.views, [squared_distances(as_queries(a), b) for a, b in pairs])
     # The mean of N rows is itself 1/N of a variance off.

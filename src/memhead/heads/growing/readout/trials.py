@@ -33,7 +33,7 @@ def best_trial(
     matrix = kernel_matrix(views, bare_keys(views, rows)) if matrix is None else matrix
     for ridge in ridges:
         weights, scores = solve(matrix.copy(), ridge, rows, labels, len(rows))
-        trials.append(Trial(log_loss(scores, rows.truth, rows.tests), views, ridge, weights))
+        trials.append(Trial(log_loss(scores, rows.truth, rows.test_weights), views, ridge, weights))
     return min(trials, key=lambda trial: trial.loss)
 
 
