@@ -140,7 +140,8 @@ def test_a_correction_shows_that_an_answer_was_wrong():
     X, _ = overlapping(100, 2)
     model = taught(overlapping(300, 0), record="vectors")
     model.calibrate(*overlapping(600, 1), precision=0.9)
-    assert model.learn(X, given := model.predict(X).labels).tested["accuracy"] == 1
+    given = model.predict(X).labels
+    assert model.learn(X, given).tested["accuracy"] == 1
     n_right = state_of(model).evidence.flag("is_right").sum()
     model.learn(X[:10], ["b" if it == "a" else "a" for it in given[:10]], correct=True)
     assert model.report()["lessons"][1]["accuracy"] == 0.9

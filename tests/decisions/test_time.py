@@ -1,4 +1,4 @@
-"""A row's time: drift, erasing by it, and estimates that go forward or keep near-copies together."""
+"""A row's time: drift, erasing by it, and estimates that go forward or group near-copies."""
 
 import numpy as np
 import pandas as pd

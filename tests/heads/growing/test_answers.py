@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_moons
 
+from memhead.heads.growing import GrowingHead
 from memhead.heads.growing.decision.confidence import fit_curve
 from tests.heads.growing.making import SMALL, blobs, by_label, guesses, reloaded, taught
 

@@ -91,7 +91,8 @@ class Examples:
     @property
     def test_weights(self) -> Floats:
         """What it counts for in a loss."""
-        return self.tests * self._importance
+        weights: Floats = self.tests * self._importance
+        return weights
 
     @property
     def _importance(self) -> Any:

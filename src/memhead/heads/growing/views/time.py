@@ -56,7 +56,7 @@ def farther(freshness: Any) -> Any:
 
 
 def lags_of(examples: Examples) -> Floats:
-    """How many rows are newer than each. One with no time is as new as those before in its class."""
+    """How many rows are newer than each. One with no time is as new as its class's last before."""
     if examples.times is None:
         return np.zeros(len(examples), np.float32)
     times, every = examples.times.copy(), np.arange(len(examples))
