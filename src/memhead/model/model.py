@@ -531,11 +531,22 @@ def edit_as_served(model: Model, path: Path) -> None:
     model._transaction.skips_known = False
 
 
+def transaction_of(model: Model) -> transaction.Transaction:
+    """Inside `Model.edit`."""
+    assert model._transaction
+    return model._transaction
+
+
 def next_change(model: Model) -> int:
     """Inside `Model.edit`, the number that the block's change gets in the history."""
-    assert model._transaction
-    assert model._transaction.log
-    return model._transaction.log.next_change
+    log = transaction_of(model).log
+    assert log
+    return log.next_change
+
+
+def apply(model: Model, verb: Callable[[State], State]) -> None:
+    """For a verb that is no method."""
+    model._change(verb)
 
 
 def state_of(model: Model) -> State:

@@ -24,6 +24,7 @@ from memhead.storage.blocks import RecordChange, stale_error
 from memhead.storage.learned import Relabel
 from memhead.storage.log import Change, Log, open_log
 from memhead.storage.migrations import FORMAT
+from memhead.storage.notes import NOTE
 
 _log = logging.getLogger("memhead")
 
@@ -95,6 +96,8 @@ class Transaction:
         self.log: Log | None = self._open_log(self._found) if logged else None
         self.loaded: State | None = None
         self.skips_known = True
+        self.note: dict[str, Any] = {}
+        """For the log to keep with the change: see `storage.notes`."""
 
     def load(self, encoder: Choice | None = None) -> State:
         self.loaded = load(self._path, encoder)
@@ -125,7 +128,7 @@ class Transaction:
             entry = provenance.entry(file, state.n_rows, len(state.labels))
             # A model that has another home leaves its record there, and this log's is void.
             kept = record or (None if provenance.home == file else Record())
-            change = Change(stored, entry, limits, provenance.relabels)
+            change = Change(stored, self._noted(entry), limits, provenance.relabels)
             self._log_change(self.log or self._open_log(origin), state, kept, change)
         elif not is_logged or stored.checksum != self._found:
             container.write(path, stored, limits, self._check_file)
@@ -139,8 +142,11 @@ class Transaction:
         """Take back the last change that is still in force, and return its entry."""
         assert self.log
         change, entry = self.log.undoing()
-        self.log.commit(change)
+        self.log.commit(change._replace(entry=self._noted(change.entry)))
         return entry
+
+    def _noted(self, entry: dict[str, Any]) -> dict[str, Any]:
+        return entry | {NOTE: self.note} if self.note else entry
 
     def _open_log(self, origin: str | None) -> Log:
         return self._stack.enter_context(open_log(self._path, origin, self._check_file))

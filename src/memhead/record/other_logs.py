@@ -17,7 +17,7 @@ from memhead.record.keys import keys_to_free
 from memhead.record.manifest import Manifest
 from memhead.record.record import Record
 from memhead.record.rows import Hashes, Rows
-from memhead.storage import blocks, learned, upkeep
+from memhead.storage import blocks, learned, notes, upkeep
 from memhead.storage.blocks import Block, Packed, Saved, keys_of
 from memhead.storage.database import read_only, writing
 from memhead.storage.places import log_folder, logs_set_aside
@@ -72,6 +72,7 @@ def _erase_from(folder: Path, record: Record, forgotten: Collection[str], is_kin
     upkeep.drop_copies(folder)
     marks = (key for key, _ in record.learned if key.startswith(learned.ERASED))
     with writing(folder) as database, database.atomically():
+        notes.drop_details(database)
         for cut in cuts:
             blocks.cut(database, *cut)
         learned.erase(database, keys | (record.freed if is_kin else set()), marks)

@@ -21,10 +21,17 @@ from memhead.server.page_routes import page_routes
 from memhead.server.predict_routes import predict_routes
 from memhead.server.record_routes import record_routes
 from memhead.server.served import ReadOnlyError, ServedModel
+from memhead.server.studio.history import OtherModelError
+from memhead.server.studio.routes import studio_routes
 from memhead.server.table_routes import table_routes
 from memhead.server.teaching_routes import teaching_routes
 
-_STATUSES: dict[type[Exception], int] = {ReadOnlyError: 403, NoInboxError: 409, GoneError: 410}
+_STATUSES: dict[type[Exception], int] = {
+    ReadOnlyError: 403,
+    NoInboxError: 409,
+    GoneError: 410,
+    OtherModelError: 412,
+}
 
 
 def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
@@ -49,14 +56,13 @@ def create_app(served: ServedModel, token: str | None = None) -> FastAPI:
     app.include_router(predict_routes(served))
     for routes in (teaching_routes, table_routes, inbox_routes, record_routes, decision_routes):
         app.include_router(routes(served))
+    app.include_router(studio_routes(served))
     app.include_router(page_routes())
 
     @app.get("/info")
     def info() -> dict[str, Any]:
         """Describe the model, as `memhead info --json` does, and how it is served."""
-        file = served.path.name if served.read_only else str(served.path.resolve())
-        own = {"read_only": served.read_only, "shows_inputs": served.shows_inputs}
-        return served.model().info() | own | {"file": as_text(file)}
+        return served.model().info() | served.how_served()
 
     @app.get("/downloads")
     def downloads() -> dict[str, Any]:

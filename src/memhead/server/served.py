@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import logging
+import secrets
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from memhead.data.cells import as_text
 from memhead.errors import MemheadError
 from memhead.model import Model, transaction
 from memhead.model.model import (
@@ -71,7 +73,8 @@ class ServedModel:
             _log.info("There is no model at %s, so it starts empty.", path)
             with transaction.transaction(path) as change:
                 if not path.exists():
-                    empty = state_of(Model())
+                    # By this, a page tells it from an earlier model of the same name.
+                    empty, change.note = state_of(Model()), {"key": secrets.token_hex(8)}
                     change.commit(replace(empty, provenance=empty.provenance.after("create")))
         self._stamp = self._stamp_on_disk()
         self._model = _with_encoders(Model.load(path, encoder), Model())
@@ -86,6 +89,10 @@ class ServedModel:
                 raise gone_error(self.path)
             self._reload()
         return self._model
+
+    def how_served(self) -> dict[str, Any]:
+        file = as_text(self.path.name if self.read_only else str(self.path.resolve()))
+        return {"read_only": self.read_only, "shows_inputs": self.shows_inputs, "file": file}
 
     def consistently(self, read: Callable[[], T]) -> T:
         """Run what reads both the model and its record, so that the two are of one version.

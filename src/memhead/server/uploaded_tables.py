@@ -7,7 +7,7 @@ import logging
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from fastapi import UploadFile
 
 from memhead.data.binding import shown_marks
 from memhead.data.cells import as_number, as_text, doubtful_sign
-from memhead.data.detection import detect_kinds
+from memhead.data.detection import TEXT_NAMES, detect_kinds
 from memhead.data.labels import as_labels, joining_sign
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, Source, empty_error
@@ -24,6 +24,7 @@ from memhead.data.spellings import value_key
 from memhead.data.verdicts import find_verdict
 from memhead.errors import MemheadError
 from memhead.model.ask import inbox
+from memhead.server.headless import headless
 
 Row = tuple[dict[str, Any], str | None]
 """A row's cells, and what is wrong with it, if anything."""
@@ -33,19 +34,31 @@ _MOST_LABEL_CHARACTERS = 500
 _log = logging.getLogger("memhead")
 
 
+def hints_for(upload: UploadFile, columns: Iterable[str]) -> Hints:
+    """`columns` are those that the model reads."""
+    is_plain = (upload.filename or "").lower().endswith(".txt")
+    lines = (*TEXT_NAMES, "id") if is_plain else ()
+    return Hints([*columns, *TEXT_NAMES], keep_empty=True, text_names=lines)
+
+
 @contextlib.contextmanager
-def _opened(upload: UploadFile, hints: Hints) -> Iterator[Source]:
+def _opened(upload: UploadFile, hints: Hints, has_header: bool) -> Iterator[Source]:
     with tempfile.TemporaryDirectory() as folder:
         # The client's name for the file is never used as a path.
         is_lines = (upload.filename or "").lower().endswith((".jsonl", ".ndjson"))
         path = Path(folder, "table.jsonl" if is_lines else "table")
         with path.open("wb") as file:
+            upload.file.seek(0)
             shutil.copyfileobj(upload.file, file)
         try:
             with open_sources(path, hints) as (source,):
                 if source.kind != "table" and not (hints.text_names and source.kind == "lines"):
                     raise MemheadError(f"{path} is not a table. Upload CSV, JSON, Parquet or XLSX.")
-                yield source
+                if has_header:
+                    yield source
+                else:
+                    with headless(source, path) as whole:
+                        yield whole
         except MemheadError as error:
             raise MemheadError(str(error).replace(str(path), "The file")) from error
 
@@ -71,9 +84,9 @@ def _kinds_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return dict.fromkeys(sample, "ignore") | detect_kinds(sample)[0]
 
 
-def described(upload: UploadFile, hints: Hints) -> dict[str, Any]:
+def described(upload: UploadFile, hints: Hints, *, has_header: bool = True) -> dict[str, Any]:
     """The answer of `POST /table`."""
-    with _warnings() as warnings, _opened(upload, hints) as source:
+    with _warnings() as warnings, _opened(upload, hints, has_header) as source:
         rows, is_cut = _first_rows(source)
     if source.kind == "lines":
         rows = [(it | {"input": it["input"].rstrip("\r\n")}, why) for it, why in rows]

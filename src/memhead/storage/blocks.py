@@ -213,9 +213,13 @@ def take_out(database: Database, first: int) -> None:
     manifests.take_out(database, first)
 
 
-def purge(database: Database, kept: Sequence[int]) -> None:
-    """Delete all but the record as of these changes. SQLite overwrites what it frees."""
+def purge(database: Database, kept: Sequence[int], keeping: Sequence[int]) -> None:
+    """Delete all but the record as of the `kept` changes, and the blocks that `keeping` dropped.
+
+    SQLite overwrites what it frees.
+    """
     spare = f"died IS NOT NULL AND NOT ({' OR '.join(_ALIVE.format(seq) for seq in kept)})"
+    spare += f" AND died NOT IN ({', '.join(map(str, keeping))})"
     by_erase = "coalesce((SELECT is_final FROM changes WHERE seq = died), 0)"
     query = f"SELECT born, died, id, owner, time, keys, {by_erase} FROM blocks WHERE {spare}"
     for row in database.run(query):

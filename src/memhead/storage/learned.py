@@ -78,12 +78,15 @@ class Learned:
         database.run_each("INSERT INTO relabels VALUES (?, ?, ?)", changes)
 
 
-def read_learned(saved: Saved, unsaved: Sequence[Relabel]) -> Iterator[tuple[str, str]]:
-    """Give the keys of the learned rows and files, with today's labels."""
+def read_learned(
+    saved: Saved, unsaved: Sequence[Relabel], prefix: str = ""
+) -> Iterator[tuple[str, str]]:
+    """Give the keys of the learned rows and files that begin so, with today's labels."""
     standing = f"{_IS_ERASED} OR (seq <= ?1 AND seq NOT IN ({_TAKEN_BACK}))"
     with reading(saved.folder) as log:
         relabels = [*log.run(_RELABELS, saved.seq), *unsaved]
-        rows = log.run(f"SELECT * FROM learned WHERE {standing} ORDER BY rowid", saved.seq)
+        query = f"SELECT * FROM learned WHERE ({standing}) AND key GLOB ?2 ORDER BY rowid"
+        rows = log.run(query, saved.seq, f"{prefix}*")
     for key, label, epoch, _ in rows:
         if (today := renamed(label, relabels[epoch:])) is not None:
             yield key, today

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memhead.errors import MemheadError
-from memhead.storage import blocks, container, manifests, upkeep
+from memhead.storage import blocks, container, manifests, notes, upkeep
 from memhead.storage.access import Limit, limits_of
 from memhead.storage.database import Database, read_only, reading, writing
 from memhead.storage.files import after_saving
@@ -54,7 +54,7 @@ def _history(rows: list[Any]) -> list[dict[str, Any]]:
     undone = {undoes for _, _, undoes, _, _ in rows}
     undone |= {taken for seq, _, _, taken, _ in rows if seq not in undone}
     return [
-        {"change": seq, **json.loads(entry), "undone": seq in undone}
+        {"change": seq, **notes.without_note(entry), "undone": seq in undone}
         for seq, entry, *_, listed in rows
         if listed
     ]
@@ -119,7 +119,7 @@ class Log:
                 "changes, but not past a forget or an erase, or to before the model was made. "
                 "`change` takes back one lesson of any age."
             )
-        seq, entry = last[0][0], json.loads(last[0][1])
+        seq, entry = last[0][0], notes.without_note(last[0][1])
         undoing: dict[str, Any] = {"action": "undo", "source": f"change {seq}"}
         for count in ("rows", "labels"):
             added = entry[f"{count}_added"]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from memhead.errors import MemheadError
-from memhead.storage import access, blocks, container, files, learned, manifests
+from memhead.storage import access, blocks, container, files, learned, manifests, notes
 from memhead.storage.access import Limit
 from memhead.storage.database import FILE, Database, writing
 from memhead.storage.migrations import FORMAT
@@ -114,7 +114,10 @@ def tidy(database: Database, folder: Path) -> None:
     with database.atomically():
         for table in ("relabels", "learned") if undoes else ():
             database.run(f"DELETE FROM {table} WHERE seq = ?", undoes)
-        blocks.purge(database, [now, *(seq - 1 for seq in undoable)])
+        if now and final == now:
+            notes.drop_details(database)
+        kept = [now, *(seq - 1 for seq in undoable)]
+        blocks.purge(database, kept, notes.keeping_changes(database, now))
         if now and final == now:
             relabels = database.run("SELECT seq, old, new FROM relabels ORDER BY rowid")
 

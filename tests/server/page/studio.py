@@ -21,6 +21,11 @@ _SECOND_CLICK = """({ x, y, width, height }) => {
     const event = new MouseEvent("click", { bubbles: true, cancelable: true, detail: 2 });
     document.elementFromPoint(x + width / 2, y + height / 2).dispatchEvent(event);
 }"""
+_HAS_LABELS = """(labels) => {
+    const tags = [...document.querySelectorAll(".workbench .rows .tag")];
+    const shown = tags.map((it) => (it.dataset.tone === "good" ? it.textContent : null));
+    return JSON.stringify(shown) === JSON.stringify(labels);
+}"""
 
 
 class Studio:
@@ -77,10 +82,38 @@ class Studio:
         self.button("Start labelling").click()
         expect(self.shown(".workbench .subject")).to_be_visible()
 
-    def download(self):
+    def list_rows(self):
+        self.go("Label a file", "All rows")
+        self.page.get_by_label("Order").last.select_option("As they came")
+
+    def teach_in_bulk(self, rows, label):
+        for row in rows:
+            self.shown(".rows .tick input").nth(row).check()
+        self.shown(".bulk [list]").fill(label)
+        self.keys.press("Enter")
+
+    def expect_labels(self, labels):
+        """The list has these as the user's, with None for a row that has none."""
+        self.page.wait_for_function(_HAS_LABELS, arg=labels)
+
+    def open_label(self, label):
+        self.go("Labels")
+        self.shown(".labels").get_by_role("button", name=label, exact=True).click()
+
+    def lose_next(self, what):
+        """The next change's "request" or "answer" is lost on the way."""
+
+        def lose(route):
+            if what == "answer":
+                route.fetch()
+            route.abort()
+
+        self.page.route("**/studio/changes", lose, times=1)
+
+    def download(self, button="Download"):
         """It watches the folder, since Firefox's driver tells of no download."""
         before = set(self._downloads.iterdir())
-        self.button("Download").click()
+        self.button(button).click()
         for _ in range(1000):
             self.page.wait_for_timeout(20)
             new = [*set(self._downloads.iterdir()) - before]

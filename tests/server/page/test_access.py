@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -51,6 +52,10 @@ def test_a_read_only_page_shows_kept_texts_only_if_told(start, visit, teach, sho
     studio.try_text("pin Amar")
     expect(studio.shown(".evidence")).to_contain_text("pin Amara" if shows else "does not show")
     expect(studio.shown(".search")).to_have_count(0)
+    studio.try_text("income tax")
+    expect(studio.shown(".why")).to_have_text(re.compile(r"^It is unlike .* is “\w+”\.$"))
+    studio.go("Label a file")
+    expect(studio.shown(".empty")).to_contain_text("you can download its answers")
     studio.go("Labels")
     expect(studio.shown(".examples li")).to_have_count(13)
     expect(studio.shown("#bar button, .split .card > .row button")).to_have_count(0)

@@ -38,7 +38,7 @@ def test_a_file_is_labelled_by_keyboard_and_survives_a_reload(start, visit, teac
         expect(text).to_have_text(earlier)
     expect(studio.shown(".verdict")).to_have_text("Taught=taxes")
 
-    header, *saved = studio.download()
+    header, *saved = (it[:-1] for it in studio.download())
     assert header == ["Ticket No", "Body", "'@note", "label", "decided_by", "confidence"]
     assert saved[:2] == [[""] * 6, ["T", "", "-5", "", "", ""]]
     assert saved[-1] == [*rows[-1], "'=taxes", "user", ""]
@@ -65,7 +65,7 @@ def test_the_list_filters_sorts_and_accepts_in_bulk(start, visit, teach, path, t
     studio.shown(".tools select").first.select_option("Not labelled yet")
     expect(lines).to_have_count(6)
     studio.button("Undo").click()
-    expect(studio.message).to_have_text("Undone: Taught 5 rows as “refunds”.")
+    expect(studio.message).to_have_text("Undone: Taught 5 examples as “refunds”.")
     studio.button("Sort again").click()
     expect(lines).to_have_count(11)
     studio.shown("[type=search]").fill("TAX")
@@ -89,9 +89,9 @@ def test_an_empty_model_takes_its_columns_and_labels_from_a_table(start, visit, 
     assert Model.load(path).info()["columns"].keys() == {"price", "delivery", "wrapped"}
     expect(studio.shown(".verdict")).not_to_contain_text("Taught")
     header, *saved = studio.download()
-    assert header[-3:] == ["new_label", "new_decided_by", "new_confidence"]
-    assert {it[-2] for it in saved[:30]} == {"user"}
-    assert "model" in {it[-2] for it in saved[30:]}
+    assert header[-4:] == ["new_label", "new_decided_by", "new_confidence", "new_row_key"]
+    assert {it[-3] for it in saved[:30]} == {"user"}
+    assert "model" in {it[-3] for it in saved[30:]}
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,6 @@ def test_a_files_own_labels_are_learned_before_its_first_row(
     rows = [(*it, "user") for it in rows] + [("tax", "'=taxes", "user"), ("pin", "cards", "model")]
     studio = visit(start(text_encoder))
     studio.drop(tiny.write_csv(tmp_path / "in.csv", rows, ["text", "label", "decided_by"]))
-    studio.page.get_by_label("labels already").select_option("Yes, in label")
     expect(studio.page.get_by_label("A row can have several labels")).to_be_checked()
     studio.button("Start labelling").click()
     studio.confirm("Keep them")
@@ -155,12 +154,13 @@ def test_two_tabs_share_a_file_and_what_was_not_saved(start, visit, teach, path,
     teach()
     first = visit(server := start())
     first.open_table(tiny.write_csv(tmp_path / "in.csv", [["tax"], ["form"], ["income"]], ["text"]))
-    first.page.evaluate("window.fetch = () => new Promise(() => {}); null")  # Nothing is sent.
+    first.page.route("**/studio/changes", lambda _: None)  # Nothing is sent.
     first.keys.type("taxes\n")
     expect(first.shown("#saving")).to_have_text("Saving…")
     second = visit(server)
     second.expect_saved("4 labels · 37 examples")
     second.go("Label a file")
+    expect(second.shown(".tally")).to_have_text("1 of 3 labelled")
     second.name_label("taxes")
     second.expect_saved("4 labels · 38 examples")
     expect(first.shown(".tally")).to_have_text("2 of 3 labelled")

@@ -30,7 +30,7 @@ def test_any_format_has_a_thumbnail_or_is_named(start, visit, image_encoder, tmp
     studio.drop(*files, half, ("Thumbs.db", 99), ("huge.png", 40_000_000), ("none.png", 0))
     expect(studio.shown(".reading")).to_have_text(f"Read {len(files)} photos")
     expect(studio.shown(".tiles img")).to_have_count(len(files))
-    expect(studio.shown(".tiles .clamp")).to_have_text(sorted(it.name for it in files))
+    expect(studio.shown(".tiles .name")).to_have_text(sorted(it.name for it in files))
     assert set(studio.shown(".tiles img, .subject img").evaluate_all(_WIDTHS)) == {64}
     reasons = ["huge.png: it has 40 MB", "none.png: it is empty", "Thumbs.db: it is not a photo"]
     reasons += ["half.jpg: the image cannot be read"]
@@ -95,3 +95,48 @@ def test_a_second_batch_waits_for_the_first(
         studio.page.reload()
         studio.button("All rows").click()
     expect(studio.shown(".tiles img")).to_have_count(13)
+
+
+def test_photos_come_once_and_are_kept_up(start, visit, image_encoder, path, tmp_path):
+    red, blue, green = (photos(tmp_path, it, 6) for it in ("red", "blue", "green"))
+    with Model.edit(path, encoder=image_encoder) as model:
+        model.learn(red + blue, ["red"] * 6 + ["blue"] * 5 + ["red"], record="inputs")
+    Image.open(green[0]).save(heic := tmp_path / "green.heic")
+    studio = visit(start())
+    studio.go("Upkeep")
+    expect(studio.shown(".suspects img[src]")).to_have_count(1)
+    studio.button("Change to “blue”").click()
+    expect(studio.shown(".outcome")).to_have_text("Changed to “blue”Ask again")
+    studio.go("Label a file")
+    for batch in (green[1:], [heic, *green[1:]]):
+        studio.drop(*batch)
+    expect(studio.shown(".reading")).to_have_text("Read 6 photos")
+    studio.go("Upkeep", "New topics")
+    studio.page.get_by_label("Name of this topic").fill("green")
+    studio.keys.press("Enter")
+    expect(studio.shown(".topics .tag")).to_have_text("Taught as “green”")
+    assert Model.load(path).info()["labels"] == {"blue": 6, "green": 6, "red": 6}
+    for key, summary in (("z", "2 labels · 12 examples"), ("y", "3 labels · 18 examples")):
+        studio.keys.press(f"Control+{key}")
+        studio.expect_saved(summary)
+    studio.page.reload()
+    studio.go("Try and teach")
+    studio.drop(heic)
+    expect(studio.shown(".verdict")).to_have_text("Taughtgreen")
+    (example,) = Model.load(path).examples(label="green")[:1]
+    assert studio.page.request.get(
+        f"{studio.page.url.partition('#')[0]}examples/thumbnail?id={example['id']}"
+    ).ok
+
+
+def test_a_photo_comes_from_the_camera(start, visit, image_encoder):
+    studio = visit(start(image_encoder))
+    if studio.is_firefox:
+        pytest.skip("only Chromium is started with a made-up camera")
+    studio.button("Take a photo").click()
+    track = studio.dialog.locator("video").evaluate_handle("it => it.srcObject.getTracks()[0]")
+    studio.confirm("Take it")
+    studio.name_label("me")
+    studio.confirm("Keep them")
+    studio.expect_saved("1 label · 1 example")
+    assert track.evaluate("it => it.readyState") == "ended"

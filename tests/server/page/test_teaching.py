@@ -23,8 +23,7 @@ def test_an_empty_model_is_taught_by_keyboard_alone(start, visit, text_encoder, 
     studio.keys.type("hello <img src=x>\n<b>x</b>\n")
     expect(studio.dialog).to_contain_text(f"{path}.log")
     assert Model.load(path).labels == []
-    for key in ("Tab", "Tab", "Enter"):
-        studio.keys.press(key)
+    studio.keys.press("Enter")
     studio.expect_saved("1 label · 1 example")
     studio.keys.type("lost card\n\n__proto__\n")  # It does not ask again.
     studio.expect_saved("2 labels · 2 examples")
@@ -112,10 +111,9 @@ def test_undo_takes_my_own_lesson_by_name_and_can_be_redone(start, visit, teach,
     expect(mine.shown(".rows .tag[data-tone=good]")).to_have_count(1)
     expect(other.shown(".verdict")).to_have_text("Taughtcards")
 
-    mine.shown("textarea").focus()
     mine.keys.press("Control+Shift+Z")
     mine.expect_saved("3 labels · 39 examples")
-    assert lessons(path)[-1] == ("income tax", "cards")
+    assert lessons(path) == [(it, "cards") for it in ("tax form", "income tax", "deadline")]
     for text in ("income tax", "tax form"):
         mine.keys.press("Control+z")
         expect(mine.message).to_contain_text(f"Undone: Taught “{text}”")
@@ -149,8 +147,10 @@ def test_a_refusal_is_true_and_in_sight_on_a_phone(start, visit, teach, path, mo
 
     monkeypatch.setattr("memhead.storage.container.write", fail)
     studio.choice("refunds").click()
-    notice = studio.shown(".answer .notice")
-    expect(notice).to_contain_text("“income tax” was not taught. The model could not be saved: No")
+    notice = studio.shown("#bar .notice")
+    expect(notice).to_contain_text(
+        "Not saved: Taught “income tax” as “refunds”. The model could not be saved: No"
+    )
     studio.expect_in_sight(notice)
     expect(studio.shown("#saving")).to_have_text("Not saved")
     expect(studio.shown(".verdict")).not_to_contain_text("Taught")
@@ -265,5 +265,29 @@ def test_the_words_behind_an_answer_are_shown(start, visit, teach):
     teach()
     studio = visit(start())
     studio.try_text("card card card refund")
-    expected = ["Words for this answer: “card”.", "Words against it: “refund”."]
+    expected = ["Words for the model’s answer: card.", "Words against it: refund."]
     expect(studio.shown(".words p")).to_have_text(expected)
+    studio.try_text("Card, card (postcard) card-less refund")
+    expect(
+        studio.shown(".subject mark.for").filter(has_text=re.compile("^card$", re.IGNORECASE))
+    ).to_have_text(["Card", "card"])
+    expect(studio.shown(".subject mark.against").last).to_have_text("refund")
+
+
+def test_a_model_starts_from_a_list_of_names(start, visit, text_encoder, path):
+    studio = visit(start(text_encoder))
+    studio.button("Start from a list of labels").click()
+    studio.dialog.locator("textarea").fill("lost card\n\nrefunds: money back\n")
+    studio.confirm("Start")
+    expect(studio.message).to_have_text("Started from 2 label names.")
+    assert [it["description"] for it in Model.load(path).descriptions()] == ["", "money back"]
+    studio.try_text("repay")
+    expect(studio.shown(".verdict")).to_have_text("Answerrefunds")
+    studio.choice("refunds").click()
+    studio.confirm("Keep them")
+    studio.expect_saved("2 labels · 3 examples")
+    for key, summary in (("z", "0 labels · 0 examples"), ("y", "2 labels · 3 examples")):
+        for _ in range(2):
+            studio.keys.press(f"Control+{key}")
+        studio.expect_saved(summary)
+    assert len(Model.load(path).descriptions()) == 2

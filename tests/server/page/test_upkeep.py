@@ -121,6 +121,21 @@ def test_a_new_topic_is_named_in_one_step_and_any_lesson_undone(
     studio.confirm("Undo it")
     assert counts(path) == {"cards": 12, "greetings": 13, "refunds": 12}
     expect(studio.page.locator(".tally")).to_contain_text(f"0 of {len(rows)} labelled")
-    studio.shown(".history li").filter(has_text="Undid change").get_by_role("button").click()
-    studio.confirm("Undo it")
+    studio.shown(".history li").filter(has_text="Undone").get_by_role("button").click()
+    studio.confirm("Redo it")
     assert counts(path)["taxes"] == len(taught)
+
+
+def test_none_of_these_is_kept_up_like_a_label(start, visit, teach, path):
+    teach(
+        [*tiny.texts("cards", "refunds", "greetings"), ("hi hey", "cards")], none_label="greetings"
+    )
+    studio = visit(start())
+    studio.go("Upkeep")
+    studio.button("Change to “None of these”").click()
+    expect(studio.message).to_have_text("Moved “hi hey” from “cards” to “None of these”.")
+    assert Model.load(path).info()["none_rows"] == 13
+    studio.button("Undo").click()
+    expect(studio.button("Keep “cards”")).to_be_visible()
+    studio.button("History").click()
+    expect(studio.shown(".history li").last).to_contain_text("12 examples as “None of these”")

@@ -11,6 +11,7 @@ import numpy as np
 
 from memhead.data.batches import Batch
 from memhead.data.readers.base import column_key
+from memhead.data.schema import Column
 from memhead.data.tables import number_features
 from memhead.encoders.base import Encoded
 from memhead.errors import MemheadError
@@ -44,7 +45,7 @@ class Inbox:
         mine, its = self.vectorizer, state.vectorizer
         if mine is None or its is None:
             return True
-        return (mine.fingerprint, mine.schema.columns) == (its.fingerprint, its.schema.columns)
+        return (mine.fingerprint, _columns(mine)) == (its.fingerprint, _columns(its))
 
     def with_rows(self, state: State, rows: Sequence[Any], **reading: Any) -> Inbox:
         kept = [_PICTURE if isinstance(row, bytes) else row for row in rows]
@@ -62,6 +63,10 @@ class Inbox:
             for batch, encoded in inputs.every_row():
                 problems |= {first + row: why for row, why in encoded.problems.items()}
                 parts.append(encoded)
+                if _reads_one_text(inputs.vectorizer) and batch.vectors is None:
+                    # It may have come in a row under any name, and the next may come bare.
+                    (texts,), at = batch.columns.values(), first - len(self.rows)
+                    kept[at : at + len(batch)] = texts
                 first += len(batch)
         return Inbox(inputs.vectorizer, [*self.rows, *kept], tuple(parts), problems, size)
 
@@ -137,6 +142,16 @@ class _Recall(Vectorizer):
             inner=np.array(inner) if inner else None,
             letters=np.concatenate(letters) if letters else None,
         )
+
+
+def _reads_one_text(vectorizer: Vectorizer) -> bool:
+    return list(vectorizer.schema.kinds.values()) == ["text"]
+
+
+def _columns(vectorizer: Vectorizer) -> list[Column]:
+    """A lone text may go by any name."""
+    columns = vectorizer.schema.columns
+    return [replace(columns[0], name="")] if _reads_one_text(vectorizer) else list(columns)
 
 
 def characters_of(row: Any) -> int:

@@ -18,10 +18,21 @@ class Refusal extends Error {
   }
 }
 
-/** A cure that names a Python argument, in backticks, is of no use here. */
-export const withoutCode = (text) => text.split(/(?<=\.) /).filter((it, at) => !at || !it.includes("`")).join(" ");
+const CODE = /`|\bModel\.[a-z]|\b[a-z_]+=\S|\bpathlib\b/;
 
-async function send(path, body, options) {
+/** The server's messages serve programs too. A cure that is Python is of no use here. */
+export function withoutCode(text) {
+  // What is in quotation marks is the user's own text, whatever it looks like.
+  const isCode = (part) => CODE.test(part.replace(/(?<![\w=])(['"]).*?\1(?!\w)/g, ""));
+  const [cause, ...cures] = text.split(/(?<=\.) /);
+  const clauses = isCode(cause) ? cause.replace(/`(\w+)`/g, (_, name) => `“${name.replaceAll("_", " ")}”`).split(/(?=[,:] )/) : [cause];
+  const kept = clauses.filter((it) => !isCode(it)).join("").replace(/^[,:] /, "") || "The server cannot use this";
+  return [cause.endsWith(".") && !kept.endsWith(".") ? `${kept}.` : kept, ...cures.filter((it) => !isCode(it))].join(" ");
+}
+
+const unreachable = () => new Refusal(0, "The server cannot be reached. Check that it is still running.");
+
+async function send(path, body, options, isSecondTry = false) {
   const headers = authorization();
   const isUpload = body instanceof FormData;
   if (body && !isUpload) headers["Content-Type"] = "application/json";
@@ -31,8 +42,8 @@ async function send(path, body, options) {
   } catch {
     // A proxy may hang up on an upload that is over its limit, before its answer is read.
     const isUp = isUpload && (await fetch("health").then((it) => it.ok, () => false));
-    if (isUp) throw new Refusal(413, "The upload was cut off. It may be too large for a proxy.");
-    throw new Refusal(0, "The server cannot be reached. Check that it is still running.");
+    if (isUp && !isSecondTry) return send(path, body, options, true);
+    throw isUp ? new Refusal(413, "The upload was cut off. It may be too large for a proxy.") : unreachable();
   }
 }
 
@@ -48,7 +59,9 @@ export async function request(path, body, options) {
   throw new Refusal(status, `${who} (error ${status}).`);
 }
 
-export const call = async (...given) => (await request(...given)).json();
+export const call = async (...given) => (await request(...given)).json().catch(() => {
+  throw unreachable(); // The answer broke off.
+});
 
 export const withQuery = (path, values) =>
   `${path}?${new URLSearchParams(Object.entries(values).filter(([, it]) => it !== undefined))}`;

@@ -1,8 +1,7 @@
 // What can be done with the rows that are selected in a list.
 
 import { button, createNotice, form, h, setText } from "./dom.js";
-import { mayTeach } from "./keeping.js";
-import { teach } from "./lessons.js";
+import { agreed, teach } from "./lessons.js";
 import { model } from "./model.js";
 import { guessOf } from "./verdict.js";
 import { count, number } from "./words.js";
@@ -19,23 +18,24 @@ export function createBulkBar(selected, onChange) {
   let [job, listed] = [null, []];
 
   const pairsBy = (labelsOf) => [...selected].map((row) => [row, labelsOf(row)]).filter(([, labels]) => labels?.length);
-  const guessed = (row) => (job.labelsOf(row) ? undefined : guessOf(job.inbox.answerOf(row)));
+  const guessed = (row) => (job.decisionOf(row) ? undefined : guessOf(job.inbox.answerOf(row)));
   const byFolder = (row) => model.split(folderOf(job, row) ?? "");
 
   const teachBy = (labelsOf, ifNone) => notice.guard(async () => {
     if (!selected.size) throw new Error(`Tick some ${job.noun}s first.`);
     if (!pairsBy(labelsOf).length) throw new Error(ifNone);
-    if (!(await mayTeach(job))) return;
-    const wanted = pairsBy(labelsOf);
-    for (const [row] of wanted) selected.delete(row);
+    const [own, offered] = [job, pairsBy(labelsOf)];
+    const wanted = await agreed(own, offered);
+    if (!wanted.length) return;
+    for (const [row] of offered) selected.delete(row);
     name.value = "";
+    teach(own, wanted);
     onChange();
-    await teach(job, wanted);
   });
 
   const accept = button("", teachBy(guessed, "The model has no guess for these. Type their label instead."));
   const folders = button("", teachBy(byFolder, "These did not come in folders."), ".primary");
-  const typed = form(".row.joined", teachBy(() => model.split(name.value), "Type their label first."), name, h("button", "Teach"));
+  const typed = form(".row.joined", teachBy(() => model.typed(name.value), "Type their label first."), name, h("button", "Teach"));
   const node = h(".bulk", h(".row", h("label.check", all, allText), typed, accept, folders), notice.node);
 
   all.onchange = () => {

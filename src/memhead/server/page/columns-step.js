@@ -1,13 +1,12 @@
 // The first step with a table: which of its columns the model reads.
 
 import { button, createNotice, field, fill, form, h, select } from "./dom.js";
-import { cautionOf, givenLabels, joinedCells } from "./given-labels.js";
+import { cautionOf, givenLabels, joinedCells, SAVED } from "./given-labels.js";
 import { mayBeAbsent, model } from "./model.js";
-import { count, quoted } from "./words.js";
+import { count, plain, quoted } from "./words.js";
 
 const KINDS = [["text", "Text"], ["number", "Number, or yes/no"], ["date", "Date"], ["category", "Category"], ["code", "Code, such as a part number"], ["ignore", "Don’t use"]];
 
-const plain = (name) => name.toLowerCase().replace(/[\s_]+/g, " ").trim();
 const titleOf = (column, at) => column.title.trim() || `Column ${at + 1}`;
 
 function samplesOf(table, at) {
@@ -22,13 +21,12 @@ function drawTable(headings, lines) {
 
 /** For an empty model, which takes its columns from this file. */
 function kindChoices(table) {
-  const isAdded = ({ name }) => /^(new_)*(label|decided_by|confidence)$/.test(name);
   const columns = [...table.columns.entries()].filter(([, { name }]) => name !== "label");
   const hasText = columns.some(([, { kind }]) => kind === "text");
   const controls = columns.map(([at, column]) => {
     const control = select(KINDS, { "aria-label": `Use ${titleOf(column, at)} as` });
     // Beside a text, other columns are mostly bookkeeping. With a few labels they only mislead.
-    const isUsed = !isAdded(column) && !["image", "date", "code"].includes(column.kind) && (column.kind === "text" || !hasText);
+    const isUsed = !["image", "date", "code"].includes(column.kind) && (column.kind === "text" || !hasText);
     control.value = isUsed ? column.kind : "ignore";
     return control;
   });
@@ -51,6 +49,7 @@ function sourceChoices(table) {
   const lines = model.columns.map((wanted) => {
     let at = table.columns.findIndex(({ name }) => plain(name) === plain(wanted.name));
     if (at < 0 && model.takes === "texts") at = table.columns.findIndex(({ kind }) => kind === "text");
+    if (at < 0 && model.takes === "texts" && table.columns.length === 1) at = 0;
     const [control, sample] = [select(options, { "aria-label": `Column for ${nameOf(wanted)}` }), h("span")];
     control.value = at < 0 ? "" : at;
     (control.onchange = () => (sample.textContent = control.value && samplesOf(table, Number(control.value))))();
@@ -85,16 +84,22 @@ function decimalChoice(table) {
   return { node, withDecimal };
 }
 
-/** `onStart` takes the job's `reads`, and the labels that the file has, as [row, labels]. */
-export function drawColumnsStep(table, onStart, onCancel) {
+/**
+ * `onStart` takes the job's `reads`, the labels that the file has, as [row, labels], and whether
+ * those are a download's own. `onHeader` is told if the first row is not what the server took it for.
+ */
+export function drawColumnsStep(table, { onStart, onCancel, onHeader }) {
   const notice = createNotice();
   const choices = model.takes ? sourceChoices(table) : kindChoices(table);
-  const labels = select([["", "No"], ...table.columns.map((column, at) => [at, `Yes, in ${titleOf(column, at)}`])]);
+  const hasSaved = table.rows.some((it) => it.given !== undefined);
+  const saved = hasSaved ? [[SAVED, "Yes, those that you gave before or changed in the file"]] : [];
+  const labels = select([...saved, ["", "No"], ...table.columns.map((column, at) => [at, `Yes, in ${titleOf(column, at)}`])]);
+  const header = h("input", { type: "checkbox", checked: table.hasHeader, onchange: () => onHeader(header.checked) });
   const decimals = decimalChoice(table);
   const several = h("input", { type: "checkbox", checked: model.wantsSeveral });
   const severalField = h("label.check", { hidden: !model.mayTakeSeveral }, several, "A row can have several labels, as in “fees; cards”");
   const caution = h("p.caution", { role: "status", hidden: true });
-  const labelsAt = () => (labels.value ? Number(labels.value) : null);
+  const labelsAt = () => (labels.value && model.canTeach ? Number(labels.value) : null);
   several.onchange = () => {
     const takesSeveral = model.mayTakeSeveral ? several.checked : model.takesSeveral;
     caution.textContent = labelsAt() === null ? "" : cautionOf(table, labelsAt(), takesSeveral);
@@ -102,21 +107,24 @@ export function drawColumnsStep(table, onStart, onCancel) {
   };
   labels.onchange = () => {
     several.checked ||= labelsAt() !== null && joinedCells(table, labelsAt()).length > 0;
+    several.checked ||= labelsAt() === SAVED && table.rows.some((it) => it.given === "" && !it.isChanged);
     several.onchange();
   };
+  labels.onchange();
   const start = notice.guard(() => {
     const at = labelsAt();
     if (model.mayTakeSeveral) model.wantsSeveral = several.checked;
-    return onStart(choices.reads(at).map(decimals.withDecimal), at === null ? [] : givenLabels(table, at));
+    return onStart(choices.reads(at).map(decimals.withDecimal), at === null ? [] : givenLabels(table, at), at === SAVED);
   });
   return form(".card.stack", start,
     h("h3.large", table.name, h("span.hint", ` ${count(table.rows.length, "row")}`)),
     table.note && h("p.caution", table.note),
+    table.hasHeader !== undefined && h("label.check", header, "The first row names the columns"),
     choices.node,
-    model.canTeach && table.columns.length > 1 && field("Do some rows have labels already, which the model should learn?", labels),
+    model.canTeach && (hasSaved || table.columns.length > 1) && field("Do some rows have labels already, which the model should learn?", labels),
     severalField,
     caution,
     decimals.node,
     notice.node,
-    h(".row", h("button.primary", "Start labelling"), button("Cancel", onCancel)));
+    h(".row", h("button.primary", model.canTeach ? "Start labelling" : "See the answers"), button("Cancel", onCancel)));
 }

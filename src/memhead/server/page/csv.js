@@ -1,12 +1,12 @@
-// A job as a CSV file: its own columns, each row's label, and who decided that.
+// A job as a CSV file, with each row's label, who decided that, and its key. And such a file read back.
 
-import { h } from "./dom.js";
-import { followMoved } from "./following.js";
-import { model, refreshModel } from "./model.js";
+import { hashOf } from "./ids.js";
+import { model } from "./model.js";
 import { guessOf } from "./verdict.js";
 
-const ADDED = ["label", "decided_by", "confidence"];
-const FORMULA = /^(\s*[=+\-@]|[\t\r])/;
+const ADDED = ["label", "decided_by", "confidence", "row_key"];
+/** Apostrophes before a formula count too, so that taking one off again is exact. */
+const FORMULA = /^'*(\s*[=+\-@]|[\t\r])/;
 const NUMBER = /^[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?$/i;
 
 /** What a spreadsheet would run as a formula gets an apostrophe, and so stays text. */
@@ -15,30 +15,59 @@ function cell(text) {
   return /[",;\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
-/** A cell of a file that this page wrote, as it was before. */
-export const unescaped = (text) => (text[0] === "'" && FORMULA.test(text.slice(1)) ? text.slice(1) : text);
+const unescaped = (text) => (text[0] === "'" && FORMULA.test(text) ? text.slice(1) : text);
 
-function decisionOf(job, row) {
-  const joined = (labels) => labels.join(model.info.label_separator ?? ";");
-  const answer = job.problemOf(row) ? undefined : job.inbox.answerOf(row);
-  if (job.labelsOf(row)) return [joined(job.labelsOf(row)), "user", ""];
-  return guessOf(answer) ? [joined(guessOf(answer)), "model", answer.confidence.toFixed(3)] : ["", "", ""];
+/** By this a label that was changed in a spreadsheet is told from one that the page wrote. */
+const checkOf = (label) => hashOf(label.trim()).slice(0, 6);
+
+function addedTo(job, row) {
+  const joined = (labels = []) => labels.join(model.info.label_separator ?? ";");
+  const [decided, answer] = [job.decisionOf(row), job.problemOf(row) ? undefined : job.inbox.answerOf(row)];
+  const guess = !decided && answer?.version === model.version ? guessOf(answer) : undefined;
+  // A label that is not saved yet is marked as changed, so that opening the file teaches it.
+  const key = `${job.rows[row].id}~${checkOf(joined(job.labelsOf(row) ?? guess))}`;
+  return decided ? [joined(decided), "user", "", key] : guess ? [joined(guess), "model", answer.confidence.toFixed(3), key] : ["", "", "", key];
 }
 
-/** If the server is away, a file with only the user's labels is better than none. */
-export async function downloadCsv(job) {
-  await Promise.all([job.inbox.fill(), refreshModel()]);
-  const catchUp = () => followMoved().then(() => job.inbox.predictAll());
-  const failure = job.inbox.failure ?? (await catchUp().catch((error) => error));
-  if (failure) job.inbox.answers.clear();
+export function asCsv(job) {
   const titles = job.columns.map((it) => it.title);
   let added = ADDED;
   while (titles.some((it) => added.includes(it.trim().toLowerCase()))) added = added.map((it) => `new_${it}`);
-  const rows = [[...titles, ...added], ...job.rows.map(({ cells }, row) => [...cells, ...decisionOf(job, row)])];
-  const lines = rows.map((cells) => `${cells.map(cell).join(",")}\r\n`);
+  const rows = [[...titles, ...added], ...job.rows.map(({ cells }, row) => [...cells, ...addedTo(job, row)])];
   // By the mark at its start, Excel knows that the file is UTF-8.
-  const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  h("a", { href, download: `${job.name.replace(/\.\w+$/, "")}-labelled.csv` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  if (failure) throw new Error(`The file has your labels, but none of the model’s. ${failure.message}`);
+  return new Blob(["\ufeff", ...rows.map((cells) => `${cells.map(cell).join(",")}\r\n`)], { type: "text/csv" });
+}
+
+/** Where a download has the columns that the page added, or undefined for any other file. */
+function addedPlaces(columns) {
+  const names = columns.map((it) => it.name);
+  const prefixes = names.map((it) => /^((?:new_)*)(decided_by|row_key)$/.exec(it)?.[1]).filter((it) => it !== undefined);
+  const prefix = prefixes.sort().findLast((it) => names.includes(`${it}label`));
+  return prefix === undefined ? undefined : ADDED.map((it) => names.indexOf(prefix + it));
+}
+
+/**
+ * Take a download apart, and leave any other table as it is. Its rows get their `id` back, and if
+ * their label is a person's, that as `given`, with `isChanged` if it was changed in the file.
+ */
+export function withoutAdded(table) {
+  const places = addedPlaces(table.columns);
+  if (!places) return table;
+  const own = (values) => values.filter((_, at) => !places.includes(at));
+  const columns = own(table.columns).map(({ name, title, doubtful, ...rest }) => ({
+    ...rest,
+    name: unescaped(name),
+    title: unescaped(title),
+    doubtful: doubtful && Object.fromEntries(Object.entries(doubtful).map(([text, values]) => [unescaped(text), values])),
+  }));
+  const rows = table.rows.map((row) => {
+    const cells = row.cells.map(unescaped);
+    const [label, who, , key] = places.map((at) => (cells[at] ?? "").trim());
+    const [, id, check] = /^(.+)~([0-9a-f]{6})$/s.exec(key) ?? [];
+    const isChanged = Boolean(check) && check !== checkOf(label);
+    const isGiven = who === "user" || isChanged || (label && who !== "model");
+    return { ...row, cells: own(cells), id, isChanged, given: isGiven ? label : undefined };
+  });
+  const name = table.name.replace(/-labelled( ?\(\d+\))?(?=\.\w+$)/, "");
+  return { ...table, name, columns, rows, isDownload: true, separator: table.columns[places[0]].separator };
 }

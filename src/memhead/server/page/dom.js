@@ -35,6 +35,20 @@ export const select = (options, props = {}) =>
 /** A long label wraps after an underscore, and not within a word. */
 export const wrapping = (label) => label.split(/(?<=_)/).map((part, at) => [at > 0 && h("wbr"), part]);
 
+/** A text's start, with a button for the rest if it is long. `draw` gives the nodes for either. */
+export function longText(text, most = 240, draw = (it) => it) {
+  if (text.length <= 1.25 * most) return draw(text);
+  const [shown, start] = [h("span"), `${text.slice(0, most).toWellFormed()}…`];
+  const show = (isAll) => {
+    fill(shown, draw(isAll ? text : start));
+    toggle.textContent = isAll ? "Show less" : "Show all";
+    toggle.onclick = () => show(!isAll);
+  };
+  const toggle = button("", null, ".link");
+  show(false);
+  return [shown, " ", toggle];
+}
+
 export const key = (name) => h("kbd", { "aria-hidden": true }, name);
 
 export const drawKeys = (pairs) => h("p.keys", pairs.map(([name, text]) => h("span", h("kbd", name), text)));

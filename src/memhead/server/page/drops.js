@@ -2,6 +2,7 @@
 
 import { MOST_FILE_BYTES } from "./api.js";
 import { button, h } from "./dom.js";
+import { idOfPhoto } from "./ids.js";
 import { model } from "./model.js";
 import { byName, megabytes } from "./words.js";
 
@@ -40,20 +41,20 @@ function whyLeftOut(item) {
 }
 
 /** Returns a `table`, or else `photos` as rows of a job and what is `leftOut`. */
-export function sorted(items) {
+export async function sorted(items) {
   if (!items.length) throw new Error("There are no files in that. Drop photos, a folder of them, or a table.");
   if (!items.some(isPhoto) && model.takes !== "photos") {
     if (items.length > 1) throw new Error("There are no photos among these files. A table must come alone.");
     return { table: items[0].file };
   }
   if (model.takes && model.takes !== "photos") {
-    throw new Error(`This model reads ${model.takes === "texts" ? "texts" : "rows of a table"}, so it cannot learn photos. Start the server with a new model for those.`);
+    throw new Error(`This model reads ${model.takes === "texts" ? "texts" : "rows of a table"}, so it cannot take photos. Start the server with a new model for those.`);
   }
   const found = { photos: [], leftOut: [] };
   for (const item of items.toSorted((a, b) => byName(a.path, b.path))) {
     const why = whyLeftOut(item);
     if (why) found.leftOut.push([item.path, why]);
-    else found.photos.push({ cells: [item.path], file: item.file });
+    else found.photos.push({ id: await idOfPhoto(item.file), cells: [item.path], file: item.file });
   }
   return found;
 }

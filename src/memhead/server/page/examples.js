@@ -1,29 +1,17 @@
 // A label's examples, to move to another label or to erase.
 
 import { call, withQuery } from "./api.js";
-import { perform, performForGood } from "./changes.js";
+import { performOrFail } from "./changes.js";
 import { openDialog } from "./dialogs.js";
 import { button, createNotice, fill, form, h, setText } from "./dom.js";
-import { followErased, followMoved } from "./following.js";
-import { drawExample, exampleText } from "./inputs.js";
-import { model } from "./model.js";
+import { drawExample } from "./inputs.js";
+import { move } from "./lessons.js";
+import { model, refreshModel } from "./model.js";
 import { coalesced } from "./signals.js";
 import { labelText } from "./verdict.js";
-import { count, number, quoted } from "./words.js";
+import { count, number } from "./words.js";
 
 const AT_ONCE = 30;
-
-/** `labelsOf` gives an example's new labels. Undo moves each back to those that it had. */
-export function relabel(examples, labelsOf, hooks = {}) {
-  const send = async (own) => {
-    const fixes = examples.map((it) => [it.id, model.takesSeveral ? own(it) : own(it)[0]]);
-    await call("relabel", { fixes: Object.fromEntries(fixes) });
-    await followMoved();
-  };
-  const text = examples.length === 1 && exampleText(examples[0]);
-  const name = `Moved ${text ? quoted(text, 40) : count(examples.length, "example")} to ${quoted(labelText(labelsOf(examples[0])))}`;
-  return perform({ name, apply: () => send(labelsOf), revert: () => send((it) => model.split(it.label)), ...hooks });
-}
 
 export function createExamples() {
   const notice = createNotice();
@@ -31,7 +19,7 @@ export function createExamples() {
   const target = h("input", { list: "known-labels", autocomplete: "off", "aria-label": "Label to move to", placeholder: "To label" });
   const [list, status, tally] = [h("ul.examples"), h("p.hint"), h("span.hint")];
   const [previous, next] = [button("Previous page", () => turn(-1)), button("Next page", () => turn(1))];
-  const actions = h(".bulk", h(".row", tally, form(".row.joined", notice.guard(move), target, h("button", "Move")), button("Erase", notice.guard(erase))));
+  const actions = h(".bulk", h(".row", tally, form(".row.joined", notice.guard(moveChosen), target, h("button", "Move")), button("Erase", notice.guard(erase))));
   const node = h(".stack", search, actions, notice.node, list, status, h(".row.pages", previous, next));
   const selected = new Map();
   let [label, offset, drawn] = [null, 0, ""];
@@ -41,10 +29,10 @@ export function createExamples() {
     return [...selected.values()];
   }
 
-  async function move() {
-    const [examples, to, from] = [chosen(), model.split(target.value), label];
+  function moveChosen() {
+    const [examples, to, from] = [chosen(), model.typed(target.value), label];
     if (!to.length) throw new Error("Type the label that they should have.");
-    await relabel(examples, (it) => [...new Set([...to, ...model.split(it.label).filter((own) => own !== from)])]);
+    move(examples, (it) => [...new Set([...to, ...model.split(it.label).filter((own) => own !== from)])]);
     target.value = "";
   }
 
@@ -53,10 +41,10 @@ export function createExamples() {
     const what = count(ids.length, "example");
     return openDialog({
       title: `Erase ${what} for good?`,
-      body: h("p", "The model becomes as if it had never seen them, and no copy stays on the server. In an open file, their rows lose their labels. This cannot be undone, and neither can an earlier join or removal."),
+      body: h("p", "The model becomes as if it had never seen them, and no copy stays on the server. In an open file, their rows lose their labels. This cannot be undone, and neither can an earlier move, join or removal."),
       confirm: "Erase",
       isDangerous: true,
-      action: () => performForGood(`Erased ${what}`, () => call("erase", { ids }).then(() => followErased(ids))),
+      action: (signal) => performOrFail(`Erased ${what}`, { kind: "erase", ids }, signal),
     });
   }
 
@@ -73,13 +61,23 @@ export function createExamples() {
     return h("li", h("label.check", box, drawExample(example), others));
   }
 
+  /** Another tab may just have taken the label away. The page then moves on to the next. */
+  async function unlessGone(error) {
+    const { version } = model;
+    await refreshModel();
+    if (version === model.version) throw error;
+    return { rows: [] };
+  }
+
   const load = coalesced(notice.watch(async () => {
     const asked = label;
     const query = { label, offset, limit: AT_ONCE, search: search.value.trim() || undefined };
-    const found = label !== null && model.hasExamples ? await call(withQuery("examples", query)) : { rows: [] };
+    const found = label !== null && model.hasExamples ? await call(withQuery("examples", query)).catch(unlessGone) : { rows: [] };
     if (asked !== label) return;
     if (!found.rows.length && offset) return void turn(-1);
-    for (const id of selected.keys()) if (!found.rows.some((it) => it.id === id)) selected.delete(id);
+    const kept = found.rows.filter((it) => selected.has(it.id));
+    selected.clear();
+    for (const example of kept) selected.set(example.id, example);
     if (drawn !== (drawn = JSON.stringify(found.rows))) fill(list, found.rows.map(drawLine));
     list.classList.toggle("tiles", model.takes === "photos");
     search.hidden = model.takes === "photos" || !model.info.shows_inputs || !model.hasExamples;

@@ -3,7 +3,9 @@
 const DOUBLE_TAP_MS = 350;
 const DOUBLE_TAP_PIXELS = 24;
 
-export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=checkbox])");
+export const isInTextBox = ({ target }) => target.matches("textarea, input:not([type=checkbox])");
+
+export const isTyping = (event) => isInTextBox(event) || event.target.matches("select");
 
 /** For shortcuts, which rest while a dialog is open. */
 export function onKey(listener) {

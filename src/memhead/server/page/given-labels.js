@@ -1,6 +1,5 @@
 // The labels that a table comes with, in the column that the user names.
 
-import { unescaped } from "./csv.js";
 import { model } from "./model.js";
 import { count, quoted } from "./words.js";
 
@@ -30,34 +29,37 @@ function partsOf(cell, separator) {
 
 const verdictOf = (table, at) => table.columns.find((it, place) => it.declined && place !== at);
 
-/** As [row, cell], less a labelling tool's rejects, and the model's own guesses in a file from this page. */
+/** `at` is a column's place, or `SAVED` for the labels of a download. */
+export const SAVED = -1;
+
+const separatorOf = (table, at) => (at === SAVED ? table : table.columns[at]).separator;
+
+/** As [row, cell], less a labelling tool's rejects. Only in a download does a blank cell mean "none of these". */
 function labelledCells(table, at) {
-  const name = table.columns[at].name.replace(/label$/, "decided_by");
-  const who = table.columns.findIndex((it, place) => it.name === name && place !== at);
   const declined = new Set(verdictOf(table, at)?.declined);
-  const pairs = table.rows.map(({ cells }, row) => [row, (who < 0 ? cells[at] : unescaped(cells[at])).trim()]);
-  return pairs.filter(([row, cell]) => cell && !declined.has(row) && table.rows[row].cells[who] !== "model");
+  const pairs = table.rows.map(({ cells, given }, row) => [row, at === SAVED ? given : cells[at].trim() || undefined]);
+  return pairs.filter(([row, cell]) => cell !== undefined && (at === SAVED || !declined.has(row)));
 }
 
 export function joinedCells(table, at) {
   const cells = labelledCells(table, at).map(([, cell]) => cell);
-  return cells.filter((cell) => partsOf(cell, table.columns[at].separator).length > 1);
+  return cells.filter((cell) => partsOf(cell, separatorOf(table, at)).length > 1);
 }
 
 /** As [row, labels]. */
 export function givenLabels(table, at) {
   const pairs = labelledCells(table, at).map(([row, cell]) => {
-    const parts = partsOf(cell, table.columns[at].separator);
+    const parts = partsOf(cell, separatorOf(table, at));
     const isList = /^\[\s*(['"]|\])/.test(cell) && parts.length < 2;
-    return [row, model.takesSeveral || isList ? parts : [cell]];
+    return [row, model.takesSeveral || isList || !cell ? parts : [cell]];
   });
-  return pairs.filter(([, labels]) => labels.length);
+  return pairs.filter(([, labels]) => labels.length || (at === SAVED && model.takesSeveral));
 }
 
 /** What the user should know before these labels are learned. */
 export function cautionOf(table, at, takesSeveral) {
   const [notes, verdict, joined] = [[], verdictOf(table, at), joinedCells(table, at)];
-  if (verdict?.declined.length) {
+  if (at !== SAVED && verdict?.declined.length) {
     notes.push(`The column ${quoted(verdict.title)} rejects or skips ${count(verdict.declined.length, "row")}, whose labels are not learned.`);
   }
   if (joined.length && !takesSeveral) {

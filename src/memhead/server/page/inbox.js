@@ -1,7 +1,7 @@
 // A job's rows in the server's memory, where they are encoded once, and the answers to them.
 
-import { call, sendSome, upload } from "./api.js";
-import { showingDownloads } from "./downloads.js";
+import { call, sendSome, upload, withoutCode } from "./api.js";
+import { showingDownloads } from "./encoder-progress.js";
 import { model } from "./model.js";
 import { coalesced, jobChanged, rowsRead } from "./signals.js";
 
@@ -51,7 +51,7 @@ export class Inbox {
     await sendSome(next, (row) => job.sizeOf(row), async (rows) => {
       if (job.isPhotos) return this.#sendPhotos(rows);
       try {
-        this.#note(await call(`${this.path}?start=${start}`, job.bodyOf(rows)));
+        this.#note(await call(`${this.path}?start=${start}`, this.#bodyOf(rows)));
       } catch (error) {
         // One row that is refused, such as a number that reads two ways, must not block the next.
         const isItsOwn = [400, 413].includes(error.status) && model.takes && rows.length === 1;
@@ -59,6 +59,12 @@ export class Inbox {
         job.setAside(start, error.message.replace(/\.$/, ""));
       }
     });
+  }
+
+  #bodyOf(rows) {
+    const cells = rows.map((row) => this.job.cellsOf(row));
+    if (this.job.isOneText) return { texts: cells.flatMap(Object.values) };
+    return { rows: cells, columns: model.takes ? {} : this.job.kinds };
   }
 
   /** A photo that cannot be sent goes as an empty file, so that the later ones keep their numbers. */
@@ -81,7 +87,7 @@ export class Inbox {
 
   #note({ rows, problems }) {
     this.size = rows;
-    const found = Object.entries(problems).map(([row, why]) => [Number(row), why]);
+    const found = Object.entries(problems).map(([row, why]) => [Number(row), withoutCode(why)]);
     if (String(found) !== String([...this.problems])) this.problems = new Map(found);
     jobChanged.emit(this.job);
     rowsRead.emit(this.job);
@@ -106,7 +112,10 @@ export class Inbox {
   }
 
   answerOf(row) {
-    return model.counts.size ? this.answers.get(row) : undefined;
+    const answer = this.answers.get(row);
+    // An earlier one serves until the next comes, unless a label in it has gone since.
+    const isSound = answer && (answer.labels ?? [answer]).every((it) => model.counts.has(it.label));
+    return isSound && model.counts.size ? answer : undefined;
   }
 
   async predict(wanted, options) {

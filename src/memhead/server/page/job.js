@@ -1,45 +1,53 @@
-// Rows to label, with what the user has decided: a file, some photos, or what was typed.
+// Rows to label: a file, some photos, or what was typed. Their labels are the model's, by their ids.
 
+import { randomKey } from "./ids.js";
 import { Inbox } from "./inbox.js";
-import { mayBeAbsent, model } from "./model.js";
+import { mayBeAbsent, model, refreshModel, watchRows } from "./model.js";
+import { outbox } from "./outbox.js";
 import { jobChanged } from "./signals.js";
 
 /** The open jobs: what was tried, and the file that is worked through. */
 export const jobs = { tried: null, file: null };
 
-export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
-
 export const PHOTOS = { columns: [{ title: "file" }], reads: [{ name: "input", kind: "image", at: 0 }] };
 
-/** Take off the marks of these changes of the history, so that any earlier ones count again. */
-export function withdraw(changes) {
-  for (const job of Object.values(jobs)) job?.unmark((mark) => changes.has(mark.change));
+const openJobs = () => Object.values(jobs).filter(Boolean);
+
+watchRows(() => openJobs().flatMap((job) => job.rows.map((it) => it.id)));
+
+/** The open job that has an example, and its row there. */
+export function rowOfExample(id) {
+  const job = openJobs().find((it) => it.rowOf(id) !== undefined);
+  return job && { job, row: job.rowOf(id) };
 }
 
 export class Job {
-  /** Each has its `cells`, and may have a `problem`. Some also have a `file`, and the `batch` they came in. */
+  /** Each has its `id` and `cells`, and may have a `problem`. Some also have a `file`, and the `batch` they came in. */
   rows = [];
-  /** By row, oldest first: `labels`, the `lesson` that teaches them, and once saved its `change` and `id`. */
-  marks = new Map();
   thumbnails = new Map();
   /** Files that never became rows, as [name, why]. */
   leftOut = [];
   /** Where the user is in it. The queue keeps this. */
   place = null;
-  /** Whether the labels that came in its file are being taught. The first row waits for them. */
-  isImporting = false;
+  /** Whether it waits for its labels, or for those of its file to be taught. The first row waits too. */
+  isOpening = false;
   #usable = {};
+  #index = {};
 
   /** `reads` names the model's inputs, each with its `kind`, the column that it is `at`, and any `decimal` mark. */
-  constructor({ name, columns, reads, note = "", id = newId() }, store = null) {
+  constructor({ name, columns, reads, note = "", id = randomKey() }, store = null) {
     Object.assign(this, { name, columns, reads, note, id, store });
     this.inbox = new Inbox(this);
   }
 
   static restored(entries, store) {
     const own = entries.find(([kind]) => kind === "job");
-    const job = own ? new Job(own[2], store) : null;
-    job?.take(entries);
+    if (!own) return null;
+    const job = new Job(own[2], store);
+    job.take(entries);
+    // An earlier release gave a row no id, but noted that of its example.
+    const marks = new Map(entries.filter(([kind]) => kind === "marks").map(([, row, all]) => [row, all.at(-1)?.id]));
+    job.rows = job.rows.map((it, row) => (it.id ? it : { ...it, id: marks.get(row) ?? `${job.id}-${row}` }));
     return job;
   }
 
@@ -47,7 +55,7 @@ export class Job {
   take(entries) {
     for (const [kind, at, value] of entries) {
       if (kind === "rows") this.rows = this.rows.slice(0, at).concat(value, this.rows.slice(at + value.length));
-      if (kind === "marks") this.marks.set(at, value);
+      if (kind === "set aside") this.rows = this.rows.with(at, { ...this.rows[at], problem: value });
       if (kind === "thumbnail") this.thumbnails.set(at, value);
       if (kind === "left out") this.leftOut = value;
       if (kind === "place") this.place = value;
@@ -57,20 +65,25 @@ export class Job {
 
   put(entries) {
     this.take(entries);
-    return this.store?.write(entries);
+    if (!this.store?.isBroken) this.store?.write(entries);
   }
 
   /** Make this the store's job. */
   keep() {
     const { name, columns, reads, note, id } = this;
-    const marks = [...this.marks].map(([row, own]) => ["marks", row, own]);
-    const entries = [["job", 0, { name, columns, reads, note, id }], ["rows", 0, this.rows], ...marks];
-    return this.store.write(entries, { replaces: true });
+    return this.store.write([["job", 0, { name, columns, reads, note, id }], ["rows", 0, this.rows]], { replaces: true });
   }
 
+  /** Rows that it has already are not added again. Returns the number of each that was given. */
   add(rows, leftOut = []) {
     const batch = this.rows.length;
-    this.put([["rows", batch, rows.map((it) => ({ ...it, batch }))], ["left out", 0, [...this.leftOut, ...leftOut]]]);
+    const unique = new Map(rows.toReversed().map((it) => [it.id, it]));
+    const news = rows.filter((it) => unique.get(it.id) === it && this.rowOf(it.id) === undefined);
+    const copies = rows.filter((it) => unique.get(it.id) !== it).map((it) => [it.cells[0], `it is a copy of ${unique.get(it.id).cells[0]}`]);
+    const aside = new Map([...this.leftOut, ...leftOut, ...copies]);
+    this.put([...(news.length ? [["rows", batch, news.map((it) => ({ ...it, batch }))]] : []), ["left out", 0, [...aside]]]);
+    refreshModel();
+    return [...new Set(rows.map((it) => this.rowOf(it.id)))];
   }
 
   get isPhotos() {
@@ -103,34 +116,41 @@ export class Job {
     return this.inputsOf(row).filter(Boolean).join(", ");
   }
 
+  /** A row's filled cells as [title, cell]: those that the model reads, or else all others. */
+  pairsOf(row, areRead = true) {
+    const wanted = (at) => this.reads.some((it) => it.at === at) === areRead;
+    return this.rows[row].cells.flatMap((cell, at) => (wanted(at) && cell.trim() ? [[this.columns[at].title, cell]] : []));
+  }
+
   /** Like the title, but several cells come with their columns' names. */
   summaryOf(row) {
-    if (this.reads.length === 1) return this.titleOf(row);
-    const { cells } = this.rows[row];
-    return this.reads.filter(({ at }) => cells[at]).map(({ at }) => `${this.columns[at].title}: ${cells[at]}`).join(" · ");
+    return this.reads.length === 1 ? this.titleOf(row) : this.pairsOf(row).map((it) => it.join(": ")).join(" · ");
   }
 
   sizeOf(row) {
-    const cells = () => this.titleOf(row).length * 3 + this.reads.length * 32;
-    return this.rows[row].file?.size ?? cells();
+    return this.rows[row].file?.size ?? this.titleOf(row).length * 3 + this.reads.length * 32;
   }
 
-  /** The rows as a request takes them, unless they are photos. One with a problem goes blank. */
-  bodyOf(rows) {
-    const cell = (row, { at, decimal }) => {
-      const text = this.rows[row].problem ? "" : this.rows[row].cells[at];
-      return (decimal && this.columns[at].doubtful[text]?.[decimal]) ?? text;
-    };
-    if (this.isOneText && (model.takes || this.reads[0].name === "input")) {
-      return { texts: rows.map((row) => cell(row, this.reads[0])) };
-    }
-    const named = (value) => Object.fromEntries(this.reads.map((it) => [it.name, value(it)]));
-    const columns = model.takes ? {} : named((it) => it.kind);
-    return { rows: rows.map((row) => named((it) => cell(row, it))), columns };
+  /** A lone text or photo goes by the name that the model has for it. */
+  #nameOf({ name, kind }) {
+    const isLone = this.isOneText || this.isPhotos;
+    return (isLone && Object.keys(model.info.columns).find((it) => model.info.columns[it] === kind)) || name;
+  }
+
+  get kinds() {
+    return Object.fromEntries(this.reads.map((it) => [this.#nameOf(it), it.kind]));
+  }
+
+  /** A row as a request takes it, unless it is a photo. One with a problem goes blank. */
+  cellsOf(row) {
+    return Object.fromEntries(this.reads.map((read) => {
+      const text = this.rows[row].problem ? "" : this.rows[row].cells[read.at];
+      return [this.#nameOf(read), (read.decimal && this.columns[read.at].doubtful[text]?.[read.decimal]) ?? text];
+    }));
   }
 
   setAside(row, problem) {
-    this.put([["rows", row, [{ ...this.rows[row], problem }]]]);
+    this.put([["set aside", row, problem]]);
   }
 
   /** Why a row is set aside, if it is. */
@@ -148,30 +168,43 @@ export class Job {
     return this.#usable.found;
   }
 
-  get labelled() {
-    return [...this.marks.keys()].filter((row) => this.markOf(row) && !this.problemOf(row));
+  #indexed() {
+    const { rows } = this;
+    if (this.#index.rows !== rows) {
+      const byInput = Map.groupBy(rows.keys(), (row) => this.titleOf(row).toLowerCase().replace(/\s+/g, " ").trim());
+      const twins = new Set([...byInput.values()].filter((own) => own.length > 1 && !this.isPhotos).flat());
+      this.#index = { rows, twins, byId: new Map(rows.map(({ id }, row) => [id, row])) };
+    }
+    return this.#index;
   }
 
-  markOf(row) {
-    return this.marks.get(row)?.at(-1);
+  rowOf(id) {
+    return this.#indexed().byId.get(id);
   }
 
-  /** The user's labels under today's names, or undefined. */
+  hasTwin(row) {
+    return this.#indexed().twins.has(row);
+  }
+
+  /** The labels that the model has for a row, or undefined. */
   labelsOf(row) {
-    const labels = this.markOf(row)?.labels;
-    return labels && [...new Set(labels.map((it) => model.today(it)))];
+    return model.rows.get(this.rows[row].id) ?? undefined;
   }
 
-  /** `edit` takes a row's marks and its number, and returns its new marks. */
-  editMarks(rows, edit) {
-    if (rows.length) this.put(rows.map((row) => ["marks", row, edit(this.marks.get(row) ?? [], row)]));
+  /** Those that the user has given it, and that the server has yet to answer. */
+  pendingOf(row) {
+    return outbox.labels.get(this.rows[row].id);
   }
 
-  rowsMarked(matches) {
-    return [...this.marks].filter(([, marks]) => marks.some(matches)).map(([row]) => row);
+  decisionOf(row) {
+    return this.pendingOf(row) ?? this.labelsOf(row);
   }
 
-  unmark(matches) {
-    this.editMarks(this.rowsMarked(matches), (marks) => marks.filter((it) => !matches(it)));
+  get labelled() {
+    return this.usable.filter((row) => this.labelsOf(row));
+  }
+
+  get decided() {
+    return this.usable.filter((row) => this.decisionOf(row));
   }
 }

@@ -1,12 +1,12 @@
 // Whether the server keeps the texts and photos that are taught. The user is asked once.
 
+import { announce } from "./changes.js";
 import { openDialog } from "./dialogs.js";
 import { button, fill, h } from "./dom.js";
 import { model } from "./model.js";
-import { remembered } from "./remembered.js";
 import { modelChanged } from "./signals.js";
 
-const choice = () => remembered("localStorage", `record ${model.info.file}`);
+const choice = () => model.remembered("record");
 const canRecord = () => model.info.head !== "memory";
 const note = h("p");
 
@@ -14,9 +14,6 @@ const note = h("p");
 export const recordToSend = () => (canRecord() ? choice().get() : undefined);
 
 const recordInForce = () => recordToSend() ?? model.info.record.keeps;
-
-/** Whether a lesson can replace an earlier one. */
-export const canCorrect = () => canRecord() && recordInForce() !== "none";
 
 /** What the model's own files show of these things. An empty model will most likely keep letters. */
 function readable(things) {
@@ -46,7 +43,9 @@ async function ask(things) {
 /** Resolves to false if the user backs out. A model that was set to keep all or nothing stays so. */
 export async function mayTeach(job) {
   const isSettled = !canRecord() || choice().get() || ["inputs", "none"].includes(model.info.record.keeps);
-  return Boolean(isSettled) || ask(job.isPhotos ? "photos" : job.isOneText ? "texts" : "rows");
+  const mayGoOn = Boolean(isSettled) || (await ask(job.isPhotos ? "photos" : job.isOneText ? "texts" : "rows"));
+  if (!mayGoOn) announce("Cancelled. Nothing was taught.");
+  return mayGoOn;
 }
 
 function drawNote() {

@@ -1,49 +1,32 @@
 // Renaming, joining and removing a label. Each says first what will go, and can be undone.
 
-import { call } from "./api.js";
-import { perform, performForGood, takeBack } from "./changes.js";
+import { performOrFail } from "./changes.js";
 import { openDialog } from "./dialogs.js";
 import { field, h, select, setText } from "./dom.js";
-import { jobs } from "./job.js";
 import { model } from "./model.js";
-import { byName, count, quoted } from "./words.js";
-
-const WAY_BACK = "Undo brings it back, for as long as this is the model’s latest change.";
+import { byName, count, named } from "./words.js";
 
 export const examplesOf = (label) => model.counts.get(label) ?? model.info.none_rows;
 
-/** The server keeps a copy from before the change, which it can go back to only from the next. */
-function undoable(name, route, body, more = {}) {
-  return perform({
-    name,
-    async apply() {
-      this.changes = [(await call(route, body)).change];
-      more.afterApply?.();
-    },
-    async revert() {
-      await takeBack(this.changes[0]).catch((error) => {
-        if (error.status !== 400) throw error;
-        if (more.inverse) return more.inverse();
-        throw new Error("The model has been changed since. If that was by four changes at most, undo those in Upkeep, the newest first, and then this one.");
-      });
-      this.changes = [];
-    },
-    afterUndo: more.afterUndo,
-  });
+function wayBack(label) {
+  const isListed = model.info.record.rows === model.info.rows && examplesOf(label) <= model.info.most_moves;
+  return h("p.hint", isListed
+    ? "Undo brings it back, until something is erased or removed for good."
+    : "The server has no list of all these examples, so Undo brings it back only while this is among the last five changes.");
 }
 
 export async function rename(label) {
   const name = h("input", { value: label, required: true, autocomplete: "off" });
   const asked = openDialog({
-    title: `Rename ${quoted(label)}`,
+    title: `Rename ${named(label)}`,
     body: [field("New name", name), h("p", `Only the name goes. Its ${count(examplesOf(label), "example")} stay, and Undo brings the old name back.`)],
     confirm: "Rename",
-    action() {
+    action(signal) {
       const next = name.value.trim();
+      const taken = model.named(next);
       if (next === label) return;
-      if (model.counts.has(next)) throw new Error(`There is a label ${quoted(next)} already. To make the two one, use Join.`);
-      const inverse = () => call("rename", { old: next, new: label });
-      return undoable(`Renamed ${quoted(label)} to ${quoted(next)}`, "rename", { old: label, new: next }, { inverse });
+      if (taken !== label && model.counts.has(taken)) throw new Error(`There is a label ${named(taken)} already. To make the two one, use Join.`);
+      return performOrFail(`Renamed ${named(label)} to ${named(next)}`, { kind: "rename", old: label, new: next }, signal);
     },
   });
   name.select();
@@ -54,47 +37,28 @@ export function join(label, suggested) {
   const others = [...model.counts.keys()].filter((it) => it !== label).sort(byName);
   const [into, outcome] = [select(others.map((it) => [it, it])), h("p")];
   into.value = suggested ?? others[0];
-  into.onchange = () => setText(outcome, `The label ${quoted(label)} will go. Its ${count(examplesOf(label), "example")} will count as ${quoted(into.value)}, which has ${count(examplesOf(into.value), "example")} now.`);
+  into.onchange = () => setText(outcome, `The label ${named(label)} will go. Its ${count(examplesOf(label), "example")} will count as ${named(into.value)}, which has ${count(examplesOf(into.value), "example")} now.`);
   into.onchange();
   return openDialog({
-    title: `Join ${quoted(label)} with another label`,
-    body: [field("Join it into", into), outcome, h("p.hint", WAY_BACK)],
+    title: `Join ${named(label)} with another label`,
+    body: [field("Join it into", into), outcome, wayBack(label)],
     confirm: "Join",
-    action: () => undoable(`Joined ${quoted(label)} into ${quoted(into.value)}`, "join", { labels: [label], into: into.value }),
+    action: (signal) => performOrFail(`Joined ${named(label)} into ${named(into.value)}`, { kind: "join", old: label, new: into.value }, signal),
   });
-}
-
-/** Take the label off the open jobs' rows. Returns a function that puts it back. */
-function unmark(names) {
-  const has = (mark) => mark.labels.some((it) => names.has(it));
-  const without = (mark) => ({ ...mark, labels: mark.labels.filter((it) => !names.has(it)) });
-  const restores = Object.values(jobs).filter(Boolean).map((job) => {
-    const [before, rows] = [new Map(job.marks), job.rowsMarked(has)];
-    // The marks before a correction were replaced, and do not count again.
-    job.editMarks(rows, (marks) => (model.takesSeveral ? marks.map(without) : marks.slice(marks.findLastIndex(has) + 1)));
-    return () => job.editMarks(rows, (_, row) => before.get(row));
-  });
-  return () => restores.forEach((restore) => restore());
 }
 
 export function remove(label) {
   const forGood = h("input", { type: "checkbox" });
   const examples = count(examplesOf(label), "example");
-  const names = new Set([label, ...Object.keys(model.info.old_names).filter((it) => model.today(it) === label)]);
-  const name = `Removed ${quoted(label)}`;
-  let restore;
-  const afterApply = () => (restore = unmark(names));
   return openDialog({
-    title: `Remove ${quoted(label)}?`,
+    title: `Remove ${named(label)}?`,
     body: [
       h("p", model.takesSeveral ? `The label will be taken off its ${examples}, which stay.` : `The label and its ${examples} will go, as if they had never been taught.`, " Rows in an open file lose it too."),
-      h("p.hint", WAY_BACK),
-      h("label.check", forGood, "Leave no copy on the server. There is then no way back."),
+      wayBack(label),
+      h("label.check", forGood, "Remove for good: leave no copy on the server. No earlier move, join or removal can then be undone either."),
     ],
     confirm: "Remove",
     isDangerous: true,
-    action: () => (forGood.checked
-      ? performForGood(`${name} for good`, () => call("forget", { labels: [label] }).then(afterApply))
-      : undoable(name, "forget", { labels: [label], undoable: true }, { afterApply, afterUndo: () => restore() })),
+    action: (signal) => performOrFail(`Removed ${named(label)}`, { kind: forGood.checked ? "forget" : "remove", old: label }, signal),
   });
 }

@@ -4,10 +4,11 @@ import { call } from "./api.js";
 import { button, createNotice, emptyState, fill, h, setText, wrapping } from "./dom.js";
 import { createExamples } from "./examples.js";
 import { examplesOf, join, remove, rename } from "./label-actions.js";
+import { mayStartFromNames, startFromNames } from "./label-names.js";
 import { model } from "./model.js";
 import { coalesced, whileShown } from "./signals.js";
 import { ENOUGH_EXAMPLES } from "./verdict.js";
-import { byName, count, number, percent, quoted } from "./words.js";
+import { byName, count, named, number, percent } from "./words.js";
 
 /** Past so many examples an estimate takes many seconds, and so it waits to be asked for. */
 export const MOST_ROWS_UNASKED = 2000;
@@ -15,7 +16,9 @@ const LEAST_TO_ESTIMATE = 3;
 
 export function createLabelsView() {
   const notice = createNotice();
-  const empty = h(".card", emptyState("No labels yet", "Labels appear here as you teach them, with how well the model knows each.", h("a.button.primary", { href: "#try" }, "Teach the first")));
+  const fromNames = button("Start from a list of labels", startFromNames);
+  const firstSteps = h(".row", h("a.button.primary", { href: "#try" }, "Teach the first"), fromNames);
+  const empty = h(".card", emptyState("No labels yet", "Labels appear here as you teach them, with how well the model knows each.", firstSteps));
   const [nLabels, nExamples, accuracy, method] = [h("strong"), h("strong"), h("strong"), h("p.hint")];
   const estimateButton = button("Estimate the accuracy", () => estimate());
   const figure = (value, text) => h("p.figure", value, h("span", text));
@@ -69,8 +72,8 @@ export function createLabelsView() {
 
   function adviceFor(label) {
     const mistake = report?.confusions.find((it) => it.label === label && it.predicted);
-    const few = examplesOf(label) < ENOUGH_EXAMPLES ? ` Teach about ${ENOUGH_EXAMPLES}, for answers that you can trust.` : "";
-    return `${count(examplesOf(label), "example")}.${few}${mistake ? ` Most often mistaken for ${quoted(mistake.predicted)}.` : ""}`;
+    const few = model.canTeach && examplesOf(label) < ENOUGH_EXAMPLES ? ` Teach about ${ENOUGH_EXAMPLES}, for answers that you can trust.` : "";
+    return `${count(examplesOf(label), "example")}.${few}${mistake ? ` Most often mistaken for ${named(mistake.predicted)}.` : ""}`;
   }
 
   function methodText() {
@@ -85,7 +88,8 @@ export function createLabelsView() {
   function draw() {
     const all = names();
     [empty.hidden, full.hidden] = [all.length > 0, !all.length];
-    current = all.includes(model.today(current ?? "")) ? model.today(current) : all[0] ?? null;
+    [firstSteps.hidden, fromNames.hidden] = [!model.canTeach, !mayStartFromNames()];
+    current = [current, model.info.old_names[current]].find((it) => all.includes(it)) ?? all[0] ?? null;
     if (!all.length) return;
     setText(nLabels, number(model.counts.size));
     setText(nExamples, number(model.info.rows));

@@ -1,96 +1,54 @@
-// Teaching a job's rows. They are marked at once, and saved in the background.
+// Giving labels to a job's rows, and to the model's examples.
 
-import { call, sendSome, upload, withQuery } from "./api.js";
-import { announce, perform, takeBack } from "./changes.js";
-import { followMoved, followUndone } from "./following.js";
-import { newId } from "./job.js";
-import { canCorrect, recordToSend } from "./keeping.js";
+import { perform } from "./changes.js";
+import { openDialog } from "./dialogs.js";
+import { h } from "./dom.js";
+import { mayTeach, recordToSend } from "./keeping.js";
 import { model } from "./model.js";
 import { labelText } from "./verdict.js";
-import { count, isSameSet, quoted } from "./words.js";
+import { count, isSameSet, named, quoted } from "./words.js";
 
-const PHOTOS_AT_ONCE = 64;
-
-const isSame = (a, b) => Boolean(a) && isSameSet(a, b);
-
-function nameOf(job, labelled) {
-  const [[row, labels]] = labelled;
-  const what = labelled.size === 1 ? quoted(job.titleOf(row), 40) : count(labelled.size, job.noun);
-  const isOne = [...labelled.values()].every((it) => isSame(it, labels));
-  return `Taught ${what}${isOne ? ` as ${quoted(labelText(labels))}` : ""}`;
+function nameOf(job, pairs) {
+  const [[row, labels]] = pairs;
+  const what = pairs.length === 1 ? quoted(job.titleOf(row), 60) : count(pairs.length, "example");
+  return `Taught ${what}${pairs.every(([, it]) => isSameSet(it, labels)) ? ` as ${named(labelText(labels))}` : ""}`;
 }
 
-async function learn(job, rows, labels) {
-  const options = { alone: true, correct: canCorrect(), record: recordToSend(), multi_label: model.takesSeveral };
-  if (!job.isPhotos) {
-    const given = model.takesSeveral ? labels : labels.map(([label]) => label);
-    return call("learn", { ...job.bodyOf(rows), labels: given, ...options });
-  }
-  const data = await upload("images", rows.map((row) => job.rows[row].file));
-  const separator = model.info.label_separator ?? ";";
-  for (const own of labels) data.append("labels", own.join(separator) || separator);
-  return call(withQuery("learn/images", options), data);
+/**
+ * `pairs` are [row, labels]. Resolves to whether they were saved.
+ *
+ * A person's choice is a correction, which wins when its input comes again. That would be wrong for
+ * the labels that came in a file, and for a row that reads like another of its file.
+ */
+export function teach(job, pairs, { isImport = false } = {}) {
+  const rows = pairs.map(([row, labels]) => ({
+    id: job.rows[row].id,
+    labels,
+    corrects: !isImport && !job.hasTwin(row),
+    ...(job.isPhotos ? { file: job.rows[row].file } : { cells: job.cellsOf(row) }),
+  }));
+  const body = { kind: "teach", columns: job.kinds, record: recordToSend(), multi_label: model.takesSeveral, again: !isImport };
+  return perform(nameOf(job, pairs), body, rows);
 }
 
-/** A model with no record cannot replace a row, but it can undo a lesson that was its last. */
-async function undoEarlier(job, row) {
-  const change = job.marks.get(row).findLast((mark) => mark.change)?.change;
-  if (!change) return;
-  const isAlone = job.rowsMarked((mark) => mark.change === change).length === 1;
-  const isGone = isAlone && (await takeBack(change).then(() => true, () => false));
-  if (!isGone) announce("Taught again. This model keeps no record of its examples, so the earlier lesson still counts.");
+/** Resolves to those of the pairs that may be taught. Labels that rows have are replaced only if the user agrees. */
+export async function agreed(job, pairs) {
+  const replaces = ([row, labels]) => job.decisionOf(row) && !isSameSet(job.decisionOf(row), labels);
+  const [taken, free] = [pairs.filter(replaces), pairs.filter((it) => !replaces(it))];
+  const tell = ([row, labels]) => h("li", `${quoted(job.titleOf(row))}: ${named(labelText(job.decisionOf(row)))} would become ${named(labelText(labels))}.`);
+  const answer = !taken.length || await openDialog({
+    title: `Replace the labels of ${count(taken.length, job.noun)}?`,
+    body: [h("ul.quotes", taken.slice(0, 3).map(tell)), taken.length > 3 && h("p", `And ${count(taken.length - 3, `more ${job.noun}`)}.`)],
+    confirm: "Replace",
+    other: free.length > 0 && "Only teach the others",
+    isDangerous: true,
+  });
+  const wanted = answer === true ? pairs : answer ? free : [];
+  return wanted.length && (await mayTeach(job)) ? wanted : [];
 }
 
-function lessonOf(job, labelled, afterUndo) {
-  let [lesson, left] = [null, []];
-  const isMine = (mark) => mark.lesson === lesson;
-  return {
-    name: nameOf(job, labelled),
-    afterUndo,
-    begin() {
-      [lesson, left] = [newId(), [...labelled.keys()]];
-      for (const label of [...labelled.values()].flat()) {
-        if (label !== model.info.none_label) model.coming.add(label);
-      }
-      job.editMarks(left, (marks, row) => [...marks, { labels: labelled.get(row), lesson }]);
-    },
-    async apply() {
-      // A row may prove unreadable, and would then spoil the lesson of the others.
-      if (left.length > 1 && left.some((row) => row >= job.inbox.size)) await job.inbox.fill();
-      if (left.length > 1) left = left.filter((row) => !job.problemOf(row));
-      if (!left.length && !this.changes.length) throw new Error(`None of these ${job.noun}s can be read.`);
-      if (!canCorrect() && left.length === 1) await undoEarlier(job, left[0]);
-      while (left.length) {
-        const next = job.isPhotos ? left.slice(0, PHOTOS_AT_ONCE) : left;
-        const sent = await sendSome(next, (row) => job.sizeOf(row), async (rows) => {
-          const { change, ids } = await learn(job, rows, rows.map((row) => labelled.get(row)));
-          this.changes.push(change);
-          model.version++;
-          const idOf = new Map(rows.map((row, at) => [row, ids[at]]));
-          job.editMarks(rows, (marks, row) => marks.map((it) => (isMine(it) ? { ...it, change, id: idOf.get(row) } : it)));
-        });
-        left = left.slice(sent);
-      }
-    },
-    end: () => job.unmark((mark) => isMine(mark) && !mark.change),
-  };
-}
-
-/** `pairs` are [row, labels]. Rows that have those labels already are left as they are. */
-export async function teach(job, pairs, afterUndo) {
-  const news = pairs.filter(([row, labels]) => !isSame(job.labelsOf(row), labels));
-  if (news.length) await perform(lessonOf(job, new Map(news), afterUndo));
-}
-
-/** After a reload: teach what was not saved in time, and take in what has changed since. */
-export async function catchUp(job) {
-  const unsaved = [...job.marks.keys()].filter((row) => job.markOf(row) && !job.markOf(row).change);
-  const pairs = unsaved.map((row) => [row, job.labelsOf(row)]);
-  if (model.canTeach && job.fitsModel && pairs.length) {
-    model.wantsSeveral ||= pairs.some(([, labels]) => labels.length !== 1);
-    job.unmark((mark) => !mark.change);
-    await teach(job, pairs);
-  }
-  await followUndone();
-  await followMoved();
+/** `labelsOf` gives an example's new labels. */
+export function move(examples, labelsOf) {
+  const name = `Moved ${count(examples.length, "example")} to ${named(labelText(labelsOf(examples[0])))}`;
+  return perform(name, { kind: "move" }, examples.map((it) => ({ id: it.id, labels: labelsOf(it) })));
 }

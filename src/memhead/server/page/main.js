@@ -1,9 +1,10 @@
 // Putting the page together: its screens, and where dropped files go.
 
+import { announce, resumeChanges } from "./changes.js";
+import { closeDialogs } from "./dialogs.js";
 import { fill, h, setText } from "./dom.js";
 import { sorted, watchDrops } from "./drops.js";
 import { createFileView } from "./file-view.js";
-import { followUndone } from "./following.js";
 import { ignoreRepeats } from "./gestures.js";
 import { createKeepingNote } from "./keeping.js";
 import { createLabelsView } from "./labels-view.js";
@@ -25,7 +26,7 @@ await new Promise((resolve) => {
 
 const views = { try: createTryView(receive), file: createFileView(receive), labels: createLabelsView(), upkeep: createUpkeepView() };
 const links = Object.entries(TITLES).map(([name, title]) => h("a", { href: `#${name}` }, title));
-let [current, received, nExamples] = [null, Promise.resolve(), model.info.rows];
+let [current, received, served] = [null, Promise.resolve(), model.info.id];
 
 function showScreen() {
   const asked = location.hash.slice(1);
@@ -50,7 +51,8 @@ function receive(items) {
     if (!views[current].addPhotos) go("try");
     try {
       views[current].notice.clear();
-      const found = sorted(await items);
+      if (!(await items)) return;
+      const found = await sorted(await items);
       if (!found.table) return await views[current].addPhotos(found);
       go("file");
       views.file.notice.clear();
@@ -67,7 +69,7 @@ function drawSummary() {
   setText($("#summary"), `${count(model.counts.size, "label")} · ${count(model.info.rows, "example")}`);
 }
 
-await views.file.ready;
+await Promise.all([views.file.ready, resumeChanges()]);
 fill($("nav"), links);
 $("nav").hidden = false;
 fill($("main"), Object.values(views).map((view) => view.node));
@@ -77,8 +79,9 @@ watchDrops(receive);
 modelChanged.on(drawSummary);
 drawSummary();
 modelChanged.on(() => {
-  if (model.info.rows < nExamples) followUndone().catch(() => {}); // A reload also catches up.
-  nExamples = model.info.rows;
+  if (served === (served = model.info.id)) return;
+  closeDialogs();
+  announce("The server has another model now, and the page shows that one.");
 });
 addEventListener("hashchange", showScreen);
 showScreen();

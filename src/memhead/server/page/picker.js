@@ -2,21 +2,22 @@
 
 import { button, fill, h, key, setText, wrapping } from "./dom.js";
 import { model } from "./model.js";
+import { remembered } from "./remembered.js";
 import { guessOf, showsShares } from "./verdict.js";
-import { percent, quoted } from "./words.js";
+import { named, percent, plain } from "./words.js";
 
 /** As many as there are digits to press. */
 export const MOST_CHOICES = 9;
 const SUGGESTIONS = 5;
 
-const plain = (text) => text.toLowerCase().replaceAll("_", " ");
+/** The buttons of the row that this tab showed last, so that a reload changes no key. */
+const lastChoices = remembered("sessionStorage", "choices");
 
-/** Of equally good matches, the `likely` labels come first. */
+/** The labels that have all the typed words. Of equally good matches, the `likely` come first. */
 function matchesOf(typed, likely) {
-  const wanted = plain(model.today(typed));
-  const rank = (name) => (name === wanted ? 0 : name.startsWith(wanted) ? 1 : 2);
-  const found = [...new Set([...likely, ...model.labels])].filter((label) => wanted.split(/\s+/).every((word) => plain(label).includes(word)));
-  return found.sort((a, b) => (b === typed) - (a === typed) || rank(plain(a)) - rank(plain(b))).slice(0, MOST_CHOICES - 1);
+  const wanted = plain(typed);
+  const found = [...new Set([...likely, ...model.labels])].filter((label) => wanted.split(" ").every((word) => plain(label).includes(word)));
+  return found.sort((a, b) => plain(b).startsWith(wanted) - plain(a).startsWith(wanted)).slice(0, MOST_CHOICES - 1);
 }
 
 function sharesOf(answer) {
@@ -33,7 +34,7 @@ export function createPicker(onPick, onLeave) {
   const confirm = button(["Teach these", key("Enter")], () => accept(), ".primary");
   const node = h(".picker", search, h(".row.decide", confirm, none), matches, choices);
   const buttons = new Map();
-  let [answer, taught, ticked] = [undefined, undefined, null];
+  let [rowId, answer, taught, ticked] = [null, undefined, undefined, null];
 
   const tickedNow = () => ticked ?? taught ?? guessOf(answer) ?? [];
   const hasNone = () => model.takesSeveral || model.info.none_label !== null;
@@ -44,7 +45,7 @@ export function createPicker(onPick, onLeave) {
     search.value = "";
     if (model.takesSeveral) {
       const isOff = !wasTyped && tickedNow().includes(label);
-      ticked = isOff ? tickedNow().filter((it) => it !== label) : [...new Set([...tickedNow(), ...model.split(label)])];
+      ticked = isOff ? tickedNow().filter((it) => it !== label) : [...new Set([...tickedNow(), ...model.typed(label)])];
       if (wasTyped) onLeave();
     } else {
       onPick([label]);
@@ -65,9 +66,10 @@ export function createPicker(onPick, onLeave) {
 
   function drawMatches() {
     const typed = search.value.trim();
-    const found = typed ? matchesOf(typed, [...buttons.keys()]) : [];
-    const isNew = typed && !found.includes(model.today(typed));
-    const options = found.map((label) => [label, label]).concat(isNew ? [[typed, `Add the label ${quoted(typed)}`]] : []);
+    // Enter takes the first, which is what was typed. A label that only contains it takes an arrow key.
+    const own = model.named(typed);
+    const first = [own, model.labels.includes(own) || own === model.info.none_label ? own : `Add the label ${named(typed)}`];
+    const options = typed ? [first, ...matchesOf(typed, [...buttons.keys()]).filter((it) => it !== own).map((it) => [it, it])] : [];
     const signature = JSON.stringify(options);
     choices.hidden = Boolean(typed);
     if (matches.dataset.options === signature) return;
@@ -79,18 +81,27 @@ export function createPicker(onPick, onLeave) {
     const own = tickedNow().filter((label) => label !== model.info.none_label);
     const isFew = model.labels.length <= MOST_CHOICES;
     const wanted = SUGGESTIONS + Math.max(0, (answer?.labels?.length ?? 0) - 2);
-    const likely = [...shares.keys()].slice(0, buttons.size < SUGGESTIONS ? wanted : 1);
-    const recent = [...model.coming].slice(-1); // The model cannot suggest it yet.
-    for (const label of isFew ? [...model.labels, ...own] : [...likely, ...own, ...recent.filter((it) => !model.counts.has(it))]) {
+    const likely = [...shares.keys()].filter((it) => model.counts.has(it)).slice(0, buttons.size < SUGGESTIONS ? wanted : 1);
+    const recent = model.coming.slice(-1).filter((it) => !model.counts.has(it)); // The model cannot suggest it yet.
+    const [lastId, last] = lastChoices.get() ?? [];
+    const earlier = lastId === rowId ? last.filter((it) => model.counts.has(it)) : [];
+    for (const label of isFew ? [...model.labels, ...own] : [...earlier, ...likely, ...own, ...recent]) {
       if (buttons.has(label)) continue;
       const digit = buttons.size < MOST_CHOICES && key(buttons.size + 1);
       buttons.set(label, button([digit, h("span.name", wrapping(label)), h("span.share")], () => pick(label), ".choice"));
       choices.append(buttons.get(label));
+      if (!isFew) lastChoices.set([rowId, [...buttons.keys()]]);
     }
   }
 
+  function clear() {
+    buttons.clear();
+    fill(choices);
+  }
+
   function draw() {
-    const shares = sharesOf(answer);
+    const [shares, known] = [sharesOf(answer), new Set([...model.labels, ...tickedNow()])];
+    if ([...buttons.keys()].some((it) => !known.has(it))) clear();
     addButtons(shares);
     for (const [label, choice] of buttons) {
       const share = showsShares(answer) ? shares.get(label) : undefined;
@@ -136,10 +147,9 @@ export function createPicker(onPick, onLeave) {
     search,
     accept,
     /** For another row. */
-    reset() {
-      [ticked, search.value] = [null, ""];
-      buttons.clear();
-      fill(choices);
+    reset(id) {
+      [rowId, ticked, search.value] = [id, null, ""];
+      clear();
     },
     update(newAnswer, newTaught) {
       if (String(newTaught) !== String(taught)) ticked = null;

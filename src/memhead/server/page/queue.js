@@ -22,7 +22,7 @@ export class Queue {
   }
 
   get nSkipped() {
-    return [...this.skipped].filter((row) => !this.job.markOf(row)).length;
+    return [...this.skipped].filter((row) => !this.job.decisionOf(row)).length;
   }
 
   get isRunningLow() {
@@ -30,13 +30,13 @@ export class Queue {
   }
 
   isOpen(row) {
-    return !this.job.markOf(row) && !this.skipped.has(row) && !this.job.problemOf(row);
+    return !this.job.decisionOf(row) && !this.skipped.has(row) && !this.job.problemOf(row);
   }
 
   /** Ask the model, as it now is, which rows would teach it most. */
   async reorder() {
     const { job } = this;
-    const labelled = job.inbox.had(job.labelled);
+    const labelled = job.inbox.had(job.decided);
     const unusable = [...job.rows.keys()].filter((row) => job.rows[row].problem);
     // The row on screen is about to be labelled, so rows like it can wait.
     const shown = this.current === undefined ? [] : job.inbox.had([this.current]);
@@ -59,7 +59,7 @@ export class Queue {
 
   skip() {
     if (this.current === undefined) return;
-    if (!this.job.markOf(this.current)) this.skipped.add(this.current);
+    if (!this.job.decisionOf(this.current)) this.skipped.add(this.current);
     if (this.at + 1 < this.trail.length) this.#moveTo(this.at + 1);
     else this.advance();
   }

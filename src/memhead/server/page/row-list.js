@@ -2,9 +2,9 @@
 
 import { createBulkBar } from "./bulk-bar.js";
 import { button, createNotice, emptyState, field, fill, h, isShown, select, setText } from "./dom.js";
-import { drawPhoto, photoOf } from "./inputs.js";
+import { drawPairs, drawPhoto, photoOf } from "./inputs.js";
 import { model } from "./model.js";
-import { coalesced, jobChanged, rowsRead, whileShown } from "./signals.js";
+import { coalesced, jobChanged, outboxChanged, rowsRead, whileShown } from "./signals.js";
 import { guessOf, labelText, showsShares } from "./verdict.js";
 import { byName, count, number, percent } from "./words.js";
 
@@ -29,16 +29,26 @@ const SORTS = {
 };
 
 function factsOf(job, row) {
-  const [taught, answer] = [job.labelsOf(row), job.inbox.answerOf(row)];
-  return { row, batch: job.rows[row].batch ?? row, taught, answer, labels: taught ?? guessOf(answer) };
+  const [taught, answer] = [job.decisionOf(row), job.inbox.answerOf(row)];
+  return { row, batch: job.rows[row].batch ?? row, taught, isPending: Boolean(job.pendingOf(row)), answer, labels: taught ?? guessOf(answer) };
 }
 
-function statusOf({ taught, answer, labels }) {
-  if (taught) return ["good", labelText(taught), "you"];
+function statusOf({ taught, isPending, answer, labels }) {
+  if (isPending) return ["quiet", labelText(taught), "saving"];
+  if (taught) return ["good", labelText(taught), model.canTeach ? "you" : "taught"];
   if (!answer) return ["quiet", "No label", ""];
   if (!labels) return ["warn", "Unknown", ""];
   const share = showsShares(answer) ? percent(answer.confidence) : "";
   return answer.review ? ["warn", labelText(labels), `${share} · review`] : ["guess", labelText(labels), share];
+}
+
+/** All of a row's columns. A very long cell is read in full by opening the row. */
+function drawCells(job, row) {
+  if (job.isPhotos) return h("span.name", { dir: "auto", title: job.titleOf(row) }, job.titleOf(row).split("/").at(-1));
+  const start = (cell) => (cell.length > MOST_CHARACTERS ? `${cell.slice(0, MOST_CHARACTERS)}…` : cell);
+  const read = job.reads.length === 1 ? h("span.name", { dir: "auto" }, start(job.titleOf(row))) : drawPairs(job.pairsOf(row), start);
+  const others = job.pairsOf(row, false);
+  return h("span.line", read, others.length > 0 && h("span.hint", drawPairs(others, start)));
 }
 
 /** `onOpen` takes a row's number. The filters appear from `leastToFilter` rows on. */
@@ -57,7 +67,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
     const title = job.summaryOf(row).slice(0, MOST_CHARACTERS);
     const box = h("input", { type: "checkbox", "aria-label": `Select ${title}` });
     const [photo, tag, share] = [h("span.frame"), h("span.tag"), h("span.share")];
-    const open = button([job.isPhotos && photo, h("span.clamp", { dir: "auto", title }, job.isPhotos ? title.split("/").at(-1) : title), h("span.status", tag, share)], () => onOpen(row), ".open");
+    const open = button([job.isPhotos && photo, drawCells(job, row), h("span.status", tag, share)], () => onOpen(row), ".open");
     const line = h("li", h("label.tick", box), open);
     box.onchange = () => {
       selected[box.checked ? "add" : "delete"](row);
@@ -140,6 +150,7 @@ export function createRowList({ onOpen, leastToFilter = 0 }) {
 
   search.oninput = filter.onchange = label.onchange = sort.onchange = arrange;
   jobChanged.on((changed) => changed === job && catchUp());
+  outboxChanged.on(catchUp);
   rowsRead.on((read) => read === job && isShown(node) && predict());
   whileShown(node, () => {
     drawLabelFilter();

@@ -7,15 +7,15 @@ import { mayTeach } from "./keeping.js";
 import { teach } from "./lessons.js";
 import { model } from "./model.js";
 import { createPicker, MOST_CHOICES } from "./picker.js";
-import { coalesced, jobChanged, modelChanged, rowsRead, whileShown } from "./signals.js";
+import { coalesced, jobChanged, modelChanged, outboxChanged, rowsRead, whileShown } from "./signals.js";
 import { verdictOf } from "./verdict.js";
-import { quoted } from "./words.js";
+import { named } from "./words.js";
 
 const EXAMPLES = 3;
 
 function drawWords(words) {
-  const side = (title, own) => own.length > 0 && h("p", `${title}: `, own.map((it, at) => [at > 0 && ", ", h("bdi", quoted(it))]), ".");
-  return h(".words", side("Words for this answer", words.for), side("Words against it", words.against));
+  const side = (title, name) => words[name].length > 0 && h("p", `${title}: `, words[name].map((it, at) => [at > 0 && ", ", h(`mark.${name}`, h("bdi", it))]), ".");
+  return h(".words", side("Words for the model’s answer", "for"), side("Words against it", "against"));
 }
 
 function drawEvidence({ examples, rival, columns }) {
@@ -23,16 +23,16 @@ function drawEvidence({ examples, rival, columns }) {
   const list = (own) => h(isPhotos ? "ul.thumbnails" : "ul.quotes", own.map((it) => h("li", drawExample(it))));
   if (!examples.length) return [];
   if (!model.info.shows_inputs) return h("p.hint", "This server does not show the examples behind an answer.");
-  const isKept = (isPhotos && model.info.record.keeps === "inputs") || examples.some(exampleText);
+  const isKept = isPhotos ? model.info.record.keeps === "inputs" || examples.some(exampleText) : model.takes === "table" || examples.some((it) => exampleText(it) || it.id.startsWith("description:"));
   return [
     columns.length > 0 && h("p", `The fields that mattered most: ${columns.join(", ")}.`),
-    isKept ? [h("h3", `Closest examples of ${quoted(examples[0].label)}`), list(examples)] : h("p.hint", "The examples behind this answer were not kept, so they cannot be shown."),
-    isKept && rival && [h("h3", `Closest of ${quoted(rival.label)}`), list([rival])],
+    isKept ? [h("h3", `Closest examples of ${named(examples[0].label)}`), list(examples)] : h("p.hint", "The examples behind this answer were not kept, so they cannot be shown."),
+    isKept && rival && [h("h3", `Closest of ${named(rival.label)}`), list([rival])],
   ];
 }
 
-/** `onTaught` is called as soon as a label is chosen. `onUndone` takes the job and the row. */
-export function createSheet({ onTaught, onUndone }) {
+/** `onTaught` is called as soon as a label is chosen. */
+export function createSheet(onTaught) {
   const notice = createNotice();
   const subject = h(".subject", { tabIndex: 0, role: "group", "aria-label": "What is to be labelled" });
   const [tag, headline, why, evidence] = [h("span.tag"), h("strong.headline"), h("p.why"), h(".evidence")];
@@ -49,21 +49,20 @@ export function createSheet({ onTaught, onUndone }) {
     const [own, at] = [job, row];
     if (!(await mayTeach(own))) return;
     focus();
-    const saved = teach(own, [[at, labels]], () => onUndone(own, at));
-    onTaught();
-    await saved.catch((error) => {
-      throw new Error(`${quoted(own.titleOf(at))} was not taught. ${error.message}`);
-    });
+    teach(own, [[at, labels]]);
+    if (own === job && at === row) onTaught();
   }
 
   function draw() {
     if (!job) return;
     const [found, said] = [job.inbox.answerOf(row), verdictOf(job, row)];
     const now = { row: job.rows[row], photo: job.thumbnails.get(row), evidence: JSON.stringify(found?.explanation) };
-    if (now.row !== drawn.row || now.photo !== drawn.photo) fill(subject, drawRow(job, row));
-    if (now.row !== drawn.row && isScrolled) subject.scrollTop = 0; // That forces a layout.
     // Until the new explanation comes, the last one of this row stays, so that nothing flickers.
-    if (found && !now.evidence && now.row === drawn.row) now.evidence = drawn.evidence;
+    const isAwaited = found && !now.evidence && now.row === drawn.row;
+    now.words = isAwaited ? drawn.words : JSON.stringify(found?.explanation?.words);
+    if (["row", "photo", "words"].some((it) => now[it] !== drawn[it])) fill(subject, drawRow(job, row, now.words && JSON.parse(now.words)));
+    if (now.row !== drawn.row && isScrolled) subject.scrollTop = 0; // That forces a layout.
+    if (isAwaited) now.evidence = drawn.evidence;
     else if (now.evidence !== drawn.evidence) fill(evidence, now.evidence && [drawWords(found.explanation.words), drawEvidence(found.explanation)]);
     drawn = now;
     tag.dataset.tone = said.tone;
@@ -71,7 +70,7 @@ export function createSheet({ onTaught, onUndone }) {
     setText(headline, said.headline);
     setText(why, said.why);
     picker.node.hidden = Boolean(job.problemOf(row));
-    picker.update(found, job.labelsOf(row));
+    picker.update(found, job.decisionOf(row));
     severalField.hidden = !model.mayTakeSeveral;
     several.checked = model.wantsSeveral;
   }
@@ -89,14 +88,8 @@ export function createSheet({ onTaught, onUndone }) {
     model.wantsSeveral = several.checked;
     draw();
   };
-  let labels = [];
-  modelChanged.on(() => {
-    const wasRenamed = labels.some((it) => model.today(it) !== it);
-    const hasLost = labels.some((it) => !model.counts.has(it));
-    if (wasRenamed || hasLost) picker.reset();
-    labels = [...model.counts.keys()];
-    draw();
-  });
+  modelChanged.on(draw);
+  outboxChanged.on(draw);
   jobChanged.on((changed) => changed === job && draw());
   rowsRead.on((read) => read === job && ask());
   whileShown(node, ask);
@@ -119,7 +112,7 @@ export function createSheet({ onTaught, onUndone }) {
       if (newJob === job && newRow === row) return;
       [job, row] = [newJob, newRow];
       node.hidden = !job;
-      picker.reset();
+      picker.reset(job?.rows[row].id);
       draw();
       ask();
     },

@@ -11,6 +11,9 @@ function createSignal() {
 }
 
 export const modelChanged = createSignal();
+export const outboxChanged = createSignal();
+/** It carries the step of the history that this tab has undone. */
+export const stepUndone = createSignal();
 export const screenChanged = createSignal();
 /** Each of these two carries the job. The second says that the server has read more of its rows. */
 export const jobChanged = createSignal();

@@ -1,57 +1,56 @@
 // The bar that is always on screen: what was done last, whether it is saved, Undo and Redo.
 
-import { changes, redo, undo } from "./changes.js";
-import { button, createNotice, fill, h, setText } from "./dom.js";
-import { createDownloads } from "./downloads.js";
-import { isTyping, onKey } from "./gestures.js";
+import { changes, dismissRefusals, stacks, turn } from "./changes.js";
+import { button, fill, h, setText } from "./dom.js";
+import { createDownloads } from "./encoder-progress.js";
+import { isInTextBox, onKey } from "./gestures.js";
 import { model } from "./model.js";
-import { modelChanged } from "./signals.js";
+import { outbox } from "./outbox.js";
+import { modelChanged, outboxChanged } from "./signals.js";
 import { count, number } from "./words.js";
 
 function savingState() {
-  if (!model.canTeach) return ["quiet", "Read-only"];
-  if (changes.isBlocked) return ["bad", `${count(changes.waiting, "change")} not saved yet`];
-  if (changes.waiting) return ["busy", changes.waiting > 1 ? `Saving ${number(changes.waiting)}…` : "Saving…"];
-  return changes.wasRefused ? ["bad", "Not saved"] : ["good", "Saved"];
+  const waiting = outbox.changes.length;
+  if (changes.isBlocked) return ["bad", `${count(waiting, "change")} not saved yet`];
+  if (waiting) return ["busy", waiting > 1 ? `Saving ${number(waiting)}…` : "Saving…"];
+  if (changes.refusals.some((it) => it.ids.length)) return ["bad", "Not saved"];
+  return model.canTeach ? ["good", "Saved"] : ["quiet", "Read-only"];
 }
 
 export function showStatusBar(bar) {
-  const notice = createNotice();
-  const message = h("p", { id: "message", role: "status" });
+  const refused = h("p", { role: "alert", tabIndex: 0 });
+  const notice = h(".notice.refusals", refused, button("Dismiss", dismissRefusals, ".link"));
+  const message = h("p", { id: "message", role: "status", tabIndex: 0 });
   const state = h("p", { id: "saving" });
-  const [undoing, redoing] = [notice.guard(undo), notice.guard(redo)];
-  const [undoButton, redoButton] = [button("Undo", undoing), button("Redo", redoing)];
-  undoButton.setAttribute("aria-keyshortcuts", "Control+Z");
-  redoButton.setAttribute("aria-keyshortcuts", "Control+Shift+Z");
-  fill(bar, notice.node, createDownloads(), h(".row", state, message, undoButton, redoButton));
-
-  function offer(node, action, shortcut) {
-    node.hidden = !model.canTeach;
-    node.setAttribute("aria-disabled", !action); // Unlike `disabled`, this keeps the focus.
-    node.title = action ? `${action.name} (${shortcut})` : shortcut;
-  }
+  const buttons = { undo: button("Undo", () => turn("undo")), redo: button("Redo", () => turn("redo")) };
+  buttons.undo.setAttribute("aria-keyshortcuts", "Control+Z");
+  buttons.redo.setAttribute("aria-keyshortcuts", "Control+Shift+Z");
+  fill(bar, notice, createDownloads(), h(".row", state, message, buttons.undo, buttons.redo));
 
   function draw() {
     const [tone, text] = savingState();
     state.dataset.tone = tone;
     setText(state, text);
-    if (changes.waiting) notice.clear();
+    notice.hidden = !changes.refusals.length;
+    setText(refused, changes.refusals.map((it) => it.text).join("\n"));
     setText(message, changes.isBlocked ? "The page keeps trying." : changes.message);
-    offer(undoButton, changes.done.at(-1), "Ctrl+Z");
-    offer(redoButton, changes.undone.at(-1), "Ctrl+Shift+Z");
+    for (const [kind, steps] of Object.entries(stacks())) {
+      buttons[kind].hidden = !model.canTeach;
+      buttons[kind].setAttribute("aria-disabled", !steps.length); // Unlike `disabled`, this keeps the focus.
+      buttons[kind].title = steps.at(-1)?.name ?? "";
+    }
   }
 
-  changes.onchange = draw;
+  outboxChanged.on(draw);
   modelChanged.on(draw);
   draw();
   bar.hidden = false;
 
   onKey((event) => {
     const letter = (event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase();
-    // In a field with text, these keys are the field's own.
-    if (!["z", "y"].includes(letter) || !model.canTeach || (isTyping(event) && event.target.value)) return;
+    if (!["z", "y"].includes(letter) || !model.canTeach || isInTextBox(event)) return;
     event.preventDefault();
-    (letter === "y" || event.shiftKey ? redoing : undoing)();
+    turn(letter === "y" || event.shiftKey ? "redo" : "undo");
   });
-  addEventListener("beforeunload", (event) => changes.waiting && event.preventDefault());
+  addEventListener("beforeunload", (event) => outbox.changes.length && event.preventDefault());
 }

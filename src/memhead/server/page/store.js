@@ -1,6 +1,4 @@
-// The open file's work, kept in the browser's IndexedDB and shared with its other tabs.
-//
-// Each row's marks are a record of their own, so two tabs never overwrite each other's.
+// Entries that the browser keeps in IndexedDB, and shares with its other tabs.
 
 const finished = (request) =>
   new Promise((resolve, reject) => {
@@ -9,10 +7,11 @@ const finished = (request) =>
   });
 
 export class Store {
-  /** Set once a write has failed, as it does when the disk is full. */
+  /** Set once a write has failed, as it does when the disk is full, until all is replaced. */
   isBroken = false;
-  /** Called with another tab's entries, or with null if it has put another job in. */
+  /** Called with another tab's entries, or with null if it has replaced them all. */
   onchange = () => {};
+  onbreak = () => {};
 
   constructor(scope) {
     this.scope = scope;
@@ -26,7 +25,7 @@ export class Store {
     this.channel.onmessage = ({ data }) => this.onchange(data);
   }
 
-  /** Returns entries, which are [kind, number, value], in that order. */
+  /** Returns entries, which are [kind, place, value], in that order. */
   async read() {
     try {
       const work = (await this.database).transaction("work").objectStore("work");
@@ -38,15 +37,30 @@ export class Store {
   }
 
   async write(entries, { replaces = false } = {}) {
-    try {
-      const transaction = (await this.database).transaction("work", "readwrite");
-      const work = transaction.objectStore("work");
+    if (replaces) this.isBroken = false;
+    const isWritten = await this.#change((work) => {
       if (replaces) work.delete(this.range);
       for (const entry of entries) work.put(entry, [this.scope, entry[0], entry[1]]);
+    });
+    if (isWritten) return this.channel.postMessage(replaces ? null : entries);
+    this.isBroken = true;
+    this.onbreak();
+    // What was to be replaced must not come back after a reload.
+    if (replaces) await this.#change((work) => work.delete(this.range));
+  }
+
+  remove(kind, place) {
+    return this.#change((work) => work.delete([this.scope, kind, place]));
+  }
+
+  async #change(edit) {
+    try {
+      const transaction = (await this.database).transaction("work", "readwrite");
+      edit(transaction.objectStore("work"));
       await finished(transaction);
-      this.channel.postMessage(replaces ? null : entries);
+      return true;
     } catch {
-      this.isBroken = true;
+      return false;
     }
   }
 }

@@ -14,6 +14,12 @@ export function quoted(text, most = 48) {
   return `“${letters.slice(0, most).join("")}${letters.length > most ? "…" : ""}”`;
 }
 
+/** A label is never cut short, since two may differ only at their ends. */
+export const named = (label) => `“${label}”`;
+
+/** What two spellings of a name have in common. */
+export const plain = (name) => name.toLowerCase().replace(/[\s_]+/g, " ").trim();
+
 export const isSameSet = (a, b) => a.every((it) => b.includes(it)) && b.every((it) => a.includes(it));
 
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
