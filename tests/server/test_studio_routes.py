@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import shutil
 import threading
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -233,7 +235,9 @@ def test_without_its_first_lesson_a_model_is_open_again(path, text_encoder):
     for _ in range(2):
         tab.turn("redo")
     assert tab.labels("tax", "pin") == [["dues", "taxes"], []]
-    for _ in range(2):
+    tab.teach(("tax",), ("pin", "dues"))
+    assert tab.labels("tax", "pin") == [[], ["dues"]]
+    for _ in range(3):
         tab.turn("undo")
     tab = Tab(path)  # A table takes no encoder.
     tab.do(
@@ -241,7 +245,7 @@ def test_without_its_first_lesson_a_model_is_open_again(path, text_encoder):
     )
     assert (tab.view()["columns"], tab.view()["id_column"]) == ({"id": "number"}, None)
     assert tab.labels("a") == [["x"]]
-    assert "no longer reads" in tab.do("redo", 400, step=tab.steps()[1]["key"])["detail"]
+    assert "no longer reads" in tab.do("redo", 400, step=tab.steps()[2]["key"])["detail"]
 
 
 def test_a_text_that_the_page_teaches_makes_the_model_that_a_list_does(path, text_encoder):
@@ -266,7 +270,7 @@ def test_what_is_kept_for_undo_goes_with_an_erase(make, path, final):
     assert is_on_disk(path, "Amara")
     assert is_on_disk(path, "Bogdan")
     tab.do(**final)
-    assert not (is_on_disk(path, "Amara") or is_on_disk(path, "Bogdan"))
+    assert [it for it in ("Amara", "Bogdan") if is_on_disk(path, it)] == []
     assert (tab.view()["undo"], tab.view()["redo"]) == ([], [])
     assert "erased for good" in tab.do("undo", 400, step="removal")["detail"]
 
@@ -320,6 +324,21 @@ def test_a_model_with_no_record_still_knows_its_rows(make, options):
     assert [it["may_turn"] for it in tab.steps()[:3]] == [False, True, False]
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_model_of_an_earlier_release_is_taught_and_undone(tmp_path, version):
+    folder = shutil.copytree(
+        Path(__file__).parents[1] / f"fixtures/format-{version}", tmp_path / "f"
+    )
+    tab = Tab(folder / "text-growing.memhead", folder / "text-encoder")
+    before, n_steps = tab.view()["labels"], len(tab.steps())
+    tab.teach(("tax", "dues"))
+    tab.do("remove", old=min(before))
+    assert tab.labels("tax") == [["dues"]]
+    for _ in range(2):
+        tab.turn("undo")
+    assert (tab.view()["labels"], len(tab.steps())) == (before, n_steps + 2)
+
+
 def test_a_tables_cells_are_read_from_its_vectors(path):
     rows = [
         {"day": f"2025-03-0{n} 14:30", "sum": n + 0.25, "shop": "ab"[n % 2]} for n in range(1, 7)
@@ -342,7 +361,7 @@ def test_a_tables_cells_are_read_from_its_vectors(path):
         ("TESCO;-7,99;food\nShell;-40,00;fuel\nTESCO;-7,99;food\n", False),
         ("2025-01-03,Ana\n2025-01-04,Bo\n2025-01-05,Cy\n", False),
         (
-            "I lost my card today,cards\nPlease pay it back to me,refunds\nHi there to you all,hi\n",
+            "I lost my card today,cards\nPlease pay it back to me,refunds\nHi there to you,hi\n",
             False,
         ),
         ("refund\nlost card\nhello\n", False),

@@ -38,6 +38,8 @@ class Manifest:
     """How many of the model's rows it holds."""
     columns: tuple[str, ...] = ()
     """The names of the cells that have been kept."""
+    fields: tuple[str, ...] = ()
+    """A table's input columns in the order of its first file, for a form to follow."""
     unreached: tuple[int, ...] = ()
     """The changes that taught rows which it does not hold."""
     stamp: str = ""

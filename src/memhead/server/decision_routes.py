@@ -12,6 +12,14 @@ from memhead.server.blas import BLAS
 from memhead.server.served import ServedModel
 
 
+def calibrated(model: Model, *rows: Any, **options: Any) -> dict[str, Any] | None:
+    """Were it aligned only after the pause, that would make the target stale at once."""
+    if state_of(model).growing and model.labels:
+        with BLAS.on("all"):
+            model.align()
+    return model.calibrate(*rows, opens_files=False, **options)
+
+
 def decision_routes(served: ServedModel) -> APIRouter:
     router = APIRouter()
 
@@ -26,15 +34,8 @@ def decision_routes(served: ServedModel) -> APIRouter:
     async def calibrate(asked: bodies.Calibrating) -> dict[str, Any]:
         """Refine confidence and unknown, and with `precision` set a target."""
         data, options = asked.data_if_any(), asked.model_dump(include={"keep", "precision"})
-
-        def change(model: Model) -> Any:
-            # Were it aligned only after the pause, that would make the target stale at once.
-            if state_of(model).growing and model.labels:
-                with BLAS.on("all"):
-                    model.align()
-            return model.calibrate(data, asked.labels, opens_files=False, **options)
-
-        return {"target": await asyncio.wrap_future(served.change(change))}
+        saved = served.change(lambda it: calibrated(it, data, asked.labels, **options))
+        return {"target": await asyncio.wrap_future(saved)}
 
     @router.post("/discover")
     def discover(inbox: bodies.Inputs) -> Any:

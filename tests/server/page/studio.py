@@ -84,7 +84,7 @@ class Studio:
 
     def list_rows(self):
         self.go("Label a file", "All rows")
-        self.page.get_by_label("Order").last.select_option("As they came")
+        self.shown(".tools select").last.select_option("As they came")
 
     def teach_in_bulk(self, rows, label):
         for row in rows:

@@ -151,6 +151,7 @@ def test_axe_finds_nothing_serious(start, visit, text_encoder, tmp_path, scheme,
     for part, selector in (
         ("Wrong labels", ".suspects"),
         ("New topics", ".topics"),
+        ("Accuracy", ".asking"),
         ("History", "time"),
     ):
         studio.go("Upkeep", part)

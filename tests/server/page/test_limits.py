@@ -12,6 +12,10 @@ import memhead
 from memhead.model.ask import inbox
 from tests import tiny
 
+_FILL_STORAGE = """() => {
+    const refuse = () => { throw new DOMException("Full", "QuotaExceededError"); };
+    IDBObjectStore.prototype.put = Storage.prototype.setItem = refuse;
+}"""
 _IS_CUT = """all => all.filter(it => it.scrollWidth > it.clientWidth + 1
     || (it.scrollHeight > it.clientHeight + 2 && getComputedStyle(it).overflowY === "hidden")
 ).map(it => it.className)"""
@@ -56,15 +60,14 @@ def test_parquet_is_read_up_to_the_limit_in_a_browser_with_no_room(
     )
     studio = visit(start())
     studio.open_table(tiny.write_csv(tmp_path / "old.csv", [["hello"]], ["text"]))
-    studio.page.evaluate("""() => { IDBObjectStore.prototype.put = Storage.prototype.setItem = () => {
-        throw new DOMException("Full", "QuotaExceededError"); }; }""")
+    studio.page.evaluate(_FILL_STORAGE)
     studio.drop(tmp_path / "in.parquet")
     expect(studio.shown("form .caution")).to_contain_text("Only its first 3 rows are here")
     studio.button("Start labelling").click()
     expect(studio.shown(".workbench .caution")).to_contain_text("no room to keep the file")
     studio.choice("cards").click()
     studio.expect_saved("3 labels · 37 examples")
-    assert [it[:2] for it in studio.download()[1:]] == [["pin", "1.0"], ["tax", ""], ["hi", "3.0"]]
+    assert [it[:2] for it in studio.download()[1:]] == [["pin", "1"], ["tax", ""], ["hi", "3"]]
     studio.page.reload()
     expect(studio.shown(".empty")).to_contain_text("Work through a file")
     studio.open_table(tmp_path / "in.parquet")

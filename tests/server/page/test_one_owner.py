@@ -85,7 +85,9 @@ def test_a_download_is_the_same_work_again(start, visit, path, tmp_path):
     studio.confirm("Replace")
     saved[1][2], saved[2][2] = "b", "d"
     saved[3][0] = "5.5"  # As a spreadsheet may write it.
-    studio.open_table(tiny.write_csv(tmp_path / "in-labelled.csv", saved[::-1], header))
+    studio.drop(tiny.write_csv(tmp_path / "in-labelled.csv", saved[::-1], header))
+    expect(studio.shown("form .caution")).to_contain_text("to be learned: 2 labels, such as “d”")
+    studio.button("Start labelling").click()
     studio.list_rows()
     studio.expect_labels([None, "d", "b", "a"])
     assert counts(path) == {"a": 4, "b": 4, "d": 1}

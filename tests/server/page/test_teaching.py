@@ -265,7 +265,7 @@ def test_the_words_behind_an_answer_are_shown(start, visit, teach):
     teach()
     studio = visit(start())
     studio.try_text("card card card refund")
-    expected = ["Words for the model’s answer: card.", "Words against it: refund."]
+    expected = ["Words for “cards”: card.", "Words against it: refund."]
     expect(studio.shown(".words p")).to_have_text(expected)
     studio.try_text("Card, card (postcard) card-less refund")
     expect(

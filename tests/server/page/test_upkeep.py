@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from memhead import Model
@@ -139,3 +140,25 @@ def test_none_of_these_is_kept_up_like_a_label(start, visit, teach, path):
     expect(studio.button("Keep “cards”")).to_be_visible()
     studio.button("History").click()
     expect(studio.shown(".history li").last).to_contain_text("12 examples as “None of these”")
+
+
+def test_a_target_shows_the_share_that_would_go_alone(start, visit, teach, path):
+    teach(tiny.texts("cards", "refunds", n_rows=40))
+    studio = visit(start())
+    studio.go("Upkeep", "Accuracy")
+    studio.page.get_by_label("Percent of answers").fill("99.9")
+    studio.keys.press("Enter")
+    expect(studio.shown(".card .notice")).to_contain_text("too few")
+    assert "`" not in studio.shown(".card .notice").inner_text()
+    studio.page.get_by_label("Percent of answers").fill("80")
+    studio.keys.press("Enter")
+    expect(studio.message).to_have_text("Asked for answers that are right 80% of the time.")
+    target = Model.load(path).info()["target"]
+    assert target["precision"] == 0.8
+    alone, right = studio.shown(".figure strong").all_inner_texts()
+    assert (int(alone[:-1]), right) == (pytest.approx(100 * target["coverage"], abs=1), "80%")
+    with Model.edit(path) as model:
+        model.learn(["tax"], ["taxes"])
+    studio.button("Undo").click()
+    expect(studio.shown(".figure")).to_have_count(0)
+    assert Model.load(path).info()["target"] is None

@@ -91,6 +91,7 @@ def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tupl
         ).with_letters_of_head()
         if lesson.rows:
             classes = list(taught.classes if state.labelling.separator else lesson.labels)
+            recorder.note_fields(inputs.sources[0].columns, vectorizer.schema)
             taught = replace(taught, record=recorder.finish(classes))
             advise(taught, teaching.some_texts, lesson.n_unreadable, keeps_all_inputs)
         if lesson.rows and policy.correct:

@@ -113,6 +113,12 @@ class Recorder:
         )
         self._record = replace(self._record, manifest=manifest)
 
+    def note_fields(self, columns: list[str], schema: Schema) -> None:
+        """The schema sorts its columns, so that no answer depends on their order in a file."""
+        fields = tuple(it for it in columns if it in schema.kinds)
+        if len(fields) == len(schema.columns) > 1 and not self._record.manifest.fields:
+            self._record = self._record.noting(fields=fields)
+
     def finish(self, labels: list[str]) -> Record | None:
         """Return the record after a lesson that taught these labels."""
         if self.mode == "none":

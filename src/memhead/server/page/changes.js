@@ -122,8 +122,8 @@ const addressed = (body) => ({ key: randomKey(), model: model.info.id, tab: mode
 /** `name` says what it does, should it fail. Resolves to whether it was saved: the bar tells why not. */
 export const perform = async (name, body, rows) => !(await enqueue({ name, body: addressed(body), rows })).error;
 
-/** For a dialog, which shows a failure itself, and whose `signal` cancels the change. */
-export async function performOrFail(name, body, signal) {
+/** For a dialog or a form, which shows a failure itself. The `signal` cancels the change. */
+export async function performOrFail(name, body, signal = new AbortController().signal) {
   const change = { name, body: addressed(body) };
   signal.addEventListener("abort", () => {
     if (outbox.changes[0] === change) cancel(change.body).catch(() => {}); // It may be waiting there.

@@ -17,8 +17,11 @@ function cell(text) {
 
 const unescaped = (text) => (text[0] === "'" && FORMULA.test(text) ? text.slice(1) : text);
 
-/** By this a label that was changed in a spreadsheet is told from one that the page wrote. */
-const checkOf = (label) => hashOf(label.trim()).slice(0, 6);
+/** It tells a label that a person has changed from one that a spreadsheet only spells otherwise, as it does 007 and true. */
+function checkOf(label) {
+  const text = label.trim();
+  return hashOf(/^(true|false)$/i.test(text) ? text.toLowerCase() : /^[+-]?\d*\.?\d+$/.test(text) ? Number(text) : text).slice(0, 6);
+}
 
 function addedTo(job, row) {
   const joined = (labels = []) => labels.join(model.info.label_separator ?? ";");

@@ -62,6 +62,8 @@ export function cautionOf(table, at, takesSeveral) {
   if (at !== SAVED && verdict?.declined.length) {
     notes.push(`The column ${quoted(verdict.title)} rejects or skips ${count(verdict.declined.length, "row")}, whose labels are not learned.`);
   }
+  const changed = at === SAVED ? table.rows.filter((it) => it.isChanged && it.given) : [];
+  if (changed.length) notes.push(`Changed in the file, and so to be learned: ${count(changed.length, "label")}, such as ${quoted(changed[0].given)}.`);
   if (joined.length && !takesSeveral) {
     const cure = model.mayTakeSeveral ? "tick “A row can have several labels”" : "start a new model, and tick “A row can have several labels”";
     notes.push(`${quoted(joined[0])} looks like several labels, but each such cell will become one label. To take them apart, ${cure}.`);

@@ -10,7 +10,7 @@ import { count, isSameSet, named, quoted } from "./words.js";
 
 function nameOf(job, pairs) {
   const [[row, labels]] = pairs;
-  const what = pairs.length === 1 ? quoted(job.titleOf(row), 60) : count(pairs.length, "example");
+  const what = pairs.length === 1 ? quoted(job.titleOf(row)) : count(pairs.length, "example");
   return `Taught ${what}${pairs.every(([, it]) => isSameSet(it, labels)) ? ` as ${named(labelText(labels))}` : ""}`;
 }
 

@@ -83,5 +83,7 @@ modelChanged.on(() => {
   closeDialogs();
   announce("The server has another model now, and the page shows that one.");
 });
+const fitBars = () => document.body.classList.toggle("cramped", $(".top").offsetHeight > innerHeight / 4);
+new ResizeObserver(fitBars).observe($(".top"));
 addEventListener("hashchange", showScreen);
 showScreen();

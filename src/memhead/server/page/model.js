@@ -67,7 +67,7 @@ export const model = {
   },
   /** Labels of lessons that are still on their way. */
   get coming() {
-    return [...new Set([...outbox.labels.values()].flat())].filter((it) => it !== this.info.none_label);
+    return outbox.names.filter((it) => it !== this.info.none_label);
   },
   get labels() {
     return [...new Set([...this.counts.keys(), ...this.coming])];

@@ -1,6 +1,7 @@
 // The changes that the server has yet to answer. They outlast a reload, and any tab may send them.
 
 import { Store } from "./store.js";
+import { byName } from "./words.js";
 
 let [store, nAdded] = [null, 0];
 
@@ -9,6 +10,8 @@ export const outbox = {
   changes: [],
   /** By id, the labels that are on their way. */
   labels: new Map(),
+  /** Their names, in the order of the changes. */
+  names: [],
 
   /** Resolves to those that were left over. */
   async open(scope) {
@@ -36,5 +39,7 @@ export const outbox = {
     const turns = new Map(this.changes.map(({ body }) => [body.step, body.kind]));
     const standing = this.changes.filter(({ body }) => turns.get(body.key) !== "undo");
     this.labels = new Map(standing.flatMap(({ rows }) => rows ?? []).map(({ id, labels }) => [id, labels]));
+    const namesIn = (rows = []) => [...new Set(rows.flatMap((it) => it.labels))].sort(byName);
+    this.names = [...new Set(standing.flatMap(({ rows }) => namesIn(rows)))];
   },
 };

@@ -8,14 +8,14 @@ import { teach } from "./lessons.js";
 import { model } from "./model.js";
 import { createPicker, MOST_CHOICES } from "./picker.js";
 import { coalesced, jobChanged, modelChanged, outboxChanged, rowsRead, whileShown } from "./signals.js";
-import { verdictOf } from "./verdict.js";
+import { labelText, verdictOf } from "./verdict.js";
 import { named } from "./words.js";
 
 const EXAMPLES = 3;
 
-function drawWords(words) {
+function drawWords({ label, labels, explanation: { words } }) {
   const side = (title, name) => words[name].length > 0 && h("p", `${title}: `, words[name].map((it, at) => [at > 0 && ", ", h(`mark.${name}`, h("bdi", it))]), ".");
-  return h(".words", side("Words for the model’s answer", "for"), side("Words against it", "against"));
+  return h(".words", side(`Words for ${named(labels?.length ? labelText(labels.map((it) => it.label)) : label)}`, "for"), side("Words against it", "against"));
 }
 
 function drawEvidence({ examples, rival, columns }) {
@@ -63,7 +63,7 @@ export function createSheet(onTaught) {
     if (["row", "photo", "words"].some((it) => now[it] !== drawn[it])) fill(subject, drawRow(job, row, now.words && JSON.parse(now.words)));
     if (now.row !== drawn.row && isScrolled) subject.scrollTop = 0; // That forces a layout.
     if (isAwaited) now.evidence = drawn.evidence;
-    else if (now.evidence !== drawn.evidence) fill(evidence, now.evidence && [drawWords(found.explanation.words), drawEvidence(found.explanation)]);
+    else if (now.evidence !== drawn.evidence) fill(evidence, now.evidence && [drawWords(found), drawEvidence(found.explanation)]);
     drawn = now;
     tag.dataset.tone = said.tone;
     setText(tag, said.tag);

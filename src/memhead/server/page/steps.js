@@ -2,7 +2,7 @@
 
 import { exampleText } from "./inputs.js";
 import { labelText } from "./verdict.js";
-import { count, named, number, quoted } from "./words.js";
+import { count, exactPercent, named, number, quoted } from "./words.js";
 
 const VERBS = { rename: "Renamed", join: "Joined", forget: "Removed", erase: "Erased", relabel: "Moved", undo: "Undid", merge: "Merged in", calibrate: "Calibrated on", align: "Aligned the model" };
 
@@ -16,7 +16,7 @@ function shared(groups, size, side) {
 
 function subjectOf(groups, size) {
   const text = size === 1 && groups.length === 1 && exampleText(groups[0].examples[0]);
-  return text ? quoted(text, 60) : count(size, "example");
+  return text ? quoted(text) : count(size, "example");
 }
 
 function lessonName({ groups, added, moved }) {
@@ -31,8 +31,11 @@ function lessonName({ groups, added, moved }) {
 /** The id of a step's example, if it has just one. */
 export const loneExampleOf = ({ groups, added, moved }) => (added + moved === 1 ? groups[0]?.examples[0].id : undefined);
 
+export const targetName = (precision) => (precision ? `Asked for answers that are right ${exactPercent(precision)} of the time` : "Removed the target for right answers");
+
 export function nameOf(step) {
   const { kind, action, source, names: [old, next] } = step;
+  if (step.precision !== null) return targetName(step.precision);
   if (kind === "describe") return `Started from ${count(step.added, "label name")}`;
   if (action.includes("learn") || kind === "lesson" || (step.moved && !old)) return lessonName(step);
   if (old && kind === "rename") return `Renamed ${named(old)} to ${named(next)}`;

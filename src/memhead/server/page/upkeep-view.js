@@ -1,13 +1,14 @@
-// Upkeep: one of its three jobs at a time, since two of them set the server to work.
+// Upkeep: one of its jobs at a time, since most of them set the server to work.
 
 import { createAudit } from "./audit.js";
 import { button, h } from "./dom.js";
 import { createHistory } from "./history.js";
 import { screenChanged } from "./signals.js";
+import { createTarget } from "./target.js";
 import { createTopics } from "./topics.js";
 
 export function createUpkeepView() {
-  const parts = [["Wrong labels", createAudit()], ["New topics", createTopics()], ["History", createHistory()]];
+  const parts = [["Wrong labels", createAudit()], ["New topics", createTopics()], ["Accuracy", h(".stack", createTarget())], ["History", createHistory()]];
   const buttons = parts.map(([name], at) => button(name, () => {
     choose(at);
     screenChanged.emit();

@@ -1,7 +1,7 @@
 // An answer in plain words: what the model says, why, and what to do next.
 
 import { model } from "./model.js";
-import { count, isSameSet, named, percent } from "./words.js";
+import { count, exactPercent, isSameSet, named, percent } from "./words.js";
 
 /** About so many examples show how much a label's examples differ. */
 export const ENOUGH_EXAMPLES = 10;
@@ -40,7 +40,7 @@ function whyKnown(answer) {
   const [rival] = answer.runners_up;
   if (answer.review) {
     const { precision, limit } = model.info.target ?? {};
-    const needed = limit ? ` To be right ${percent(precision)} of the time, it must be ${percent(limit)} sure.` : "";
+    const needed = limit ? ` To be right ${exactPercent(precision)} of the time, it must be ${percent(limit)} sure.` : "";
     return `The model is only ${percent(answer.confidence)} sure.${needed} So a person should check this one.`;
   }
   if (model.counts.size === 1) return `That is the only label so far.${advice("Teach an example of another kind, and the model can choose.")}`;

@@ -7,6 +7,9 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 /** Only certainty is written as 100%. */
 export const percent = (share) => `${Math.min(Math.round(100 * share), share < 1 ? 99 : 100)}%`;
 
+/** For a share that the user has given. */
+export const exactPercent = (share) => `${Number((100 * share).toFixed(4))}%`;
+
 export const megabytes = (bytes) => `${number(Math.round(bytes / 1e6))} MB`;
 
 export function quoted(text, most = 48) {

@@ -16,6 +16,7 @@ from memhead.model.mend.label_options import with_options
 from memhead.model.model import apply, state_of, transaction_of
 from memhead.model.state import State
 from memhead.record.descriptions import are_descriptions
+from memhead.server.decision_routes import calibrated
 from memhead.server.studio import requests
 from memhead.server.studio.history import History, grouped, moves_between
 from memhead.server.studio.ledger import Ledger, unrecorded_keys
@@ -47,6 +48,10 @@ def edit(
             return change_label(model, request.kind, request.old, request.new)
         case requests.Remove(kind="remove"):
             return change_label(model, "remove", request.old)
+        case requests.Target():
+            earlier = target.precision if (target := state_of(model).target) else 0
+            calibrated(model, precision=request.precision)
+            return Outcome({"precisions": [earlier, request.precision]})
         case requests.Remove():
             model.forget(request.old, align=False)
         case requests.Erase():

@@ -61,7 +61,7 @@ class Part:
     @property
     def made(self) -> Change:
         """The change by which its rows last came in as a lesson's."""
-        return next(it for it in reversed(self.changes) if it.is_forward and not it.is_copy)
+        return [it for it in self.changes if it.is_forward and not it.is_copy][-1]
 
     @property
     def told(self) -> Change | None:
@@ -79,9 +79,12 @@ class Step:
         return self.parts[0].changes[0]
 
     @property
+    def newest_part(self) -> Part:
+        return max(self.parts, key=lambda it: it.changes[-1].number)
+
+    @property
     def last(self) -> Change:
-        lasts: list[Change] = [it.changes[-1] for it in self.parts]
-        return max(lasts, key=lambda it: it.number)
+        return self.newest_part.changes[-1]
 
     @property
     def kind(self) -> str:

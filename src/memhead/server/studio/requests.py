@@ -67,6 +67,11 @@ class Erase(Request):
     ids: list[str]
 
 
+class Target(Request):
+    kind: Literal["target"]
+    precision: float
+
+
 class Turn(Request):
     kind: Literal["undo", "redo"]
     step: _Token
@@ -78,5 +83,5 @@ class Cancel(Request):
     kind: Literal["cancel"]
 
 
-Edit: TypeAlias = Teach | Move | Describe | Rename | Remove | Erase
+Edit: TypeAlias = Teach | Move | Describe | Rename | Remove | Erase | Target
 AnyRequest: TypeAlias = Annotated[Edit | Turn | Cancel, Field(discriminator="kind")]

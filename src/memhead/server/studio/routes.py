@@ -1,5 +1,6 @@
 """The page's own routes."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -8,7 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 
-from memhead.model.history.recorded import describe_record
+from memhead.errors import MemheadError
+from memhead.model.history.recorded import describe_record, record_of
 from memhead.model.model import state_of
 from memhead.model.parts.categories import united
 from memhead.model.state import State
@@ -51,7 +53,7 @@ def studio_routes(served: ServedModel) -> APIRouter:
                     teller = Teller(state, history, served.shows_inputs)
                     facts[f"next_{name}"] = teller.tell(steps[-1])
             facts["id_column"] = state.vectorizer and state.vectorizer.schema.id
-            facts["most_moves"] = MOST_MOVES
+            facts |= {"most_moves": MOST_MOVES, "fields": _fields(state)}
             return state.describe() | {"record": describe_record(state)} | facts
 
         return read(view)
@@ -123,3 +125,9 @@ def studio_routes(served: ServedModel) -> APIRouter:
         return usual | {"has_header": True}
 
     return router
+
+
+def _fields(state: State) -> tuple[str, ...]:
+    with contextlib.suppress(MemheadError, OSError):  # A model answers without its log.
+        return record.manifest.fields if (record := record_of(state)) else ()
+    return ()

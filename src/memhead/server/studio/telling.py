@@ -45,6 +45,7 @@ class Teller:
             "change": step.first.number,
             **{name: entry[name] for name in ("time", "action", "source")},
             "names": step.names,
+            "precision": step.first.detail.get("precisions", [None])[-1],
             "undone": not step.last.is_forward,
             "may_turn": may_turn(step, self._history),
             "added": n_added,

@@ -18,6 +18,7 @@ from memhead.model.mend.label_options import with_labelling
 from memhead.model.model import apply, state_of, transaction_of
 from memhead.model.state import State
 from memhead.record import rows as codec
+from memhead.server.decision_routes import calibrated
 from memhead.server.studio import editing
 from memhead.server.studio.history import (
     FINAL,
@@ -42,9 +43,11 @@ class OvertakenError(MemheadError):
 
 def may_turn(step: Step, history: History) -> bool:
     """Whether it is worth a try. Only the try shows whether later changes are in the way."""
-    part = max(step.parts, key=lambda it: it.changes[-1].number)
+    part = step.newest_part
     if step.kind in FINAL or history.has_copy_for(part):
         return step.kind not in FINAL
+    if "precisions" in step.first.detail:
+        return True
     if step.kind not in LESSONS:
         return bool(part.told or (step.names and (step.kind == "rename" or not part.is_done)))
     if part.is_done:
@@ -70,6 +73,8 @@ def turn(model: Model, history: History, step: Step, part: Part, note: dict[str,
         _check_names(history, [new], part.changes[-1])
         model.rename(new, old)
         editing.as_written(model, [new])
+    elif precisions := step.first.detail.get("precisions"):
+        calibrated(model, precision=precisions[not part.is_done])
     elif told := part.told:
         remark = _move_rows(model, history, step, part, told)
     elif step.kind in LESSONS and part.is_done and "unrecorded" not in step.first.detail:
@@ -157,7 +162,7 @@ def _unsettled(state: State) -> State:
         return state
     head = GrowingHead(state.growing.settings)
     head.priors = state.growing.priors
-    record = state.record.noting(columns=())
+    record = state.record.noting(columns=(), fields=())
     return State(head, options=state.options, provenance=state.provenance, record=record)
 
 
