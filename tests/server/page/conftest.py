@@ -62,7 +62,8 @@ def browser(downloads):
         if "firefox" in name:
             yield playwright.firefox.launch(channel="moz-firefox", **options)
         else:
-            yield playwright.chromium.launch(**options)
+            camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+            yield playwright.chromium.launch(args=camera, **options)
 
 
 @pytest.fixture(scope="package")

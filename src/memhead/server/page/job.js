@@ -131,21 +131,15 @@ export class Job {
     return this.rows[row].file?.size ?? this.titleOf(row).length * 3 + this.reads.length * 32;
   }
 
-  /** A lone text or photo goes by the name that the model has for it. */
-  #nameOf({ name, kind }) {
-    const isLone = this.isOneText || this.isPhotos;
-    return (isLone && Object.keys(model.info.columns).find((it) => model.info.columns[it] === kind)) || name;
-  }
-
   get kinds() {
-    return Object.fromEntries(this.reads.map((it) => [this.#nameOf(it), it.kind]));
+    return Object.fromEntries(this.reads.map((it) => [it.name, it.kind]));
   }
 
   /** A row as a request takes it, unless it is a photo. One with a problem goes blank. */
   cellsOf(row) {
     return Object.fromEntries(this.reads.map((read) => {
       const text = this.rows[row].problem ? "" : this.rows[row].cells[read.at];
-      return [this.#nameOf(read), (read.decimal && this.columns[read.at].doubtful[text]?.[read.decimal]) ?? text];
+      return [read.name, (read.decimal && this.columns[read.at].doubtful[text]?.[read.decimal]) ?? text];
     }));
   }
 

@@ -133,6 +133,7 @@ def _teach(
 ) -> Outcome:
     """A row that the record has is moved, so no id ever stands for two examples."""
     before, ids = state_of(model), [row.id for row in request.rows]
+    request = _named_as_in(before, request)
     inputs: list[dict[str, Any]] = [row.cells for row in request.rows]
     if pictures:
         inputs = [dict.fromkeys(request.columns, it) for it in pictures]
@@ -159,6 +160,18 @@ def _teach(
     ]
     detail = {"moves": grouped(moves)} | _of_lesson(before, state_of(model))
     return Outcome(detail, " ".join(filter(None, remarks)))
+
+
+def _named_as_in(state: State, request: requests.Teach) -> requests.Teach:
+    """A lone text or photo may come under any name, since the model may have had none till now."""
+    (name, kind), *others = request.columns.items()
+    own = state.vectorizer.schema.kinds if state.vectorizer else {}
+    fitting = [it for it in own if own[it] == kind]
+    if others or kind not in ("text", "image") or len(fitting) != 1:
+        return request
+    cells = ({fitting[0]: row.cells.get(name)} for row in request.rows)
+    rows = [row.model_copy(update={"cells": it}) for row, it in zip(request.rows, cells, strict=True)]
+    return request.model_copy(update={"rows": rows, "columns": {fitting[0]: kind}})
 
 
 def _teach_unrecorded(

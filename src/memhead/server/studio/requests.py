@@ -33,7 +33,7 @@ class Row(BaseModel):
 class Teach(Request):
     kind: Literal["teach"]
     rows: list[Row]
-    columns: dict[str, str]
+    columns: dict[str, str] = Field(min_length=1)
     record: str | None = None
     multi_label: bool = False
     again: bool = False
