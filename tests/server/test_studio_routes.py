@@ -18,6 +18,7 @@ from memhead.storage import upkeep
 from tests import tiny
 from tests.server.test_inbox_routes import client_of, post
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 KEYS = (f"key-{it}" for it in itertools.count())
 
 
@@ -200,6 +201,18 @@ def test_the_only_label_comes_back(path, text_encoder):
     assert Model.load(path).predict(["pin"]).labels == ["cards"]
 
 
+def test_only_a_files_own_labels_test_the_model(make, path):
+    tab = make()
+    tab.teach(("pin pin", "cards"), ("repay", "refunds"))
+    tab.teach(("lost", "cards"), ("back", "cards"), source="march.csv")
+    for _ in range(2):
+        lessons = tab.client.get("/studio/report").json()["lessons"]
+        tested = [(it["source"], it["accuracy"]) for it in lessons if it["tested"]]
+        assert tested == [("march.csv", 0.5)]
+        tab.turn("undo")
+        tab.turn("redo")
+
+
 def test_undo_leaves_what_was_changed_again(make, path):
     mine = make()
     other = Tab(path, name="other")
@@ -326,9 +339,7 @@ def test_a_model_with_no_record_still_knows_its_rows(make, options):
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_model_of_an_earlier_release_is_taught_and_undone(tmp_path, version):
-    folder = shutil.copytree(
-        Path(__file__).parents[1] / f"fixtures/format-{version}", tmp_path / "f"
-    )
+    folder = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "f")
     tab = Tab(folder / "text-growing.memhead", folder / "text-encoder")
     before, n_steps = tab.view()["labels"], len(tab.steps())
     tab.teach(("tax", "dues"))

@@ -95,7 +95,7 @@ class Transaction:
         self._found = container.version_at(path, FORMAT)
         self.log: Log | None = self._open_log(self._found) if logged else None
         self.loaded: State | None = None
-        self.skips_known = True
+        self.skips_known = self.has_fair_rows = True
         self.note: dict[str, Any] = {}
         """For the log to keep with the change: see `storage.notes`."""
 

@@ -13,7 +13,7 @@ from memhead.server.served import ServedModel
 
 
 def calibrated(model: Model, *rows: Any, **options: Any) -> dict[str, Any] | None:
-    """Were it aligned only after the pause, that would make the target stale at once."""
+    """The rows are to be answered as they will be after the pause."""
     if state_of(model).growing and model.labels:
         with BLAS.on("all"):
             model.align()

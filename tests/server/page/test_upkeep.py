@@ -142,7 +142,7 @@ def test_none_of_these_is_kept_up_like_a_label(start, visit, teach, path):
     expect(studio.shown(".history li").last).to_contain_text("12 examples as “None of these”")
 
 
-def test_a_target_shows_the_share_that_would_go_alone(start, visit, teach, path):
+def test_the_target_and_the_report(start, visit, teach, path):
     teach(tiny.texts("cards", "refunds", n_rows=40))
     studio = visit(start())
     studio.go("Upkeep", "Accuracy")
@@ -157,8 +157,14 @@ def test_a_target_shows_the_share_that_would_go_alone(start, visit, teach, path)
     assert target["precision"] == 0.8
     alone, right = studio.shown(".figure strong").all_inner_texts()
     assert (int(alone[:-1]), right) == (pytest.approx(100 * target["coverage"], abs=1), "80%")
+    expect(studio.shown(".empty")).to_contain_text("No test yet")
     with Model.edit(path) as model:
-        model.learn(["tax"], ["taxes"])
+        model.learn(
+            ["pin lost lost", "back repay repay", "stolen"], ["cards", "refunds", "refunds"]
+        )
+    studio.page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(studio.shown(".card").last).to_contain_text("it was right on 67% of 3 rows")
+    assert studio.shown(".plot img").evaluate("it => it.decode().then(() => it.naturalWidth)") > 0
     studio.button("Undo").click()
     expect(studio.shown(".figure")).to_have_count(0)
     assert Model.load(path).info()["target"] is None

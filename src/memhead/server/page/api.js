@@ -24,7 +24,7 @@ const CODE = /`|\bModel\.[a-z]|\b[a-z_]+=\S|\bpathlib\b/;
 export function withoutCode(text) {
   // What is in quotation marks is the user's own text, whatever it looks like.
   const isCode = (part) => CODE.test(part.replace(/(?<![\w=])(['"]).*?\1(?!\w)/g, ""));
-  const [cause, ...cures] = text.split(/(?<=\.) /);
+  const [cause, ...cures] = text.replaceAll("`precision`", "the target").split(/(?<=\.) /);
   const clauses = isCode(cause) ? cause.replace(/`(\w+)`/g, (_, name) => `“${name.replaceAll("_", " ")}”`).split(/(?=[,:] )/) : [cause];
   const kept = clauses.filter((it) => !isCode(it)).join("").replace(/^[,:] /, "") || "The server cannot use this";
   return [cause.endsWith(".") && !kept.endsWith(".") ? `${kept}.` : kept, ...cures.filter((it) => !isCode(it))].join(" ");

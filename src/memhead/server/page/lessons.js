@@ -27,7 +27,7 @@ export function teach(job, pairs, { isImport = false } = {}) {
     corrects: !isImport && !job.hasTwin(row),
     ...(job.isPhotos ? { file: job.rows[row].file } : { cells: job.cellsOf(row) }),
   }));
-  const body = { kind: "teach", columns: job.kinds, record: recordToSend(), multi_label: model.takesSeveral, again: !isImport };
+  const body = { kind: "teach", columns: job.kinds, record: recordToSend(), multi_label: model.takesSeveral, source: isImport ? job.name : undefined };
   return perform(nameOf(job, pairs), body, rows);
 }
 

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from memhead.data.cells import as_text
+from memhead.data.readers.objects import open_rows
 from memhead.errors import MemheadError
 from memhead.model import Model
 from memhead.model.history.recorded import describe_record
@@ -26,6 +28,7 @@ MOST_MOVES = 50_000
 FOR_EVER = 1 << 40
 
 _ID = "memhead_row_id"
+_FALL = "The model had expected other labels for many of them. Upkeep lists those that look wrong."
 
 
 class Outcome(NamedTuple):
@@ -99,7 +102,7 @@ def shape_of(state: State) -> str:
     columns = [
         (it.name, it.kind, it.has_letters, it.has_meaning) for it in vectorizer.schema.columns
     ]
-    facts = (vectorizer.fingerprint, columns, state.labelling.separator)
+    facts = (vectorizer.fingerprint, columns, vectorizer.schema.time, state.labelling.separator)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
@@ -157,6 +160,7 @@ def _teach(
         _counted(sum(it.n_bad for it in lessons), "Left out as unreadable"),
         _counted(sum(it.n_erased for it in lessons), "Left out as erased before"),
         _still_counting(moves.keys() & unrecorded.keys()),
+        _FALL * any(it.tested and it.tested["has_fallen"] for it in lessons),
     ]
     detail = {"moves": grouped(moves)} | _of_lesson(before, state_of(model))
     return Outcome(detail, " ".join(filter(None, remarks)))
@@ -170,7 +174,9 @@ def _named_as_in(state: State, request: requests.Teach) -> requests.Teach:
     if others or kind not in ("text", "image") or len(fitting) != 1:
         return request
     cells = ({fitting[0]: row.cells.get(name)} for row in request.rows)
-    rows = [row.model_copy(update={"cells": it}) for row, it in zip(request.rows, cells, strict=True)]
+    rows = [
+        row.model_copy(update={"cells": it}) for row, it in zip(request.rows, cells, strict=True)
+    ]
     return request.model_copy(update={"rows": rows, "columns": {fitting[0]: kind}})
 
 
@@ -206,12 +212,15 @@ def _learn(
     own_id = state.vectorizer.schema.id if state.vectorizer else None
     is_open = state.vectorizer is None or state.has_only_descriptions
     apply(model, lambda it: _with_id_column(it, _ID))
+    # Accepted guesses would pass for a test that the model has got all right.
+    transaction_of(model).has_fair_rows = request.source is not None
+    source = open_rows([cells | {_ID: row.id} for row, cells in rows])
     lesson = model.learn(
-        [cells | {_ID: row.id} for row, cells in rows],
+        [replace(source, name=as_text(request.source) or "the page")],
         [row.labels for row, _ in rows],
-        align=False,
+        align=request.source is not None,  # A test then waits for the fit that it needs.
         skip_bad=skips_bad,
-        again=request.again,
+        again=request.source is None,
         record=request.record,
         correct=corrects,
         multi_label=request.multi_label,
@@ -219,7 +228,7 @@ def _learn(
         columns=request.columns if is_open else {},
         opens_files=False,
     )
-    apply(model, lambda it: _with_id_column(it, own_id))
+    apply(model, lambda it: replace(_with_id_column(it, own_id), alignment_due=False))
     return lesson
 
 

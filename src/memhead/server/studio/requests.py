@@ -36,7 +36,8 @@ class Teach(Request):
     columns: dict[str, str] = Field(min_length=1)
     record: str | None = None
     multi_label: bool = False
-    again: bool = False
+    source: str | None = None
+    """The file that the labels came in. With none, a person chose them beside guesses."""
 
 
 class Move(Request):

@@ -1,16 +1,21 @@
 """The page's own routes."""
 
 import contextlib
+import tempfile
+import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Body, Form, Query, UploadFile
+from fastapi import APIRouter, Body, Form, Query, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 
+from memhead import plots
 from memhead.errors import MemheadError
 from memhead.model.history.recorded import describe_record, record_of
+from memhead.model.inspect import reporting
 from memhead.model.model import state_of
 from memhead.model.parts.categories import united
 from memhead.model.state import State
@@ -27,6 +32,8 @@ from memhead.server.uploaded_tables import described, hints_for
 T = TypeVar("T")
 
 _MOST_STACKED, _STEPS_A_PAGE, _MOST_VALUES = 100, 15, 1000
+_DRAWING = threading.Lock()
+"""Matplotlib's settings belong to the whole process."""
 
 
 def studio_routes(served: ServedModel) -> APIRouter:
@@ -92,6 +99,17 @@ def studio_routes(served: ServedModel) -> APIRouter:
             return {"steps": list(told), "cut": len(older) > _STEPS_A_PAGE}
 
         return read(page)
+
+    @router.get("/report")
+    def report() -> dict[str, Any]:
+        return read(lambda state, _: reporting.report(state))
+
+    @router.get("/report.png")
+    def plot() -> Response:
+        found = report()
+        with _DRAWING, tempfile.TemporaryDirectory() as folder:
+            plots.draw_report(found, path := Path(folder, "report.png"))
+            return Response(path.read_bytes(), media_type="image/png")
 
     @router.post("/changes")
     async def change(request: Annotated[requests.AnyRequest, Body()]) -> dict[str, Any]:
