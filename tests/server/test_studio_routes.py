@@ -375,6 +375,8 @@ def test_a_tables_cells_are_read_from_its_vectors(path):
             "I lost my card today,cards\nPlease pay it back to me,refunds\nHi there to you,hi\n",
             False,
         ),
+        ("My bank\n\nAna,1,x\nBo,2,y\nCy,3,z\n", False),
+        ("My bank\n\nWho,Sum,Why\nBo,2,y\nCy,3,z\n", True),
         ("refund\nlost card\nhello\n", False),
         ("Ticket body\nlost card\nhello\n", True),
         ("Shop,Sum\nTESCO,7.99\nShell,40\n", True),

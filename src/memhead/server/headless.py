@@ -77,13 +77,15 @@ def headless(source: Source, path: Path) -> Iterator[Source]:
         with (text := TextFile(path, source.name, None)).open() as file:
             lines = list(text.lines(file))
         separator, width = _separator(lines[:_SAMPLE_ROWS], len(source.columns))
-        titles = _titles(width)
-        path.write_text("".join([separator.join(titles), "\n", *lines]), "utf-8", newline="")
+        titles, first = _titles(width), _first_line(lines[:_SAMPLE_ROWS], separator, width)
+        path.write_text(
+            "".join([separator.join(titles), "\n", *lines[first - 1 :]]), "utf-8", newline=""
+        )
         with open_sources(path, Hints(titles, "utf-8", keep_empty=True)) as (whole,):
 
             def chunks(size: int) -> Iterator[Chunk]:
                 for chunk in whole.chunks(size):
-                    yield replace(chunk, places=[line - 1 for line in chunk.places])
+                    yield replace(chunk, places=[line + first - 2 for line in chunk.places])
 
             yield replace(whole, chunks=chunks)
 
@@ -100,6 +102,14 @@ def _separator(lines: list[str], usual_width: int) -> tuple[str, int]:
         if width > 1 and 2 * count > widths.total():
             return separator, width
     return ",", usual_width
+
+
+def _first_line(lines: list[str], separator: str, width: int) -> int:
+    """That of the first row below any title, counted from 1."""
+    for line, cells, _ in Records(iter(lines), separator):
+        if len(cells) >= width and 2 * sum(bool(it.strip()) for it in cells) >= min(width, 4):
+            return line
+    return 1
 
 
 def _with_header_as_row(source: Source, titles: list[str]) -> Source:

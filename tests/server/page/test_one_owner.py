@@ -7,6 +7,17 @@ from memhead import Model
 from memhead.storage import files
 from tests import tiny
 
+_STORE_AS_BEFORE = """async (file) => {
+    const { Store } = await import("./page/store.js");
+    const reads = [{ name: "text", kind: "text", at: 0 }];
+    await new Store(`/ ${file}`).write([
+        ["job", 0, { name: "old.csv", id: "old", columns: [{ title: "text" }], reads }],
+        ["rows", 0, [{ cells: ["pin"] }, { cells: ["tax"] }]],
+        ["marks", 1, [{ labels: ["b"], change: 1, id: "T2" }]],
+    ]);
+}"""
+"""An open file, as the release before stored it."""
+
 
 def counts(path):
     return Model.load(path).info()["labels"]
@@ -245,3 +256,24 @@ def test_several_labels_and_none_last_through_a_reload_and_a_download(
     tab.list_rows()
     tab.expect_labels(["None of these" if it[2] == "user" else None for it in saved])
     assert Model.load(path).info()["multi_label"]
+
+
+def test_rows_keep_the_ids_that_they_had(start, visit, text_encoder, path, tmp_path):
+    file = tiny.write_csv(
+        tmp_path / "in.csv", [("T1", "pin", "a"), ("T2", "tax", "b")], ["no", "text", "label"]
+    )
+    with Model.edit(path, encoder=text_encoder) as model:
+        model.learn(file, id="no")
+    studio = visit(start())
+    studio.page.evaluate(_STORE_AS_BEFORE, str(path))
+    studio.page.reload()
+    studio.list_rows()
+    studio.expect_labels([None, "b"])
+    studio.drop(tiny.write_csv(file, [("T3", "pin"), ("T2", "tax"), ("T1", "pin")], ["no", "text"]))
+    studio.button("Start labelling").click()
+    studio.list_rows()
+    studio.expect_labels([None, "b", "a"])
+    studio.teach_in_bulk([0], "b")
+    studio.confirm("Keep them")
+    studio.expect_saved("2 labels · 3 examples")
+    assert [it["id"] for it in Model.load(path).examples(label="b")] == ["T2", "T3"]

@@ -88,6 +88,11 @@ def test_a_double_click_is_one_lesson_and_nothing_moves(start, visit, teach, pat
     assert (choices.all_inner_texts(), choices.evaluate_all(places)) == before
     assert lessons(path) == [("lost card tax hello", before[0][2])]
 
+    studio.page.reload()
+    studio.try_text("lost card tax hello")
+    expect(studio.shown(".quotes").first).to_be_visible()
+    assert choices.all_inner_texts()[:5] == before[0]
+
     # In a file, the second click would land on the next row's label.
     studio.open_table(tiny.write_csv(tmp_path / "a.csv", [["hi pin"], ["tax back"]], ["text"]))
     studio.double_click(choices.first)

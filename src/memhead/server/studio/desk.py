@@ -27,7 +27,7 @@ class Desk:
         self._served = served
         # These leave no note in the log, and must not take effect if they come again later.
         self._cancelled = deque[str](maxlen=_MOST_REMEMBERED)
-        self._idle = deque[tuple[str, int]](maxlen=_MOST_REMEMBERED)
+        self._idle = deque[tuple[str, int, int]](maxlen=_MOST_REMEMBERED)
 
     async def take(
         self, request: requests.AnyRequest, pictures: Sequence[bytes] = ()
@@ -62,7 +62,7 @@ class Desk:
 
     def _is_settled(self, request: requests.Request, history: History) -> bool:
         is_saved = any(it["part"] == request.part for it in history.notes_of(request.key))
-        return is_saved or (request.key, request.part) in self._idle
+        return is_saved or _extent(request) in self._idle
 
     def _edit(
         self, request: requests.Edit, pictures: Sequence[bytes], model: Model, history: History
@@ -73,10 +73,9 @@ class Desk:
         if request.key in self._cancelled:
             raise MemheadError("It was cancelled.")
         if not state_of(model).provenance.actions:
-            self._idle.append((request.key, request.part))
-        size = len(getattr(request, "rows", ()))
+            self._idle.append(_extent(request))
         note = request.model_dump(include={"key", "tab", "kind", "part"})
-        transaction_of(model).note = note | {"size": size, "detail": detail}
+        transaction_of(model).note = note | {"size": _extent(request)[-1], "detail": detail}
         return remark
 
     def _lacks_record(self) -> bool:
@@ -105,6 +104,11 @@ class Desk:
             # An earlier try may have sent more rows at once than this one.
             "reached": max((it["part"] + it.get("size", 0) for it in notes), default=0),
         }
+
+
+def _extent(request: requests.Request) -> tuple[str, int, int]:
+    """Its key, the number of its first row, and how many it has. Another try may have more."""
+    return request.key, request.part, len(getattr(request, "rows", ()))
 
 
 def _turn(
