@@ -18,7 +18,7 @@ function drawLatest({ tested, accuracy, alone, precision, has_fallen: hasFallen,
 export function createReport() {
   const notice = createNotice();
   const [summary, image] = [h(".stack.tight"), h("img", { alt: "A plot of the share of right answers in each lesson, and of the shares that went alone or were unknown" })];
-  const plot = h(".plot", { hidden: true, tabIndex: 0, role: "group", "aria-label": "Plot" }, image);
+  const plot = h(".plot", { hidden: true, tabIndex: 0, role: "group", "aria-label": "Plot" });
   const node = h(".card.stack", h("h3.large", "How it did, lesson by lesson"), summary, notice.node, plot);
   let drawn = null;
 
@@ -32,6 +32,7 @@ export function createReport() {
       const picture = await (await request("studio/report.png")).blob();
       URL.revokeObjectURL(image.src);
       [image.src, plot.hidden] = [URL.createObjectURL(picture), false];
+      fill(plot, image);
     }
     drawn = version;
   })));
