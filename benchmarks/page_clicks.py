@@ -66,7 +66,7 @@ def measure(page: Page, file: Path) -> None:
     print(f"The first row came after {time.perf_counter() - start:.1f} s.")
     page.evaluate(_WATCH)
     rows = [["While the file is being encoded", *click_through(page, 0.25)]]
-    expect(page.locator(".workbench .reading")).to_have_text(f"Read {ROWS:,} rows")
+    expect(page.locator(".workbench .reading-note .reading")).to_have_text(f"Read {ROWS:,} rows")
     rows += ([name, *click_through(page, pause)] for name, pause in PAUSES.items())
     print_table(("", "Next row: median, ms", "Slowest, ms", "Saved: median, ms"), rows)
 

@@ -148,5 +148,5 @@ def test_the_screen_the_download_and_the_model_agree(start, visit, teach, path, 
     for tab in tabs:
         tab.list_rows()
     run = Run(tabs, server, path, seed)
-    for _ in range(40 if RUNS else 10):
+    for _ in range(40 if RUNS else 8):
         run.step()

@@ -24,7 +24,7 @@ export const changes = {
   message: "",
 };
 
-let last = Promise.resolve();
+let [lastAnswered, lastSettled, underWay] = [null, null, null];
 let wake = () => {};
 
 function note(values) {
@@ -92,12 +92,12 @@ function messageOf({ name, body }, { step, remark, error }, signal) {
   return `${prefix}${PREFIXES[body.kind] ?? ""}${nameOf(step)}. ${remark ?? ""}`.trim();
 }
 
-async function settle(change, signal) {
-  const outcome = signal?.aborted ? {} : await outcomeOf(change, signal);
-  // Until the page has the model as it now is, the change still counts as on its way.
-  await persist(async () => {
-    if (!(await refreshModel())) throw Object.assign(new Error(), { isPassing: true });
-  });
+/** Until the page has the model as it now is, a change still counts as on its way. */
+const caughtUp = () => persist(async () => {
+  if (!(await refreshModel())) throw Object.assign(new Error(), { isPassing: true });
+});
+
+function settle(change, outcome, signal) {
   outbox.remove(change);
   tellOtherTabs();
   const [message, ids] = [messageOf(change, outcome, signal), (change.rows ?? []).map((it) => it.id)];
@@ -112,9 +112,14 @@ async function settle(change, signal) {
 function enqueue(change, signal) {
   outbox.add(change, { isKept: !signal });
   note({ message: "" });
-  const outcome = Promise.all([last, painted()]).then(() => settle(change, signal));
-  last = outcome.catch(reportError);
-  return outcome;
+  // The next change goes as soon as this one is answered, and several may share one refresh.
+  const answered = Promise.all([lastAnswered, painted()]).then(() => {
+    underWay = change;
+    return signal?.aborted ? {} : outcomeOf(change, signal);
+  });
+  const settled = Promise.all([answered, answered.then(caughtUp), lastSettled]).then(([outcome]) => settle(change, outcome, signal));
+  [lastAnswered, lastSettled] = [answered, settled.catch(reportError)];
+  return settled;
 }
 
 const addressed = (body) => ({ key: randomKey(), model: model.info.id, tab: model.tab, ...body });
@@ -126,7 +131,7 @@ export const perform = async (name, body, rows) => !(await enqueue({ name, body:
 export async function performOrFail(name, body, signal = new AbortController().signal) {
   const change = { name, body: addressed(body) };
   signal.addEventListener("abort", () => {
-    if (outbox.changes[0] === change) cancel(change.body).catch(() => {}); // It may be waiting there.
+    if (underWay === change) cancel(change.body).catch(() => {}); // It may be waiting there.
     wake();
   });
   const { error } = await enqueue(change, signal);
@@ -139,7 +144,7 @@ export async function resumeChanges() {
 }
 
 /** Resolves once all changes so far have their answers. */
-export const allSettled = () => last;
+export const allSettled = () => lastSettled;
 
 /** The steps that Undo and Redo would take, once the changes that are on their way have arrived. */
 export function stacks() {
