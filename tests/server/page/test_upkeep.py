@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from memhead import Model
@@ -121,6 +122,49 @@ def test_a_new_topic_is_named_in_one_step_and_any_lesson_undone(
     studio.confirm("Undo it")
     assert counts(path) == {"cards": 12, "greetings": 13, "refunds": 12}
     expect(studio.page.locator(".tally")).to_contain_text(f"0 of {len(rows)} labelled")
-    studio.shown(".history li").filter(has_text="Undid change").get_by_role("button").click()
-    studio.confirm("Undo it")
+    studio.shown(".history li").filter(has_text="Undone").get_by_role("button").click()
+    studio.confirm("Redo it")
     assert counts(path)["taxes"] == len(taught)
+
+
+def test_none_of_these_is_kept_up_like_a_label(start, visit, teach, path):
+    teach(
+        [*tiny.texts("cards", "refunds", "greetings"), ("hi hey", "cards")], none_label="greetings"
+    )
+    studio = visit(start())
+    studio.go("Upkeep")
+    studio.button("Change to “None of these”").click()
+    expect(studio.message).to_have_text("Moved “hi hey” from “cards” to “None of these”.")
+    assert Model.load(path).info()["none_rows"] == 13
+    studio.button("Undo").click()
+    expect(studio.button("Keep “cards”")).to_be_visible()
+    studio.button("History").click()
+    expect(studio.shown(".history li").last).to_contain_text("12 examples as “None of these”")
+
+
+def test_the_target_and_the_report(start, visit, teach, path):
+    teach(tiny.texts("cards", "refunds", n_rows=40))
+    studio = visit(start())
+    studio.go("Upkeep", "Accuracy")
+    studio.page.get_by_label("Percent of answers").fill("99.9")
+    studio.keys.press("Enter")
+    expect(studio.shown(".card .notice")).to_contain_text("too few")
+    assert "`" not in studio.shown(".card .notice").inner_text()
+    studio.page.get_by_label("Percent of answers").fill("80")
+    studio.keys.press("Enter")
+    expect(studio.message).to_have_text("Asked for answers that are right 80% of the time.")
+    target = Model.load(path).info()["target"]
+    assert target["precision"] == 0.8
+    alone, right = studio.shown(".figure strong").all_inner_texts()
+    assert (int(alone[:-1]), right) == (pytest.approx(100 * target["coverage"], abs=1), "80%")
+    expect(studio.shown(".empty")).to_contain_text("No test yet")
+    with Model.edit(path) as model:
+        model.learn(
+            ["pin lost lost", "back repay repay", "stolen"], ["cards", "refunds", "refunds"]
+        )
+    studio.page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(studio.shown(".card").last).to_contain_text("it was right on 67% of 3 rows")
+    assert studio.shown(".plot img").evaluate("it => it.decode().then(() => it.naturalWidth)") > 0
+    studio.button("Undo").click()
+    expect(studio.shown(".figure")).to_have_count(0)
+    assert Model.load(path).info()["target"] is None
