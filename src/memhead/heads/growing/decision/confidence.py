@@ -114,5 +114,5 @@ def fit_steps_by(confidence: Callable[[Floats], Floats], is_right: Mask, weights
         return float(steps @ steps / 2 - weights @ np.log(np.where(is_right, own, 1 - own) + 1e-9))
 
     steps: Floats = minimize(loss, 0 * _DEVIATIONS, method="L-BFGS-B", bounds=[(-6, 6)] * 4).x
-    steps = np.round(steps * _DEVIATIONS, 3)  # Further digits follow the order of the rows.
-    return steps
+    steps *= _DEVIATIONS
+    return steps.round(3)  # Further digits follow the order of the rows.
