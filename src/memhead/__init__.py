@@ -8,7 +8,7 @@ import importlib
 # Not from `typing`, whose import would slow the command's start.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from memhead.errors import MemheadError
+    from memhead.errors import MemheadError, NoGainError
     from memhead.estimators import GrowingHeadClassifier, MemoryHeadClassifier
     from memhead.model import Lesson, Model, Predictions
 
@@ -18,6 +18,7 @@ _MODULES = {
     "MemheadError": "memhead.errors",
     "MemoryHeadClassifier": "memhead.estimators",
     "Model": "memhead.model",
+    "NoGainError": "memhead.errors",
     "Predictions": "memhead.model",
 }
 
@@ -27,6 +28,7 @@ __all__ = [
     "MemheadError",
     "MemoryHeadClassifier",
     "Model",
+    "NoGainError",
     "Predictions",
 ]
 

@@ -6,6 +6,7 @@ import difflib
 import importlib
 from collections.abc import Iterable, Sequence
 from types import ModuleType
+from typing import Any
 
 
 class MemheadError(ValueError):
@@ -18,6 +19,14 @@ class MemheadError(ValueError):
 
 class DiskError(MemheadError, OSError):
     """The disk is at fault, and not the input."""
+
+
+class NoGainError(MemheadError):
+    """Adapting did not help. `estimate` has the scores, as an adapted model's `info` would."""
+
+    def __init__(self, message: str, estimate: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.estimate = estimate
 
 
 def choices_hint(given: str, choices: Iterable[str], most: int = 12) -> str:

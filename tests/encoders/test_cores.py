@@ -17,9 +17,9 @@ def opened(monkeypatch):
     monkeypatch.setattr(cores, "_LONE_CALLS", 4)
     calls, real = [], onnx_session.open_session
 
-    def open_session(graph, threads, inner_output):
+    def open_session(place, graph, threads, inner_output):
         calls.extend([threads] * (threads > 1))
-        return real(graph, threads, inner_output)
+        return real(place, graph, threads, inner_output)
 
     monkeypatch.setattr("memhead.encoders.text.open_session", open_session)
     return calls

@@ -20,7 +20,7 @@ from PIL import Image
 from examples.run_exported import classify
 from memhead import MemheadError, Model
 from memhead.encoders import Encoder, hub
-from memhead.encoders.onnx_parts import outputs_of, parts_of, with_output
+from memhead.encoders.onnx_parts import added_output, outputs_of, parts_of
 from tests import tiny
 
 PICTURE = Image.new("RGB", (16, 16), (200, 40, 90))
@@ -77,7 +77,7 @@ def test_a_change_in_any_part_is_refused(part, tmp_path):
 def test_a_later_start_does_not_import_onnx(tmp_path, graph_cache):
     graph = parted_encoder(tmp_path) / "model.onnx"
     assert parts_of(graph) == list(PARTS)
-    (tmp_path / "more.onnx").write_bytes(with_output(graph, "h1"))
+    (tmp_path / "more.onnx").write_bytes(graph.read_bytes() + added_output("h1"))
     assert outputs_of(tmp_path / "more.onnx") == ["h3", "h1"]
     script = (
         "import sys, pathlib; sys.modules['onnx'] = None; import memhead.cli, memhead.model;"
@@ -86,7 +86,7 @@ def test_a_later_start_does_not_import_onnx(tmp_path, graph_cache):
     )
     settings = os.environ | {"HF_ASSETS_CACHE": str(graph_cache.parent)}
     found = subprocess.check_output([sys.executable, "-c", script, graph], env=settings, text=True)
-    assert found.split() == [with_output(graph, "h1").hex(), *PARTS]
+    assert found.split() == [graph.read_bytes() + added_output("h1").hex(), *PARTS]
 
 
 def test_a_damaged_graph_has_no_parts_and_no_outputs(tmp_path):

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from memhead.cli import asking, bench, deploying, mending, record, scoring, teaching
+from memhead.cli import adapting, asking, bench, deploying, mending, record, scoring, teaching
 from memhead.cli.command import Command
 from memhead.cli.options import with_ray_address
 from memhead.errors import MemheadError, MissingExtraError
@@ -64,6 +64,7 @@ for _command in (
     record.relabel,
     record.audit,
     record.rebuild,
+    adapting.adapt,
     record.compact,
     deploying.export,
     deploying.serve,

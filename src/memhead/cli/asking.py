@@ -96,6 +96,9 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         ("settings", pairs(facts["settings"], "=")),
         ("old names", pairs(facts["old_names"], " → ")),
     ]
+    if adapted := facts["adapted"]:
+        scores = " to ".join(f"{adapted[it]['accuracy']:.1%}" for it in ("before", "after"))
+        lines.insert(1, ("adapted", f"on {adapted['rows']:,} rows; held-out accuracy {scores}"))
     if facts["letters"]:
         lines.append(("letters", f"of {terminal.listed(facts['letters'], 12)}, kept in the file"))
     if facts["multi_label"]:

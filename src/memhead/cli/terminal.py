@@ -26,6 +26,8 @@ FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in ("label_separator", "min_rows")},
     **{name: "--" + name.replace("_", "-") for name in ("multi_label", "none_label", "precision")},
     **{name: "--" + name.replace("_", "-") for name in ("skip_bad", "sort_into")},
+    "Model.adapt": "memhead adapt",
+    "minutes": "--minutes",
     "Model.embed_to": "memhead embed",
     "letters": "--set letters",
     "columns": "--number, --date, --category, --code, --text or --image",

@@ -20,6 +20,7 @@ from memhead.encoders.text import OnnxText, TextBackend
 from memhead.encoders.text_bert import text_weights_backend
 from memhead.encoders.text_recipe import plain_options, text_recipe
 from memhead.encoders.text_torch import StaticText
+from memhead.encoders.tuning import Tuning
 from memhead.errors import MemheadError, MissingExtraError
 
 Choice: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
@@ -92,6 +93,16 @@ class Encoder:
         encoder.identity = replace(encoder.identity, probe=probe)
         return encoder
 
+    def tuned(self, tuning: Tuning | None) -> Encoder:
+        """Return the encoder of the same files and options, with this tuning in place of any."""
+        self.load()  # That proves the files.
+        if tuning is self.identity.tuning:
+            return self
+        other = Encoder(replace(self.identity, tuning=tuning), self.choice)
+        other._backend, probe = other._start(self.place())
+        other.identity = replace(other.identity, probe=probe)
+        return other
+
     def reuse(self, other: Encoder) -> None:
         """Take over the backend of the same encoder, which spares loading it again."""
         mine, theirs = self.identity, other.identity
@@ -121,7 +132,7 @@ class Encoder:
             backend = CustomBackend(choice, identity.kind == "image")
             probe = _probe(backend, identity.kind) if identity.probe else None
         else:
-            place = self._place(None if choice is None else os.fspath(choice))
+            place = self.place()
             if identity.revision is None:  # A copy of a Hub model leaves the Hub as its home.
                 identity = replace(identity, name=place.name)
             with ThreadPoolExecutor(1) as pool:  # Hashing takes about as long as loading.
@@ -141,7 +152,10 @@ class Encoder:
         self.identity = identity
         return backend
 
-    def _place(self, choice: str | None) -> hub.Place:
+    def place(self) -> hub.Place:
+        """Find its files. A function has none."""
+        assert not callable(self.choice)
+        choice = None if self.choice is None else os.fspath(self.choice)
         name, revision, files = self.identity.name, self.identity.revision, self.identity.files
         if choice is None or choice in (name, f"{name}@{revision}"):
             return hub.find_known(name, revision, files)
@@ -157,7 +171,9 @@ class Encoder:
         identity = self.identity
         try:
             make = _BACKENDS[identity.backend]
-            backend = make(place, list(identity.files), identity.options)
+            backend = make(
+                replace(place, tuning=identity.tuning), list(identity.files), identity.options
+            )
             return backend, _probe(backend, identity.kind)
         except (MemheadError, MissingExtraError):
             raise
@@ -168,12 +184,16 @@ class Encoder:
             ) from error
 
 
+def probe_input(kind: str) -> Any:
+    """The fixed input whose vector tells encoders apart."""
+    if kind != "image":
+        return _PROBE_TEXT
+    from memhead.encoders.pictures import probe_picture
+
+    return probe_picture()
+
+
 def _probe(backend: Backend, kind: str) -> list[float]:
-    probe: Any = _PROBE_TEXT
     if isinstance(backend, TextBackend):  # Even a small `max_tokens` gives one probe for all.
         backend = backend.with_one_window()
-    if kind == "image":
-        from memhead.encoders.pictures import probe_picture
-
-        probe = probe_picture()
-    return [float(f"{value:.5g}") for value in backend([probe]).vectors[0]]
+    return [float(f"{value:.5g}") for value in backend([probe_input(kind)]).vectors[0]]

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
-from safetensors.numpy import load_file
+from safetensors.numpy import load
 
 from memhead.encoders import graph_cache, int8
 from memhead.encoders.hub import Place
@@ -50,6 +50,8 @@ def can_build(place: Place, files: list[str]) -> bool:
 
 def graph(place: Place, side: int, weights: WeightType) -> bytes:
     """Return the graph from (rows, 3, side, side) pixels to class tokens. It is built once."""
+    if place.tuning:  # These weights have seen the user's rows, and stay out of a shared cache.
+        return _Builder(place, side, weights).build()
     hashes = place.hashes(["config.json", _WEIGHTS])
     key = hashlib.sha256(json.dumps([_VERSION, hashes]).encode()).hexdigest()[:32]
     name = f"dinov2-{side}-{weights}-{key}"
@@ -66,7 +68,7 @@ class _Builder:
         from memhead.encoders.graph_builder import GraphBuilder
 
         self._config, self._weight_type = place.settings("config.json"), weights
-        stored = load_file(place.folder / _WEIGHTS)
+        stored = load(place.content(place.folder / _WEIGHTS).tobytes())
         self._weights = {name: it.astype(np.float32, copy=False) for name, it in stored.items()}
         self._width, *_, self._patch = self._weights[f"{_PATCHES}.weight"].shape
         if side < self._patch:

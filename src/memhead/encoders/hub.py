@@ -13,13 +13,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from memhead.encoders.download_errors import explained
 from memhead.encoders.onnx_parts import parts_of
+from memhead.encoders.tuning import Tuning
 from memhead.errors import MemheadError
 
 DEFAULT_TEXT = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_TEXT = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_IMAGE = "facebook/dinov2-small"
+_DEFAULT_TEXT_SOURCE = (
+    DEFAULT_TEXT,
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    ("config.json", "model.safetensors"),
+)
+"""A graph, and where the weights lie that it was made from."""
 
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 # Weights in PyTorch's own format are pickles, and are never fetched.
@@ -74,6 +85,14 @@ class Place:
     name: str
     revision: str | None
     folder: Path
+    tuning: Tuning | None = None
+
+    def content(self, path: Path) -> NDArray[np.uint8]:
+        """Map a file of weights, as they are after any tuning. Only changed pages are copied."""
+        content = np.memmap(path, mode="c")
+        if self.tuning:
+            self.tuning.apply_to_file(path.relative_to(self.folder).as_posix(), content)
+        return content
 
     def settings(self, file: str) -> Any:
         """Return a JSON file's content, or an empty dict if there is no such file."""
@@ -216,6 +235,16 @@ def find_new(choice: str) -> Place:
         if folder.name != pinned:
             return Place(name, folder.name, folder)
     return find_known(name, pinned, files)
+
+
+def for_pytorch(place: Place, name: str) -> Place | None:
+    """Find the safetensors of the encoder `name`, which runs from an ONNX graph, if it has any."""
+    if name == _DEFAULT_TEXT_SOURCE[0]:
+        return find_known(*_DEFAULT_TEXT_SOURCE[1:])
+    if place.revision is not None:
+        _snapshot(place.name, place.revision, [*_SAFETENSORS, *_SETTINGS])
+    has_weights = any(place.folder.glob(_SAFETENSORS[0]))
+    return place if has_weights and place.settings("config.json") else None
 
 
 def file_of(name: str, file: str) -> Path:

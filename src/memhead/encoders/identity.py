@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from memhead.encoders.colours import N_COLOURS
+from memhead.encoders.tuning import Tuning
 
 Kind: TypeAlias = Literal["text", "image", "any"]
 
@@ -74,6 +75,8 @@ class Identity:
     options: TextOptions | ImageOptions | None
     probe: Sequence[float] | None = None
     """The vector of one fixed input."""
+    tuning: Tuning | None = None
+    """What `adapt` has changed in the weights of those files. `to_json` leaves it out."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -95,6 +98,7 @@ class Identity:
         if settings.get("quantization") == "none":
             del settings["quantization"]
         parts = [self.kind, self.backend, settings, sorted(self.files.values())]
+        parts += [self.tuning.digest] if self.tuning else []
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def matches(self, other: Identity) -> bool:
@@ -112,10 +116,11 @@ class Identity:
         return bool(distance <= tolerance * np.linalg.norm(self.probe))
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"options": self.settings}
+        values = {name: it for name, it in vars(self).items() if name != "tuning"}
+        return values | {"options": self.settings}
 
     @classmethod
-    def from_json(cls, values: Mapping[str, Any]) -> Identity:
+    def from_json(cls, values: Mapping[str, Any], tuning: Tuning | None = None) -> Identity:
         make = TextOptions if values["kind"] == "text" else ImageOptions
         options = make(**values["options"]) if values["options"] else None
-        return cls(**{**values, "options": options})
+        return cls(**{**values, "options": options}, tuning=tuning)

@@ -48,7 +48,7 @@ def image_recipe(place: Place) -> tuple[str, list[str], ImageOptions]:
     graph = [] if has_weights else place.onnx_files()
     files, options = graph or place.torch_files(), preparation(place)
     if graph:
-        side = open_session(place.folder / graph[0], 1).get_inputs()[0].shape[-1]
+        side = open_session(place, place.folder / graph[0], 1).get_inputs()[0].shape[-1]
         options = replace(options, image_size=side) if type(side) is int else options
     if place.name != DEFAULT_IMAGE:
         options = _tried(place, OnnxImage if graph else weights_backend, files, options)
@@ -132,6 +132,12 @@ class _ImageBackend:
         """Run the bare network on prepared pixels, of shape (images, 3, side, side)."""
         raise NotImplementedError
 
+    def prepared(self, squares: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Turn pictures of shape (images, side, side, 3) into what `forward` takes."""
+        channels = squares.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        scaled = (channels - self._mean) / self._std
+        return np.ascontiguousarray(scaled[:, ::-1] if self.options.bgr else scaled)
+
     def _pixels(self, image: Any, dark: list[Any]) -> _Seen:
         from memhead.encoders.pictures import UnreadablePictureError, read_square
 
@@ -140,10 +146,8 @@ class _ImageBackend:
         except UnreadablePictureError as error:
             blank = np.zeros((3, self._side, self._side), np.float32)
             return _Seen(blank, np.zeros(N_COLOURS, np.float32), str(error))
-        channels = square.transpose(2, 0, 1).astype(np.float32, order="C")
-        scaled = (channels - self._mean) / self._std
         (colours,) = colours_of(square[None], self._side)
-        return _Seen(scaled[::-1] if self.options.bgr else scaled, colours)
+        return _Seen(self.prepared(square[None])[0], colours)
 
 
 class OnnxImage(_ImageBackend):
@@ -154,8 +158,8 @@ class OnnxImage(_ImageBackend):
         # The files are in no order, and the graph's weights may have any name.
         named = Path(place.name).name
         graph = min(files, key=lambda file: (file != named, not file.endswith(".onnx"), len(file)))
-        self.graph = place.folder / graph
-        self._session = open_session(self.graph, usable_cores())
+        self.place, self.graph = place, place.folder / graph
+        self._session = open_session(place, self.graph, usable_cores())
         self._input = self._session.get_inputs()[0]
         if self._input.shape[0] == 1:
             self._batch_images = 1
@@ -239,6 +243,8 @@ class TorchImage(_ImageBackend):
                 output_loading_info=True,
             )
         self.model = getattr(model, "vision_model", model).float().eval()
+        if place.tuning:
+            place.tuning.apply_to_network(self.model)
         self._name, self._has_run = place.name, False
         # The image half of CLIP and its like is a plain module before transformers 5.
         takes = inspect.signature(self.model.forward).parameters

@@ -39,8 +39,10 @@ def outputs_of(graph: Path) -> list[str]:
     return [output.name for output in _parsed(graph.read_bytes()).graph.output]
 
 
-def with_output(graph: Path, name: str) -> bytes:
-    """Return a graph that also gives an inner value. Protocol Buffers join what is appended."""
+def added_output(name: str | None) -> bytes:
+    """Appended to a graph, this makes it give an inner value too. Protocol Buffers join the two."""
+    if not name:
+        return b""
 
     def added() -> bytes:
         import onnx
@@ -49,7 +51,7 @@ def with_output(graph: Path, name: str) -> bytes:
         model.graph.output.add(name=name)
         return bytes(model.SerializeToString())
 
-    return graph.read_bytes() + cached(f"output-{hashlib.sha256(name.encode()).hexdigest()}", added)
+    return cached(f"output-{hashlib.sha256(name.encode()).hexdigest()}", added)
 
 
 def external_tensors(message: Any) -> Iterator[onnx.TensorProto]:

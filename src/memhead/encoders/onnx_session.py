@@ -6,9 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from memhead.encoders.onnx_parts import parts_of, with_output
+from memhead.encoders.hub import Place
+from memhead.encoders.onnx_parts import added_output, parts_of
 from memhead.errors import MemheadError
 
 
@@ -19,17 +18,19 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def open_session(graph: Path, threads: int, inner_output: str | None = None) -> Any:
+def open_session(place: Place, graph: Path, threads: int, inner_output: str | None = None) -> Any:
     """Return an onnxruntime session on the CPU."""
     try:
+        if place.tuning:
+            return _session(place, graph, threads, parts_of(graph), inner_output)
         try:
-            return _session(graph, threads, [], inner_output)
+            return _session(place, graph, threads, [], inner_output)
         except Exception:
             # onnxruntime follows no link to weights in another folder, as the Hub's cache has.
             parts = parts_of(graph)
             if not any((graph.parent / part).is_symlink() for part in parts):
                 raise
-            return _session(graph, threads, parts, inner_output)
+            return _session(place, graph, threads, parts, inner_output)
     except MemheadError:
         raise
     except Exception as error:  # onnxruntime's errors share no narrower base.
@@ -43,9 +44,9 @@ def session_in_memory(graph: bytes, threads: int) -> Any:
     return _runtime().InferenceSession(graph, _options(threads), providers=["CPUExecutionProvider"])
 
 
-def session_beside(graph: bytes, weights: Path, threads: int) -> Any:
+def session_beside(place: Place, graph: bytes, weights: Path, threads: int) -> Any:
     """The same for one whose constants lie in a file. Only those that it names are read."""
-    return _with_weights(graph, weights.parent, [weights.name], threads)
+    return _with_weights(place, graph, weights.parent, [weights.name], threads)
 
 
 def _runtime() -> Any:
@@ -65,15 +66,21 @@ def _options(threads: int) -> Any:
     return options
 
 
-def _session(graph: Path, threads: int, parts: list[str], inner_output: str | None) -> Any:
-    source = with_output(graph, inner_output) if inner_output else graph
-    return _with_weights(source, graph.parent, parts, threads)
+def _session(
+    place: Place, graph: Path, threads: int, parts: list[str], inner_output: str | None
+) -> Any:
+    source: Path | bytes = graph
+    if inner_output or place.tuning:
+        source = b"".join([place.content(graph).data, added_output(inner_output)])
+    return _with_weights(place, source, graph.parent, parts, threads)
 
 
-def _with_weights(source: Path | bytes, folder: Path, parts: list[str], threads: int) -> Any:
+def _with_weights(
+    place: Place, source: Path | bytes, folder: Path, parts: list[str], threads: int
+) -> Any:
     """`parts` are files of weights to hand over in memory."""
     options = _options(threads)
-    weights = [np.memmap(folder / part, mode="c") for part in parts]
+    weights = [place.content(folder / part) for part in parts]
     if weights:
         sizes = [len(content) for content in weights]
         options.add_external_initializers_from_files_in_memory(parts, weights, sizes)

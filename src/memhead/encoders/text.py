@@ -58,10 +58,7 @@ class TextBackend(ABC):
 
         def embed(rows: Ids) -> NDArray[Any]:
             group = [read[row] for row in rows]
-            whole = [options.prefix + text for text in group]
-            ids, lengths = self.tokenizer(
-                [it.lower() for it in whole] if options.lowercase else whole
-            )
+            ids, lengths = self.tokens(group)
             is_cut[rows] |= lengths > self.windows.longest
             unreadable.extend(rows[self._is_unreadable(ids, lengths)].tolist())
             return self._embed(group, ids, lengths)
@@ -71,6 +68,11 @@ class TextBackend(ABC):
         unreadable = [row for row in sorted(unreadable) if texts[row]]
         own, *inner = (np.ascontiguousarray(view) for view in vectors.swapaxes(0, 1))
         return Encoded(own, {}, int(is_cut.sum()), unreadable, next(iter(inner), None), read=read)
+
+    def tokens(self, read: Sequence[str]) -> tuple[Ids, Ids]:
+        """Return the padded ids of texts as they were read, and each one's length."""
+        whole = [self.options.prefix + text for text in read]
+        return self.tokenizer([it.lower() for it in whole] if self.options.lowercase else whole)
 
     def with_one_window(self) -> Self:
         """The same encoder, reading only the start of a text."""
@@ -137,7 +139,7 @@ class OnnxText(TextBackend):
             hint = choices_hint(str(options.pooling), POOLINGS)
             raise MemheadError(f"There is no pooling {options.pooling!r}. {hint}")
         super().__init__(options, Tokenizer.from_file(place.folder / "tokenizer.json"))
-        self.graph = self._graph_file(place, files)
+        self.place, self.graph = place, self._graph_file(place, files)
         self.tokenizer_json = functools.partial(place.settings, "tokenizer.json")
         self._session = self._open_session(1)
         paths = [place.folder / file for file in files]
@@ -167,7 +169,7 @@ class OnnxText(TextBackend):
         return place.folder / next(file for file in files if file.endswith(".onnx"))
 
     def _open_session(self, threads: int) -> Any:
-        return open_session(self.graph, threads, self.options.inner_output)
+        return open_session(self.place, self.graph, threads, self.options.inner_output)
 
     def _lone_views(self, ids: Ids, mask: NDArray[np.bool_]) -> NDArray[Any]:
         return self._views(ids, mask, self._wide and self._wide.if_it_pays())

@@ -32,7 +32,7 @@ class BertText(OnnxText):
     _known_inputs = (bert.WORD_VECTORS, "attention_mask", "position_ids")
 
     def __init__(self, place: Place, files: list[str], options: TextOptions) -> None:
-        self._place, table = place, bert.word_table(place)
+        table = bert.word_table(place)
         # A file in the Hub's cache never changes, but the user's own may be written over.
         self._words = table if place.revision else table.copy()
         self._on_gpu: Any = None
@@ -40,15 +40,17 @@ class BertText(OnnxText):
 
     def whole_graph(self) -> bytes:
         """The graph that takes ids. Its weights are in the file `graph`."""
-        return bert.graph(self._place, self.options.inner_output, takes_ids=True)
+        return bert.graph(self.place, self.options.inner_output, takes_ids=True)
 
     def use_gpu(self) -> None:
         if has_cuda() or not (find_spec("torch") and find_spec("transformers")):
             super().use_gpu()
         else:  # PyTorch's usual build has CUDA, and onnxruntime's has not.
             network = import_extra("transformers", "torch").AutoModel.from_pretrained(
-                self._place.folder, local_files_only=True, use_safetensors=True
+                self.place.folder, local_files_only=True, use_safetensors=True
             )
+            if self.place.tuning:
+                self.place.tuning.apply_to_network(network)
             self._on_gpu, self._wide = network.float().eval().to("cuda"), None
             self.batch_tokens = TorchText.batch_tokens
 
@@ -56,8 +58,8 @@ class BertText(OnnxText):
         return place.folder / bert.WEIGHTS
 
     def _open_session(self, threads: int) -> Any:
-        graph = bert.graph(self._place, self.options.inner_output, takes_ids=False)
-        return session_beside(graph, self.graph, threads)
+        graph = bert.graph(self.place, self.options.inner_output, takes_ids=False)
+        return session_beside(self.place, graph, self.graph, threads)
 
     def _outputs(self, session: Any, names: list[str], given: dict[str, Any]) -> Any:
         feed = {name: given[name].astype(np.int64) for name in ("attention_mask", "position_ids")}

@@ -36,6 +36,8 @@ class TorchText(TextBackend):
             local_files_only=True,
             model_kwargs={"use_safetensors": True},
         ).eval()
+        if place.tuning:
+            place.tuning.apply_to_network(self.model)
         super().__init__(options, self._set_up(place, options.max_tokens))
 
     def use_gpu(self) -> None:

@@ -24,7 +24,7 @@ def image_vectors(backend: Dinov2Image | OnnxImage | TorchImage, with_colours: b
     if isinstance(backend, Dinov2Image):
         network, output = onnx.load_from_string(backend.portable_graph()), dinov2.OUTPUT
     elif isinstance(backend, OnnxImage):
-        network, output = loaded(backend.graph), backend.output
+        network, output = loaded(backend.place, backend.graph), backend.output
     else:
         example = {"pixels": import_extra("torch", "images").zeros(2, 3, side, side)}
         network = converted(backend.model, backend.features, example, {0: "rows"})

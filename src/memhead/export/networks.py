@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import warnings
 from pathlib import Path
@@ -11,22 +12,23 @@ import numpy as np
 import onnx
 from onnx.external_data_helper import ExternalDataInfo
 
+from memhead.encoders.hub import Place
 from memhead.encoders.onnx_parts import external_tensors
 from memhead.errors import MemheadError, import_extra
 from memhead.export.graph import OPSET, Graph, Tensor
 
 
-def loaded(graph: Path, built: bytes | None = None) -> onnx.ModelProto:
+def loaded(place: Place, graph: Path, built: bytes | None = None) -> onnx.ModelProto:
     """Read a graph with all its weights. `onnx.load` refuses a file of weights that is a link.
 
     `built` stands for the content of `graph`.
     """
-    network = onnx.load_from_string(built or graph.read_bytes())
+    content = functools.cache(place.content)
+    network = onnx.load_from_string(built or content(graph).tobytes())
     for tensor in external_tensors(network):
         part = ExternalDataInfo(tensor)
-        with (graph.parent / part.location).open("rb") as file:
-            file.seek(part.offset or 0)
-            tensor.raw_data = file.read(part.length)
+        rest = content(graph.parent / part.location)[part.offset or 0 :]
+        tensor.raw_data = rest[: part.length].tobytes()
         tensor.ClearField("data_location")
         tensor.ClearField("external_data")
     return network

@@ -92,9 +92,9 @@ def _stacked(columns: list[Any]) -> Any:
 
 def _network(backend: OnnxText | TorchText) -> tuple[Any, str]:
     if isinstance(backend, BertText):
-        return loaded(backend.graph, backend.whole_graph()), backend.output
+        return loaded(backend.place, backend.graph, backend.whole_graph()), backend.output
     if isinstance(backend, OnnxText):
-        return loaded(backend.graph), backend.output
+        return loaded(backend.place, backend.graph), backend.output
     if not backend.takes_ids:
         raise MemheadError(
             "The encoder does more to a text than tokenize it, which an ONNX file cannot. Use "

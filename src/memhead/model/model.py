@@ -18,6 +18,7 @@ from memhead.data.schema import Reading
 from memhead.encoders import Choice
 from memhead.errors import MemheadError
 from memhead.model import transaction
+from memhead.model.adapt import adapting
 from memhead.model.ask import discovering, predicting
 from memhead.model.feed import embedding, label_lists
 from memhead.model.feed.inputs import Data, Progress
@@ -463,6 +464,30 @@ class Model:
         """Return a new model of the recorded rows. A new encoder or columns need their inputs."""
         reading = Reading(text=text, only=only, decimal=decimal, columns=columns or {})  # type: ignore[arg-type]
         return self._other(rebuilding.rebuild(self._state, encoder, reading, settings, progress))
+
+    def adapt(
+        self,
+        data: Any = None,
+        labels: Iterable[Any] | None = None,
+        *,
+        minutes: float | None = None,
+        checkpoint: PathName | None = None,
+        progress: Progress | None = None,
+        **reading: Any,
+    ) -> Self:
+        """Return a new model of the same rows, whose text or photo encoder is tuned on them.
+
+        Only this call needs PyTorch, and the new model's file holds the tuning. It tunes on the
+        inputs that the record has kept, or on `data`, which must then have all those that were not
+        kept. About a tenth of the rows are held out. Their scores before and after are in the new
+        model's `info()["adapted"]`. If they are no better, this raises `NoGainError`.
+
+        `minutes` limits the whole call. With `checkpoint`, the tuning is saved to that file every
+        few seconds, and goes on from it if it exists. The file is the caller's to delete.
+        """
+        rows = None if data is None else Data.of(data, labels, reading)
+        path = None if checkpoint is None else Path(checkpoint)
+        return self._other(adapting.adapt(self._state, rows, minutes, path, progress))
 
     def compact(self, min_rows: int = 5) -> Self:
         """Return a model to ship, in which every key is the mean of at least `min_rows` rows."""

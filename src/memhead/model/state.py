@@ -146,10 +146,13 @@ class State:
         head, vectorizer, rows = self.head, self.vectorizer, self.labels
         encoder = vectorizer.main_encoder if vectorizer else None
         priors = growing.priors if (growing := self.growing) else None
+        tuned = vectorizer.tuned_encoder if vectorizer else None
+        tuning = tuned.identity.tuning if tuned else None
         chosen = encoder.identity.settings if encoder else {}
         return {
             "head": head.name,
             "encoder": encoder.identity.name if encoder else None,
+            "adapted": dict(tuning.notes) if tuning else None,
             "rows": self.n_rows,
             "units": head.n_units,
             "labels": dict(sorted(rows.items())),
@@ -177,7 +180,8 @@ class State:
         arrays, meta = pack_head(self.head)
         if self.totals:
             arrays["number_totals"] = np.stack([self.totals[it] for it in sorted(self.totals)])
-        inputs = self.vectorizer and self.vectorizer.to_json()
+        tuned, inputs = self.vectorizer.pack() if self.vectorizer else ({}, None)
+        arrays |= tuned
         meta |= {"inputs": inputs, "old_names": self.old_names}
         if self.labelling != Labelling():
             meta["labelling"] = vars(self.labelling)
@@ -193,7 +197,7 @@ class State:
     ) -> Self:
         arrays, meta = migrated(version, arrays, meta)
         head = unpack_head(arrays, meta)
-        vectorizer = meta["inputs"] and Vectorizer.from_json(meta["inputs"], encoder)
+        vectorizer = meta["inputs"] and Vectorizer.unpack(arrays, meta["inputs"], encoder)
         totals = dict(zip(sorted(head.labels), arrays.get("number_totals", ()), strict=False))
         names, categories = dict(meta["old_names"]), meta["categories"]
         state = cls(head, vectorizer, names, totals, Options(encoder), categories=categories)

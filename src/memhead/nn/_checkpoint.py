@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,23 @@ from torch import Tensor
 
 from memhead.errors import MemheadError
 from memhead.storage import container
+from memhead.storage.access import Limit
 from memhead.storage.files import lock
 
 _FORMAT = 1
 _KEY = "slow_learner"
 
 
-def write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any]) -> None:
+def write(
+    path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any], limits: Sequence[Limit] = ()
+) -> None:
     # NumPy has no bfloat16. float32 holds it exactly, and loading casts it back.
     arrays = {
         name: (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
         for name, tensor in tensors.items()
     }
     with lock(path):
-        container.write(path, container.pack(_FORMAT, arrays, {_KEY: notes}))
+        container.write(path, container.pack(_FORMAT, arrays, {_KEY: notes}), limits)
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

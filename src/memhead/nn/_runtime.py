@@ -38,6 +38,18 @@ def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
     return torch.get_autocast_dtype(kind)
 
 
+def fastest_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Where the hardware lacks it, it is emulated, and far slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return device.type == "cpu" and bool(has_instructions())
+
+
 def without_autocast(tensor: Tensor) -> contextlib.AbstractContextManager[object]:
     if autocast_dtype(tensor) is None:
         return contextlib.nullcontext()

@@ -110,19 +110,28 @@ def descend(
             adjust_gradients()
             optimizer.step()
             optimizer.zero_grad()
-        _log.info("Epoch %d of %d: loss %.4f", number, settings.epochs, sum(losses) / len(losses))
+        if losses:  # A run that has resumed, or is out of time, passes over some epochs.
+            mean = sum(losses) / len(losses)
+            _log.info("Epoch %d of %d: loss %.4f", number, settings.epochs, mean)
         if number == settings.cut_rate_after:
             for group in optimizer.param_groups:
                 group["lr"] *= _RATE_CUT
 
 
 def train_task(
-    backbone: nn.Module, head: nn.Module, epoch: Epoch, settings: LearnerSettings
+    backbone: nn.Module,
+    head: nn.Module,
+    epoch: Epoch,
+    settings: LearnerSettings,
+    optimizer: torch.optim.Optimizer | None = None,
 ) -> None:
-    """The targets of `epoch` are the numbers of outputs in `head`."""
+    """The targets of `epoch` are the numbers of outputs in `head`, or each output's share.
+
+    The optimiser is the paper's SGD unless one is given.
+    """
     network = nn.ModuleList([backbone, head])
     like, is_frozen = next(head.parameters()), settings.backbone_factor == 0
-    optimizer = protect_idle_units(slow_sgd(backbone, head, settings), network)
+    optimizer = protect_idle_units(optimizer or slow_sgd(backbone, head, settings), network)
 
     def loss_of(inputs: Tensor, targets: Tensor) -> Tensor:
         with torch.set_grad_enabled(not is_frozen):

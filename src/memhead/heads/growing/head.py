@@ -22,6 +22,7 @@ from memhead.heads.growing.memory.examples import Examples, Mask
 from memhead.heads.growing.memory.label_sets import LabelSetMemory
 from memhead.heads.growing.memory.labels import plain_labels
 from memhead.heads.growing.memory.layout import Layout
+from memhead.heads.growing.memory.tuned_rows import TunedRows
 from memhead.heads.growing.readout.readout import Fit, Readout
 from memhead.heads.growing.readout.update import Basis, Memory, updated
 from memhead.heads.growing.settings import GrowingSettings
@@ -79,6 +80,8 @@ class GrowingHead:
         self._is_stale = self._is_aligned = self._expects_fit = False
         self.has_only_descriptions = False
         """Whether it has only the labels' names, which cannot show how far off real rows lie."""
+        self.tuned_on = TunedRows()
+        """The rows that its encoder was tuned on, to which no decision is fitted."""
         self._is_unsaved = False
         """Whether it was stored as aligned in an earlier format, whose fit has to be made anew."""
         self._derived = _Derived()
@@ -222,6 +225,7 @@ class GrowingHead:
         if other.n_features:
             is_bare = self.has_only_descriptions or not self.n_features
             self.has_only_descriptions = is_bare and other.has_only_descriptions
+            self.tuned_on = self.tuned_on or other.tuned_on
             mine: Any = self._memory
             self.memory = mine.merged(other._memory) if self.n_features else other._memory
 
@@ -288,8 +292,10 @@ class GrowingHead:
         """
         from memhead.heads.growing.readout.compact import compact  # SciPy is slow to import.
 
-        memory, fit, cells = compact(self._memory, self._fitted_labels(), min_rows, other)
+        labels = self._fitted_labels()
+        memory, fit, cells = compact(self._memory, labels, min_rows, other, self.tuned_on)
         head = self.with_memory(memory)
+        head.tuned_on = TunedRows()  # They would tell of single rows.
         head._derived.fit, head._is_aligned, head._is_unsaved = fit, True, False
         return head, cells
 
@@ -366,6 +372,7 @@ class GrowingHead:
             and self._correction._asdict() | {"stale": self._is_stale},
         }
         meta |= {"has_only_descriptions": True} if self.has_only_descriptions else {}
+        arrays |= {"tuned_on": self.tuned_on.prints} if self.tuned_on else {}
         has_fit = self._is_aligned or self._compact
         return arrays | (stored.pack_fit(self._fit()) if has_fit else {}), meta
 
@@ -378,6 +385,7 @@ class GrowingHead:
         head._priors = meta["priors"] if isinstance(meta["priors"], str) else dict(meta["priors"])
         head._none_label = meta["none_label"]
         head.has_only_descriptions = meta.get("has_only_descriptions", False)
+        head.tuned_on = TunedRows(arrays.get("tuned_on", head.tuned_on.prints))
         if found := meta["calibration"]:
             head._correction = Correction._make(found[name] for name in Correction._fields)
             head._is_stale = found["stale"]
@@ -438,7 +446,7 @@ class GrowingHead:
         return self._derived.fit
 
     def _examples(self) -> Examples:
-        return with_borrowed_values(self._memory.examples())
+        return with_borrowed_values(self.tuned_on.marked(self._memory.examples(), self.layout))
 
     def _fitted_labels(self) -> Labels:
         """The labels as a fit takes them, with no priors or correction."""

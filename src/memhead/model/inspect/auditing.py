@@ -30,7 +30,7 @@ def audit(state: State, progress: Progress | None) -> dict[str, Any]:
     suspects: dict[int, tuple[float, str]] = {}
     pairs, sizes, n_rows = Counter[tuple[str, str]](), Counter[str](), 0
     judge = _judge_sets if state.labelling.separator else _judge_of_labels()
-    for part in left_out(state, catalog, progress):
+    for part in left_out(state, catalog, progress, with_tuned=True):
         verdicts = judge(part, guess(part.question, state.labelling))
         for place, truth, verdict in zip(part.places.tolist(), part.truths, verdicts, strict=True):
             if verdict:

@@ -13,10 +13,11 @@ from memhead.errors import MemheadError
 from memhead.model.ask.guesses import Guesses, guess
 from memhead.model.ask.questions import Question
 from memhead.model.feed.inputs import Progress
+from memhead.model.inspect.untuned import not_tuned_on
 from memhead.model.mend.relearning import as_learned, relearned
 from memhead.model.parts.labelling import Labelling
 from memhead.model.state import State
-from memhead.record.catalog import Catalog, Places, split_by
+from memhead.record.catalog import Catalog, Mask, Places, split_by
 from memhead.record.descriptions import are_descriptions
 
 FOLDS = 5
@@ -38,10 +39,21 @@ class LeftOut(NamedTuple):
         return found
 
 
-def left_out(state: State, catalog: Catalog, progress: Progress | None) -> Iterator[LeftOut]:
-    """Leave out each fifth of every class's rows in turn. Descriptions and bases stay in."""
+def left_out(
+    state: State,
+    catalog: Catalog,
+    progress: Progress | None,
+    n_folds: int = FOLDS,
+    *,
+    with_tuned: bool = False,
+) -> Iterator[LeftOut]:
+    """Leave out each fifth of every class's rows in turn. Descriptions and bases stay in.
+
+    So do the rows that the encoder was tuned on, but for `with_tuned`.
+    """
     state.check_can_answer()
-    schema, folds, n_done = state.taught_vectorizer().schema, _folds(catalog), 0
+    rows = catalog.live if with_tuned else not_tuned_on(state, catalog)
+    schema, folds, n_done = state.taught_vectorizer().schema, _folds(catalog, rows, n_folds), 0
     classes, late = set(catalog.record.manifest.owners), _late_labels(state, catalog)
     if not (is_tested := catalog.live & (folds >= 0)).any():
         raise MemheadError(
@@ -74,15 +86,15 @@ def _late_labels(state: State, catalog: Catalog) -> Callable[[str], set[str]]:
     return functools.cache(lambda time: {label for label in firsts if firsts[label] > time})
 
 
-def _folds(catalog: Catalog) -> np.ndarray:
+def _folds(catalog: Catalog, rows: Mask, n_folds: int) -> np.ndarray:
     """Deal out each class's inputs in the order of their hashes. Repeats go together.
 
     A description is no fair test, and gets −1.
     """
-    live = np.flatnonzero(catalog.live & ~are_descriptions(catalog))
+    live = np.flatnonzero(rows & ~are_descriptions(catalog))
     folds, n_dealt = np.full(len(catalog.live), -1), 0
     classes = np.unique(catalog.label_list(live), return_inverse=True)[1]
     for own in (live[it] for it in split_by(classes) if len(it)):
         ranks = np.unique(catalog.digests[own], return_inverse=True)[1]
-        folds[own], n_dealt = (ranks + n_dealt) % FOLDS, n_dealt + ranks.max() + 1
+        folds[own], n_dealt = (ranks + n_dealt) % n_folds, n_dealt + ranks.max() + 1
     return folds

@@ -17,6 +17,7 @@ from memhead.errors import MemheadError
 from memhead.model.history.far_numbers import without_rare
 from memhead.model.history.recorded import catalog_of, n_unrecorded, warn_of_unrecorded
 from memhead.model.history.restoring import rows_held
+from memhead.model.mend.label_changes import warn_of_tuning
 from memhead.model.mend.relabelling import noted, of_ids
 from memhead.model.mend.relearning import mended
 from memhead.model.state import State
@@ -62,6 +63,7 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
         gone_before=max(record.gone_before, limit),
     )
     count = int(np.count_nonzero(gone & catalog.live)) + sum(revived.values())
+    warn_of_tuning(state)
     after = mended(state, catalog, catalog.live, record, *revived)
     return noted(without_rare(after, 1, state), "erase", count, align), count
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,16 +19,28 @@ from memhead.model.state import State
 from memhead.model.vocabulary import label_spellings
 from memhead.storage.learned import UNDOABLY_FORGOTTEN
 
+_log = logging.getLogger("memhead")
+
 
 def forget(state: State, names: Iterable[Any], align: bool, undoable: bool = False) -> State:
     labels = existing(state, names)
     head = state.mendable_copy("forget a label exactly")
     head.forget(labels)
+    warn_of_tuning(state)
     after = _relabelled(replace(state, alignment_due=align), head, "forget", labels, None)
     if undoable:
         relabels = (*state.provenance.relabels, *((label, UNDOABLY_FORGOTTEN) for label in labels))
         after = replace(after, provenance=replace(after.provenance, relabels=relabels))
     return without_rare(after, 1, state)
+
+
+def warn_of_tuning(state: State) -> None:
+    """For a verb that takes rows away."""
+    if state.vectorizer and state.vectorizer.tuned_encoder:
+        _log.warning(
+            "The encoder's tuned weights have seen the rows that it was adapted on, also any that "
+            "go now. Adapting again removes that: run `Model.adapt`, and delete this model."
+        )
 
 
 def rename(state: State, old: Any, new: Any) -> State:

@@ -15,13 +15,15 @@ from memhead.data.tables import as_features, number_features
 from memhead.encoders import Choice, Encoder
 from memhead.encoders.base import Encoded
 from memhead.encoders.identity import Identity, Kind
+from memhead.encoders.tuning import Tuning
 from memhead.errors import MemheadError
-from memhead.heads.base import LARGEST_VALUE
+from memhead.heads.base import LARGEST_VALUE, Arrays
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.letters import letters_of
 
 _ENCODER_KINDS: dict[Any, Kind] = {"text": "text", "image": "image", "item": "any"}
 _BATCH_ROWS = {"image": 128, "text": 1024, "any": 1024}
+_TUNING = "tuning."
 _VECTOR_BATCH_ROWS = 16384
 _TABLE_BATCH_VALUES = 1 << 20
 _MOST_RANKED_NUMBERS = 512
@@ -64,14 +66,35 @@ class Vectorizer:
         return type(self)(schema, encoders)
 
     @classmethod
-    def from_json(cls, values: Mapping[str, Any], choice: Choice | None) -> Self:
-        identities = enumerate(map(Identity.from_json, values["encoders"]))
-        encoders = {it.kind: Encoder(it, None if place else choice) for place, it in identities}
+    def unpack(cls, arrays: Arrays, values: Mapping[str, Any], choice: Choice | None) -> Self:
+        own = {k.removeprefix(_TUNING): it for k, it in arrays.items() if k.startswith(_TUNING)}
+        tuned = values.get("tuning")
+        tunings = {tuned["kind"]: Tuning.unpack(own, tuned)} if tuned else {}
+        identities = (Identity.from_json(it, tunings.get(it["kind"])) for it in values["encoders"])
+        encoders = {
+            it.kind: Encoder(it, None if at else choice) for at, it in enumerate(identities)
+        }
         return cls(Schema.from_json(values["schema"]), encoders, values["made_by"])
 
-    def to_json(self) -> dict[str, Any]:
+    def pack(self) -> tuple[Arrays, dict[str, Any]]:
         encoders = [encoder.identity.to_json() for encoder in self.encoders.values()]
-        return {"schema": self.schema.to_json(), "encoders": encoders, "made_by": self.made_by}
+        values = {"schema": self.schema.to_json(), "encoders": encoders, "made_by": self.made_by}
+        if not (tuned := self.tuned_encoder):
+            return {}, values
+        assert tuned.identity.tuning
+        arrays, meta = tuned.identity.tuning.pack()
+        values["tuning"] = meta | {"kind": tuned.identity.kind}
+        return {_TUNING + name: it for name, it in arrays.items()}, values
+
+    def with_tuning(self, kind: Kind, tuning: Tuning | None) -> Self:
+        """Return one in which only the encoder of this kind is tuned, if any is."""
+        own = self.encoders.items()
+        encoders = {at: it.tuned(tuning if at == kind else None) for at, it in own}
+        return replace(self, encoders=encoders)
+
+    @property
+    def tuned_encoder(self) -> Encoder | None:
+        return next((it for it in self.encoders.values() if it.identity.tuning), None)
 
     @property
     def main_encoder(self) -> Encoder | None:
@@ -209,14 +232,19 @@ def _encoder_kinds(schema: Schema) -> list[Kind]:
 
 
 def _encoded(encoder: Encoder, columns: list[Column], batch: Batch) -> Encoded:
-    cells = batch.columns[columns[0].name]
+    cells = cells_to_encode(columns, batch)
     if columns[0].kind == "category":
         names = {name: place for place, name in enumerate(dict.fromkeys(cells))}
         return Encoded(encoder.encode(list(names)).vectors[[names[it] for it in cells]])
-    if len(columns) > 1:
-        rows = zip(*(batch.columns[it.name] for it in columns), strict=True)
-        cells = ["\n".join(filter(None, pieces)) for pieces in rows]
     return encoder.encode(cells)
+
+
+def cells_to_encode(columns: list[Column], batch: Batch) -> Any:
+    """Several columns are read as one text."""
+    if len(columns) == 1:
+        return batch.columns[columns[0].name]
+    rows = zip(*(batch.columns[it.name] for it in columns), strict=True)
+    return ["\n".join(filter(None, pieces)) for pieces in rows]
 
 
 def _unreadable(parts: list[Encoded], schema: Schema, batch: Batch) -> list[int]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from memhead.data.schema import Reading, Schema
 from memhead.data.settling import settle, with_views
 from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
+from memhead.heads.growing.memory.tuned_rows import TunedRows
 from memhead.model.feed.inputs import Progress
 from memhead.model.history.far_numbers import far_numbers_of
 from memhead.model.history.following import all_known_keys
@@ -36,6 +38,21 @@ from memhead.record.digests import digests_of
 from memhead.record.record import Record
 from memhead.record.rows import Rows
 
+Cells: TypeAlias = Mapping[str, Any]
+"""One row's input, under the names of the record's columns."""
+
+_log = logging.getLogger("memhead")
+
+
+class NoInputError(MemheadError):
+    def __init__(self, row_id: str) -> None:
+        super().__init__(
+            f"The record has only the vector of the row {row_id!r}, which is enough for the "
+            "head's settings, but not for another encoder, columns or letters. Learn a new model "
+            "from the data, with `record='inputs'`."
+        )
+        self.row_id = row_id
+
 
 def rebuild(
     state: State,
@@ -44,12 +61,7 @@ def rebuild(
     settings: Mapping[str, Any],
     progress: Progress | None,
 ) -> State:
-    catalog, old = catalog_of(state, "be rebuilt"), state.mendable_copy("be rebuilt")
-    if count := n_unrecorded(state, catalog.record):
-        raise MemheadError(
-            f"{count:,} of the model's rows are not in the record, and would be lost: they are "
-            f"{UNRECORDED}. {WAY_OUT}"
-        )
+    catalog, old = whole_catalog(state, "be rebuilt"), state.mendable_copy("be rebuilt")
     chosen = vars(old.settings) | dict(settings)
     priors = chosen.pop("priors", old.priors)
     vectorizer = state.taught_vectorizer()
@@ -57,43 +69,70 @@ def rebuild(
     chosen.setdefault("letters", had is not False)
     empty, options = parse_options("growing", encoder, reading.columns, chosen)
     head = GrowingHead(empty.settings, takes_sets=old.memory.takes_sets)
-    head.has_only_descriptions = old.has_only_descriptions
     changes = encoder or options.encoder_settings or reading.columns or reading.text or reading.only
     gains_letters = options.letters and "letters" in settings and not had
     fresh: Iterator[Rows] | None = None
     if changes or gains_letters or (had is None and keeps_all_inputs(state)):
-        source = _kept_inputs(catalog)
+        source = kept_inputs(catalog)
         schema = _with_views(
             _schema(schema, source, reading, state, options.letters), source, options.letters, had
         )
         vectorizer = _vectorizer(vectorizer, schema, options)
         head.layout = vectorizer.layout(*vectorizer.extras(source))
-        fresh = _encoded(vectorizer, source, reading, progress)
+        fresh = encoded_rows(vectorizer, source, reading, progress)
     elif options.letters:
         head.layout = old.layout
     else:
         old.memory = old.memory.with_letters(0)
         head.layout, schema = old.layout, replace(schema.with_letters(0), letters=had and False)
         vectorizer = replace(vectorizer, schema=schema)
+    head.tuned_on = old.tuned_on if vectorizer.tuned_encoder else TunedRows()
+    if state.taught_vectorizer().tuned_encoder and not vectorizer.tuned_encoder:
+        _log.warning("The new model's encoder is not adapted. To tune it, use `Model.adapt`.")
+    blank = State(head, vectorizer, provenance=Provenance().after("rebuild"))
+    return remade(replace(state, head=old), catalog, set_priors(blank, priors), fresh)
 
+
+def whole_catalog(state: State, action: str) -> Catalog:
+    """For a verb that makes the model again from its record."""
+    catalog = catalog_of(state, action)
+    if count := n_unrecorded(state, catalog.record):
+        raise MemheadError(
+            f"{count:,} of the model's rows are not in the record, and would be lost: they are "
+            f"{UNRECORDED}. {WAY_OUT}"
+        )
+    return catalog
+
+
+def remade(state: State, catalog: Catalog, blank: State, fresh: Iterator[Rows] | None) -> State:
+    """Teach a model with no rows all that `state` has, with `fresh` vectors if there are any."""
+    old, head = (it.mendable_copy("be rebuilt") for it in (state, blank))
+    head.has_only_descriptions = old.has_only_descriptions
+    assert blank.vectorizer
     record = Record(replace(catalog.record.manifest, unreached=())).with_layer()
+    tuned_on = []
     for rows, places in catalog.groups(catalog.live, True):
         if fresh:
             new = codec.joined(list(itertools.islice(fresh, len(places))))
+            if head.tuned_on and old.tuned_on:
+                before = as_learned(rows.vectors, old, state.taught_vectorizer().schema).values
+                tuned_on.append(new.vectors.values[old.tuned_on.among(before, old.layout)])
             rows.keys[:, 2] = new.keys[:, 2]
             derived = (codec.CATEGORY, codec.FAR)
             kept = {k: it for k, it in rows.columns.items() if not k.startswith(derived)}
             rows = Rows(rows.keys, new.vectors, kept | new.columns)
         else:
-            rows = rows._replace(vectors=as_learned(rows.vectors, old, vectorizer.schema))
+            rows = rows._replace(vectors=as_learned(rows.vectors, old, blank.vectorizer.schema))
         blocks = catalog.as_blocks(rows, places, catalog.owners[places])
         record.put(it._replace(block=settled(it.block)) for it in blocks)
+    for vectors in tuned_on:
+        head.tuned_on = head.tuned_on.adding(vectors, head.layout)
     record = replace(record, learned=tuple(all_known_keys(state, catalog)))
-    provenance = Provenance().after("rebuild", *filter(None, [state.provenance.home]))
-    provenance = provenance.made_from(state.provenance)
-    blank = State(head, vectorizer, dict(state.old_names), provenance=provenance, record=record)
-    blank = with_labelling(replace(blank, target=state.target), state.labelling)
-    blank, copied = set_priors(blank, priors), Catalog(record)
+    action, home = blank.provenance.actions[0], state.provenance.home
+    provenance = blank.provenance.after(action, *filter(None, [home])).made_from(state.provenance)
+    blank = replace(blank, head=head, old_names=dict(state.old_names), target=state.target)
+    blank = with_labelling(replace(blank, provenance=provenance, record=record), state.labelling)
+    copied = Catalog(record)
     return replace(relearned(blank, copied, state.classes, copied.live), alignment_due=True)
 
 
@@ -101,14 +140,17 @@ def keeps_all_inputs(state: State) -> bool:
     """Whether the model can be rebuilt with another encoder."""
     try:
         catalog = catalog_of(state, "be rebuilt")
-        return sum(map(len, _kept_inputs(catalog).chunks(1024))) == state.n_rows
+        return sum(map(len, kept_inputs(catalog).chunks(1024))) == state.n_rows
     except MemheadError:
         return False
 
 
-def _kept_inputs(catalog: Catalog) -> Source:
-    """The live rows as a table, whose places are their ids."""
-    kept = catalog.record.manifest.columns
+def kept_inputs(catalog: Catalog, given: Mapping[int, Cells] | None = None) -> Source:
+    """The live rows as a table, whose places are their ids.
+
+    A row whose input was not kept takes the cells that are `given` for its digest.
+    """
+    kept = [*catalog.record.manifest.columns, *next(iter((given or {}).values()), ())]
     names = list(dict.fromkeys(name.partition(":")[2] for name in kept))
 
     def rows_of() -> Iterator[SourceRow]:
@@ -117,11 +159,10 @@ def _kept_inputs(catalog: Catalog) -> Source:
             for row, row_id in enumerate(rows.ids):
                 cells = [columns[name][row] if name in columns else None for name in names]
                 if all(cell is None for cell in cells):
-                    raise MemheadError(
-                        f"The record has only the vector of the row {row_id!r}, which is enough "
-                        "for the head's settings, but not for another encoder, columns or letters. "
-                        "Learn a new model from the data, with `record='inputs'`."
-                    )
+                    if not (given and (own := given.get(int(rows.keys[row, 2])))):
+                        raise NoInputError(row_id)
+                    by_name = {name.partition(":")[2]: cell for name, cell in own.items()}
+                    cells = list(map(by_name.get, names))
                 yield repr(row_id), cells, None  # type: ignore[misc]
 
     def chunks(size: int) -> Iterator[Chunk]:
@@ -175,10 +216,12 @@ def _vectorizer(old: Vectorizer, schema: Schema, options: Options) -> Vectorizer
         settings = own | dict(settings)
     elif main and main.identity.settings.get("quoted") == "keep" and not callable(choice):
         settings = {"quoted": "keep"} | dict(settings) if schema.of("text") else settings
-    return Vectorizer.create(schema, choice, settings, None)
+    new = Vectorizer.create(schema, choice, settings, None)
+    tuned = old.tuned_encoder if options.encoder is None else None
+    return new.with_tuning(tuned.identity.kind, tuned.identity.tuning) if tuned else new
 
 
-def _encoded(
+def encoded_rows(
     vectorizer: Vectorizer, source: Source, reading: Reading, progress: Progress | None
 ) -> Iterator[Rows]:
     """Give one row at a time, with its digest, its vector and its categories."""

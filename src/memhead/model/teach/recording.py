@@ -79,7 +79,7 @@ class Recorder:
         if labelling.separator:
             columns[codec.LABELS] = list(batch.labels or ())
         if self.mode == "inputs" and batch.vectors is None:
-            columns |= _cells(batch, schema)
+            columns |= cells_of(batch, schema)
         digests = digests_of(batch, schema, own)
         tags = codec.combined(np.column_stack([orders, digests]))
         if ids := columns.get(codec.ID):
@@ -157,7 +157,7 @@ def _names(batch: Batch, schema: Schema) -> dict[str, list[Any]]:
     return names
 
 
-def _cells(batch: Batch, schema: Schema) -> dict[str, list[Any]]:
+def cells_of(batch: Batch, schema: Schema) -> dict[str, list[Any]]:
     """All of a row's cells but its label and id, in a form that reads the same in any file."""
     raw = {column_key(name): (name, list(cells)) for name, cells in batch.echo}
     cells: dict[str, list[Any]] = {}

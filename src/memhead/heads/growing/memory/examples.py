@@ -50,6 +50,8 @@ class Examples:
     marks: NDArray[np.int8] | None = None
     """With several labels a row: what it says of each, as in `Sample`."""
     ages: NDArray[np.int64] | None = None
+    is_tuned_on: Mask | None = None
+    """Whether the encoder was tuned on it. Left out, such a row still looks easier than it is."""
 
     @classmethod
     def of_rows(cls, vectors: Floats, truth: Truth) -> Self:
@@ -78,6 +80,11 @@ class Examples:
     def tests(self) -> Floats:
         """For how many rows it is left out."""
         return self.copies / self.tested_copies
+
+    @property
+    def can_test(self) -> Mask:
+        """Whether leaving it out shows how a new row would be answered."""
+        return np.ones(len(self), bool) if self.is_tuned_on is None else ~self.is_tuned_on
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         own = {k: it for k, it in vars(self).items() if k not in _SHARED and it is not None}

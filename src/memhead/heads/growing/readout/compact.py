@@ -12,6 +12,7 @@ from memhead.heads.base import Floats
 from memhead.heads.growing.decision.evidence import Labels
 from memhead.heads.growing.memory import groups as grouping
 from memhead.heads.growing.memory.examples import Examples, Places, as_matrix, evenly, sample
+from memhead.heads.growing.memory.tuned_rows import TunedRows
 from memhead.heads.growing.readout import leave_one_out as left
 from memhead.heads.growing.readout.align import (
     Experts,
@@ -31,7 +32,9 @@ _RIDGE, _TREE_BYTES = 0.003, 3e6
 _ROWS_AT_ONCE = 2048
 
 
-def compact(memory: Memory, labels: Labels, least: int, other: float) -> tuple[Memory, Fit, Floats]:
+def compact(
+    memory: Memory, labels: Labels, least: int, other: float, tuned_on: TunedRows
+) -> tuple[Memory, Fit, Floats]:
     """Also return the cells that it was made from, where a rarer category has become `other`."""
     sizes, whole, layout = (
         _checked_sizes(memory, least),
@@ -39,7 +42,9 @@ def compact(memory: Memory, labels: Labels, least: int, other: float) -> tuple[M
         memory.layout,
     )
     rows, members = with_borrowed_values(whole.examples()), whole.members()
-    held = sample(rows.truth, np.flatnonzero(rows.is_fair)[1::_HELD_STEP], _MOST_HELD)
+    rows = tuned_on.marked(rows, layout, is_blurred=True)
+    step = max(round(_HELD_STEP * rows.can_test.mean()), 1)
+    held = sample(rows.truth, np.flatnonzero(rows.is_fair & rows.can_test)[1::step], _MOST_HELD)
     can_fit = len(held) and (memory.takes_sets or len(labels.rows) > 1)
     experts = (
         fit_experts(rows, layout, labels, held, _TREE_BYTES)

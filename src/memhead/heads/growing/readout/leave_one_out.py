@@ -39,8 +39,9 @@ def choose_held(examples: Examples, most: int) -> Places:
     """A fair sample. A head with only means takes those, and one with only lone rows none."""
     truth = examples.truth
     if truth.ndim == 2:
-        return sample(truth, np.flatnonzero(examples.is_fair), most)
+        return sample(truth, np.flatnonzero(examples.is_fair & examples.can_test), most)
     can_go = (np.bincount(truth)[truth] > 1) | (examples.copies > examples.tested_copies)
+    can_go &= examples.can_test
     is_fair = can_go & examples.is_fair
     return sample(truth, np.flatnonzero(is_fair if is_fair.any() else can_go), most)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.memory.examples import Examples, Mask, as_matrix, sample
+from memhead.heads.growing.memory.examples import Examples, Mask, Places, as_matrix, sample
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.memory.sample import HAS, LACKS
 from memhead.heads.growing.readout import metrics
@@ -45,20 +45,29 @@ def choose(fit: Fit, examples: Examples, layout: Layout) -> Fit:
 def _searched(examples: Examples) -> Examples:
     """Some of the examples, with some of the labels."""
     if examples.marks is None:
-        rows = examples.take(
-            sample(examples.truth, np.arange(len(examples)), _MOST_ROWS, _MOST_LABELS)
-        )
+        every = _with_enough_tests(examples, np.arange(len(examples)))
+        rows = examples.take(sample(examples.truth, every, _MOST_ROWS, _MOST_LABELS))
         classes, truth = np.unique(rows.truth, return_inverse=True)
         return replace(
             rows, truth=truth, variances=None if rows.variances is None else rows.variances[classes]
         )
     # The commonest of the labels that most of these rows speak of.
     is_marked = examples.marks >= LACKS
-    places = np.flatnonzero(is_marked[:, is_marked.sum(axis=0).argmax()])[-_MOST_ROWS:]
+    places = np.flatnonzero(is_marked[:, is_marked.sum(axis=0).argmax()])
+    places = _with_enough_tests(examples, places)[-_MOST_ROWS:]
     labels = np.flatnonzero(is_marked[places].mean(axis=0) >= 0.7)
     sizes = np.count_nonzero(examples.marks[np.ix_(places, labels)] == HAS, axis=0)
     labels = np.sort(labels[np.argsort(-sizes, kind="stable")[:_MOST_LABELS]])
     return replace(examples.take(places), truth=examples.truth[np.ix_(places, labels)])
+
+
+def _with_enough_tests(examples: Examples, places: Places) -> Places:
+    """Rows that the encoder was tuned on are only keys, and must not crowd out the others."""
+    tests, others = (places[examples.can_test[places] == it] for it in (True, False))
+    if not len(others):
+        return places
+    tests = sample(examples.truth, tests, max(_MOST_ROWS // 2, _MOST_ROWS - len(others)))
+    return np.union1d(tests, sample(examples.truth, others, _MOST_ROWS - len(tests)))
 
 
 def _for_dense(view: DenseView, rows: Examples, layout: Layout) -> Trial:

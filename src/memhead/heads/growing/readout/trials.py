@@ -31,9 +31,10 @@ def best_trial(
     n_labels = n_labels_of(rows)
     labels, trials = as_matrix(rows.truth, n_labels) - base_of(rows, n_labels), []
     matrix = kernel_matrix(views, bare_keys(views, rows)) if matrix is None else matrix
+    tests = rows.tests * rows.can_test
     for ridge in ridges:
         weights, scores = solve(matrix.copy(), ridge, rows, labels, len(rows))
-        trials.append(Trial(log_loss(scores, rows.truth, rows.tests), views, ridge, weights))
+        trials.append(Trial(log_loss(scores, rows.truth, tests), views, ridge, weights))
     return min(trials, key=lambda trial: trial.loss)
 
 
