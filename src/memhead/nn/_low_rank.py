@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from memhead.encoders.tuning import Change, digest_of, spot_of
 
-_RANK = 16
+_RANK, _MOST_BLOCKS = 16, 6
 
 
 class LowRank(nn.Module):
@@ -55,10 +55,10 @@ class LowRank(nn.Module):
 
 
 def _upper_blocks(network: nn.Module) -> list[nn.Module]:
-    """The upper half does as well as all, and no gradient has to pass through the rest."""
+    """No gradient has to pass through the blocks below them."""
     lists = [list(it) for it in network.modules() if isinstance(it, nn.ModuleList)]
     blocks = max(lists, key=_size, default=[network])
-    return blocks[len(blocks) // 2 :]
+    return blocks[-_MOST_BLOCKS:]
 
 
 def _size(blocks: list[nn.Module]) -> int:

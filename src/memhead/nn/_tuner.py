@@ -34,12 +34,11 @@ from memhead.nn._twins import Item, refusal, twin_of
 from memhead.storage.access import Limit
 
 _BATCH_ROWS = 16
-_PASSES, _MOST_PASSES = 3, 6
-_LEAST_STEPS, _MOST_STEPS = 200, 2000
-"""Few rows get more passes. Many get fewer, unless the caller has set a time."""
-_HEAD_RATE, _BACKBONE_RATE = 1e-3, 2e-3
+_PASSES, _MOST_STEPS = 3, 2000
+"""Very many rows get fewer passes, unless the caller has set a time."""
+_HEAD_RATE, _BACKBONE_RATE = 1e-3, 1e-3
 _WARM_UP = 0.08
-_SHARPNESS, _SMOOTHING = 16.0, 0.1
+_SHARPNESS = 16.0
 _SECONDS_BETWEEN_SAVES = 10
 _log = logging.getLogger("memhead")
 
@@ -119,8 +118,7 @@ class _Steps:
         groups = [{"params": list(part.parameters())} for part in parts]
         self.optimizer = torch.optim.Adam(groups, betas=(0.9, 0.98), foreach=True)
         self._a_pass = math.ceil(len(task.rows) / _BATCH_ROWS)
-        passes = min(max(_PASSES, _LEAST_STEPS // self._a_pass), _MOST_PASSES)
-        self._planned = min(passes * self._a_pass, math.inf if run.deadline else _MOST_STEPS)
+        self._planned = min(_PASSES * self._a_pass, math.inf if run.deadline else _MOST_STEPS)
         self._step, self._share, self._pass = 0, 0.0, 0
         self._resume()
         last = self._step + round((1 - self._share) * self._planned)
@@ -152,12 +150,14 @@ class _Steps:
         return [batches[at] for at in rng.permutation(self._a_pass)]
 
     def _targets(self, rows: NDArray[np.intp]) -> Tensor:
-        """A row's labels share it evenly, which draws it to the sum of their directions."""
-        n_labels = len(self._task.means)
-        shares = torch.full((len(rows), n_labels), _SMOOTHING / n_labels)
+        """A row's labels share it evenly, which draws it to the sum of their directions.
+
+        Smoothing would make all other labels equally far, and so undo what the encoder knows.
+        """
+        shares = torch.zeros(len(rows), len(self._task.means))
         for own, row in zip(shares, rows, strict=True):
             labels = list(self._task.labels[row])
-            own[labels] += (1 - _SMOOTHING) / len(labels)
+            own[labels] = 1 / len(labels)
         return shares
 
     def _advance(self, n_rows: int, before: float) -> None:

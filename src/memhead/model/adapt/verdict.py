@@ -18,8 +18,7 @@ def verdict(
     notes: dict[str, Any] = {"rows": n_rows, "held_out": after["rows"]}
     for when, report in {"before": before, "after": after}.items():
         notes[when] = {name: report[name] for name in _KEPT}
-    # The accuracy of a few hundred rows often rises by chance, so the log loss must agree.
-    if after["accuracy"] >= before["accuracy"] and after["log_loss"] < before["log_loss"]:
+    if _helps(before, after):
         return notes
     cure = "Keep the model as it is, or teach it more rows first."
     if tuned := was.tuned_encoder:
@@ -27,6 +26,11 @@ def verdict(
             f"To drop the earlier tuning, rebuild the model with `encoder={tuned.identity.name!r}`."
         )
     raise NoGainError(f"Adapting does not help. {as_sentence(notes)} {cure}", notes)
+
+
+def _helps(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
+    """The accuracy of a few hundred rows often rises by chance, so the log loss must agree."""
+    return bool(after["accuracy"] >= before["accuracy"] and after["log_loss"] < before["log_loss"])
 
 
 def as_sentence(notes: Mapping[str, Any]) -> str:

@@ -20,9 +20,9 @@ _DIRECTIONS = np.sqrt([2, 3, 5, 7])
 
 @dataclass(frozen=True, eq=False)
 class TunedRows:
-    """A row's print is its vector along a few fixed directions, and a number for its cells."""
+    """A row's print is its vector along a few fixed directions, and then its cells likewise."""
 
-    prints: Floats = field(default_factory=lambda: np.empty((0, len(_DIRECTIONS) + 1), np.float32))
+    prints: Floats = field(default_factory=lambda: np.empty((0, 2 * len(_DIRECTIONS)), np.float32))
 
     def __len__(self) -> int:
         return len(self.prints)
@@ -41,7 +41,8 @@ class TunedRows:
             return examples
         own = slice(layout.inner, None)
         prints: Floats = _projected(examples.dense[:, own]) + _projected(examples.origin[None, own])
-        prints = prints if is_blurred else _with_cells(prints, examples.cells)
+        if not (is_blurred and examples.dense.size):
+            prints = _with_cells(prints, examples.cells)
         return replace(examples, is_tuned_on=self._has(prints))
 
     def _has(self, prints: Floats) -> Mask:
@@ -59,7 +60,7 @@ def _prints_of(vectors: Floats, layout: Layout) -> Floats:
 
 def _with_cells(prints: Floats, cells: Floats) -> Floats:
     """The same text beside other cells is another row. The sine bounds a cell of any size."""
-    return np.column_stack([prints, _projected(np.sin(cells + 1))[:, 0]])
+    return np.column_stack([prints, _projected(np.sin(cells + 1))])
 
 
 def _projected(values: Floats) -> Floats:
