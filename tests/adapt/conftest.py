@@ -34,7 +34,9 @@ def frozen(bert):
 
 @pytest.fixture(scope="session")
 def adapted(frozen):
-    return frozen.adapt()
+    from tests.adapt.making import adapted
+
+    return adapted(frozen)
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """A tiny BERT, and a task that it does badly until it is tuned."""
 
+import shutil
 import warnings
+from unittest import mock
 
 import numpy as np
+import onnx
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
@@ -15,7 +18,7 @@ LABELS = ("cards", "refunds", "greetings")
 
 def bert_folder(folder):
     transformers.set_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
     config = transformers.BertConfig(
         vocab_size=25, intermediate_size=32, max_position_embeddings=16, **sizes
     )
@@ -31,10 +34,6 @@ def bert_folder(folder):
 
 def with_graph(bert, folder, *, external=False):
     """The same network as an ONNX graph, beside its safetensors."""
-    import shutil
-
-    import onnx
-
     shutil.copytree(bert, folder)
     network = transformers.AutoModel.from_pretrained(bert).eval()
     wrapper, names = torch.nn.Sequential(network), ["input_ids", "attention_mask"]
@@ -57,7 +56,7 @@ def with_graph(bert, folder, *, external=False):
     return folder
 
 
-def rows(n_rows=300, seed=0, labels=LABELS):
+def rows(n_rows=600, seed=0, labels=LABELS):
     """The first word gives the label, and the others are of any topic."""
     rng, words = np.random.default_rng(seed), tiny.VOCABULARY[4:]
     return [
@@ -74,6 +73,12 @@ def learned(encoder, data=None, record="inputs", **options):
     model = Model(encoder=encoder, letters="off")
     model.learn(rows() if data is None else data, record=record, **options)
     return model
+
+
+def adapted(model):
+    """A network that was never trained has further to go than a real encoder."""
+    with mock.patch("memhead.nn._tuner._BACKBONE_RATE", 3e-3):
+        return model.adapt()
 
 
 def write(path, data):
