@@ -12,30 +12,28 @@ from tests.adapt.making import rows
 
 
 def drawn(n_rows, seed, pull=0.0):
-    """Tuning draws a label's rows together."""
+    """The labels are random. Only a tuning that has learned them by heart pulls rows to them."""
     rng = np.random.default_rng(seed)
-    labels, centres = rng.integers(4, size=n_rows), np.random.default_rng(0).normal(size=(4, 128))
-    vectors = (0.1 + 0.4 * pull) * centres[labels] + (1 - pull / 2) * rng.normal(size=(n_rows, 128))
+    labels = rng.integers(3, size=n_rows)
+    vectors = rng.normal(size=(n_rows, 128)) + pull * np.eye(128)[labels]
     return (vectors / 128**0.5).astype(np.float32), labels
 
 
 @pytest.mark.parametrize("is_compact", [False, True])
-def test_confidence_and_unknown_hold_on_new_rows(is_compact):
-    (tuned, first), (held, second), (new, truth) = drawn(1200, 1, 0.5), drawn(500, 2), drawn(2000, 3)
-    errors = {}
+def test_confidence_is_not_fitted_to_them(is_compact):
+    (tuned, first), (held, second), (new, _) = drawn(450, 1, 4.0), drawn(150, 2), drawn(300, 3)
+    confidence = {}
     for knows in (False, True):
         head = GrowingHead()
         head.learn(np.vstack([tuned, held]), [*first, *second])
         if knows:
             head.tuned_on = head.tuned_on.adding(tuned, head.layout)
             assert head._examples().can_test.sum() == len(held)
+        head = head.compacted(5, 0.0)[0] if is_compact else head
         head.align()
-        answer = (head.compacted(5, 0.0)[0] if is_compact else head).predict(new)
-        is_right = np.array(head.labels)[answer.probabilities.argmax(axis=1)] == truth
-        gap = answer.probabilities.max(axis=1).mean() - is_right.mean()
-        errors[knows] = gap, answer.unknown.mean()
-    assert abs(errors[True][0]) < 0.05 < errors[False][0]
-    assert errors[True][1] < 0.1 < errors[False][1]
+        assert head.is_useless == knows
+        confidence[knows] = head.predict(new).probabilities.max(axis=1).mean()
+    assert confidence[True] < 0.45 < confidence[False]
 
 
 def n_tests(model):

@@ -78,7 +78,7 @@ def _adapted(state: State, data: Data | None, clock: Clock, checkpoint: Path | N
     new = _knowing(new, (vectors for vectors, _ in rows.recorded(new, rows.is_tuned_on)))
     new = _knowing(new, (it.for_head(*it.extras).values for it in strangers))
     notes = verdict(before, _estimate(new, clock), len(task.rows), was)
-    encoder = tuned.encoders[kind]
+    encoder = tuned.encoders[kind]  # No other model has it yet.
     encoder.identity = replace(encoder.identity, tuning=replace(tuning, notes=notes))
     return new.aligned_if_due()
 
