@@ -7,8 +7,9 @@ import pytest
 
 from memhead import MemheadError, Model
 from memhead.heads.growing import GrowingHead
+from memhead.heads.growing.readout.forward import newest_rows
 from memhead.model.model import state_of
-from tests.adapt.making import rows
+from tests.adapt.making import learned, rows
 
 
 def drawn(n_rows, seed, pull=0.0):
@@ -65,7 +66,8 @@ def test_they_stay_known_through_lessons_undo_and_mending(adapted, tmp_path):
 
 def test_a_target_rests_on_the_others_and_an_audit_on_all(adapted):
     model = copy.copy(adapted)
-    assert model.calibrate(precision=0.6)["rows"] == model.info()["adapted"]["held_out"]
+    model.calibrate(precision=0.6)
+    assert state_of(model).evidence.flag("is_new").sum() == model.info()["adapted"]["held_out"]
     assert model.audit()["audited"] == len(rows())
 
 
@@ -76,3 +78,36 @@ def test_with_no_other_rows_there_is_no_estimate(adapted):
     assert len(model.predict(rows(9, seed=1)).labels) == 9
     with pytest.raises(MemheadError, match="tuned on every recorded row"):
         model.evaluate()
+
+
+@pytest.mark.usefixtures("any_gain")
+def test_a_target_is_set_again_and_a_lesson_of_tuned_rows_is_no_evidence(bert):
+    def easy(n_rows, seed):
+        """The telling word is there twice."""
+        return [it | {"text": f"{it['text'].split()[0]} {it['text']}"} for it in rows(n_rows, seed)]
+
+    model, others = learned(bert, easy(300, 0)), easy(60, 1)
+    model.calibrate(precision=0.6)
+    new = model.adapt(easy(300, 0) + others)
+    target = new.info()["target"]
+    assert (target["precision"], target["reason"]) == (0.6, None)
+    n_new = state_of(new).evidence.flag("is_new").sum()
+    assert n_new == new.info()["adapted"]["held_out"]
+    new.learn(others)
+    assert state_of(new).evidence.flag("is_new").sum() == n_new
+
+
+@pytest.mark.usefixtures("any_gain")
+def test_going_forward_in_time_tests_only_the_others(bert):
+    dated = [
+        it | {"day": f"2026-{1 + at // 28:02}-{1 + at % 28:02}"} for at, it in enumerate(rows(150))
+    ]
+    new = learned(bert, dated, time="day").adapt()
+    head = state_of(new).head
+    is_held = ~head.tuned_on.among(new.embed(dated), head.layout)
+    assert is_held.sum() == new.info()["adapted"]["held_out"] == 30
+    assert new.evaluate()["rows"] == is_held[75:].sum()
+    examples = head._examples()
+    places, _ = newest_rows(examples, 100, True)
+    assert len(places)
+    assert examples.can_test[places].all()

@@ -6,22 +6,19 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from memhead.data.batches import BatchReader
-from memhead.data.readers.base import Source
 from memhead.data.schema import Reading
 from memhead.errors import MemheadError, import_extra
 from memhead.heads.base import Floats
 from memhead.heads.growing import GrowingHead
 from memhead.model.adapt.clock import Clock
+from memhead.model.adapt.estimate import estimate, timed_estimate
 from memhead.model.adapt.split import Split, split
 from memhead.model.adapt.task import task_of, tuned_kind
 from memhead.model.adapt.verdict import verdict
 from memhead.model.feed.inputs import Data, Progress, opened
 from memhead.model.history.recorded import n_unrecorded, record_of
-from memhead.model.inspect.left_out import left_out
-from memhead.model.inspect.scoreboard import Scoreboard
+from memhead.model.inspect.calibrating import with_target_renewed
 from memhead.model.mend.label_options import with_labelling
 from memhead.model.parts.provenance import Provenance
 from memhead.model.parts.vectorizer import Vectorizer
@@ -30,9 +27,6 @@ from memhead.model.teach import learning
 from memhead.model.teach.rebuilding import encoded_rows, remade, whole_catalog
 from memhead.record.record import Record
 
-_FOLDS = 2
-"""Half of the held-out rows are answered by a model that is fitted to the other half."""
-_TIMED_ROWS = 32
 _log = logging.getLogger("memhead")
 
 
@@ -66,7 +60,7 @@ def _adapted(state: State, data: Data | None, clock: Clock, checkpoint: Path | N
     frozen = _remade(state, plain, rows, clock) if was.tuned_encoder else state
     task = task_of(frozen, rows, tuner.twin)
     frozen = _knowing(frozen, (vectors for vectors, _ in rows.recorded(frozen, rows.is_tuned_on)))
-    before = _timed_estimate(frozen, rows, clock)
+    before = timed_estimate(frozen, rows, clock)
     note = "Tuning on %s rows, with %s held out."
     _log.info(note, f"{len(task.rows):,}", f"{before['rows']:,}")
     limits = state.provenance.limits_for(str(checkpoint))
@@ -77,16 +71,16 @@ def _adapted(state: State, data: Data | None, clock: Clock, checkpoint: Path | N
     strangers = (tuned.encode(batch) for batch in rows.strangers)
     new = _knowing(new, (vectors for vectors, _ in rows.recorded(new, rows.is_tuned_on)))
     new = _knowing(new, (it.for_head(*it.extras).values for it in strangers))
-    notes = verdict(before, _estimate(new, clock), len(task.rows), was)
+    notes = verdict(before, estimate(new, clock), len(task.rows), was)
     encoder = tuned.encoders[kind]  # No other model has it yet.
     encoder.identity = replace(encoder.identity, tuning=replace(tuning, notes=notes))
-    return new.aligned_if_due()
+    return with_target_renewed(new).aligned_if_due()
 
 
 def _recorded_anew(state: State, data: Data) -> State:
     """For a model whose record lacks rows, the data must be those that it learned."""
     blank = with_labelling(_blank(state, state.taught_vectorizer()), state.labelling)
-    blank = replace(blank, old_names=state.old_names, target=state.target)
+    blank = replace(blank, old_names=state.old_names)
     policy = learning.Policy(align=False, record="vectors", warns=False)
     taught, _ = learning.learn(blank, replace(data, skip_bad=True), policy, None)
     had, has = state.head.label_rows, taught.head.label_rows
@@ -96,7 +90,9 @@ def _recorded_anew(state: State, data: Data) -> State:
             f"But that has {has.get(odd[0], 0):,} rows of {odd[0]!r}, and the model "
             f"{had.get(odd[0], 0):,}. Give just the rows that it learned, or learn a new model."
         )
-    return replace(taught, provenance=taught.provenance.made_from(state.provenance))
+    return replace(
+        taught, target=state.target, provenance=taught.provenance.made_from(state.provenance)
+    )
 
 
 def _blank(state: State, vectorizer: Vectorizer) -> State:
@@ -125,35 +121,3 @@ def _knowing(state: State, tuned_on: Iterable[Floats]) -> State:
     for vectors in tuned_on:
         head.tuned_on = head.tuned_on.adding(vectors, head.layout)
     return replace(state, head=head, alignment_due=True)
-
-
-def _estimate(state: State, clock: Clock) -> dict[str, Any]:
-    scores = Scoreboard(state)
-    for part in left_out(state, whole_catalog(state, "be adapted"), None, _FOLDS):
-        scores.add(part.truths, part.guesses(state.labelling))
-        clock.report("Scoring", len(part.truths))
-    return scores.report()
-
-
-def _timed_estimate(state: State, rows: Split, clock: Clock) -> dict[str, Any]:
-    """Also tell the clock how long the same will take again, with all rows to encode first."""
-    start = clock.elapsed
-    report = _estimate(state, clock)
-    an_alignment = (clock.elapsed - start) / _FOLDS
-    n_rows = state.n_rows + sum(map(len, rows.strangers))
-    a_row = _seconds_a_row(state.taught_vectorizer(), rows.source, state.n_rows, clock)
-    clock.after_tuning = n_rows * a_row + (_FOLDS + 2) * an_alignment
-    return report
-
-
-def _seconds_a_row(vectorizer: Vectorizer, source: Source, n_rows: int, clock: Clock) -> float:
-    """The timed rows are spread over all, since a class may have longer texts than the others."""
-    step, schema = -(-n_rows // _TIMED_ROWS), replace(vectorizer.schema, id=None)
-    seconds, n_timed, n_seen = 0.0, 0, 0
-    for batch in BatchReader(schema, Reading()).open(source, 1024, needs_labels=False):
-        some = batch.without({it for it in range(len(batch)) if (n_seen + it) % step})
-        n_seen, n_timed, start = n_seen + len(batch), n_timed + len(some), clock.elapsed
-        if len(some):
-            vectorizer.encode(some)
-        seconds += clock.elapsed - start
-    return seconds / n_timed

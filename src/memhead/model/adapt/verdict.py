@@ -37,6 +37,7 @@ def as_sentence(notes: Mapping[str, Any]) -> str:
     before, after = notes["before"], notes["after"]
     return (
         f"On {notes['held_out']:,} held-out rows, accuracy is {before['accuracy']:.1%} before and "
-        f"{after['accuracy']:.1%} after, and log loss {before['log_loss']:.3f} and "
+        f"{after['accuracy']:.1%} after, macro-F1 {before['macro_f1']:.1%} and "
+        f"{after['macro_f1']:.1%}, and log loss {before['log_loss']:.3f} and "
         f"{after['log_loss']:.3f}."
     )
