@@ -81,12 +81,12 @@ def test_a_later_start_does_not_import_onnx(tmp_path, graph_cache):
     assert outputs_of(tmp_path / "more.onnx") == ["h3", "h1"]
     script = (
         "import sys, pathlib; sys.modules['onnx'] = None; import memhead.cli, memhead.model;"
-        "from memhead.encoders.onnx_parts import parts_of, with_output;"
-        "graph = pathlib.Path(sys.argv[1]); print(with_output(graph, 'h1').hex(), *parts_of(graph))"
+        "from memhead.encoders.onnx_parts import added_output, parts_of;"
+        "graph = pathlib.Path(sys.argv[1]); print(added_output('h1').hex(), *parts_of(graph))"
     )
     settings = os.environ | {"HF_ASSETS_CACHE": str(graph_cache.parent)}
     found = subprocess.check_output([sys.executable, "-c", script, graph], env=settings, text=True)
-    assert found.split() == [graph.read_bytes() + added_output("h1").hex(), *PARTS]
+    assert found.split() == [added_output("h1").hex(), *PARTS]
 
 
 def test_a_damaged_graph_has_no_parts_and_no_outputs(tmp_path):
