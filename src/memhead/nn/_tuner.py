@@ -34,8 +34,8 @@ from memhead.nn._twins import Item, refusal, twin_of
 from memhead.storage.access import Limit
 
 _BATCH_ROWS = 16
-_PASSES, _MOST_STEPS = 3, 2000
-"""Very many rows get fewer passes, unless the caller has set a time."""
+_PASSES, _LEAST_STEPS, _MOST_STEPS = 3, 100, 2000
+"""Few rows get more passes. Very many get fewer, unless the caller has set a time."""
 _HEAD_RATE, _BACKBONE_RATE = 1e-3, 1e-3
 _WARM_UP = 0.08
 _SHARPNESS = 16.0
@@ -118,7 +118,8 @@ class _Steps:
         groups = [{"params": list(part.parameters())} for part in parts]
         self.optimizer = torch.optim.Adam(groups, betas=(0.9, 0.98), foreach=True)
         self._a_pass = math.ceil(len(task.rows) / _BATCH_ROWS)
-        self._planned = min(_PASSES * self._a_pass, math.inf if run.deadline else _MOST_STEPS)
+        wanted = max(_PASSES * self._a_pass, _LEAST_STEPS)
+        self._planned = min(wanted, math.inf if run.deadline else _MOST_STEPS)
         self._step, self._share, self._pass = 0, 0.0, 0
         self._resume()
         last = self._step + round((1 - self._share) * self._planned)
