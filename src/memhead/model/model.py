@@ -252,6 +252,8 @@ class Model:
                 policy = replace(policy, baseline=change.loaded)  # They are checked with it.
             if change and not change.skips_known:
                 policy = replace(policy, skips_known=False)
+            if change and not change.has_fair_rows:
+                policy = replace(policy, warns=False)
             learned = change.log.learned if change and change.log else None
             learn = first_rows.learn if self._state.has_only_descriptions else learning.learn
             self._state, lesson = learn(self._state, rows, policy, learned)
@@ -569,11 +571,22 @@ def edit_as_served(model: Model, path: Path) -> None:
     model._transaction.skips_known = False
 
 
+def transaction_of(model: Model) -> transaction.Transaction:
+    """Inside `Model.edit`."""
+    assert model._transaction
+    return model._transaction
+
+
 def next_change(model: Model) -> int:
     """Inside `Model.edit`, the number that the block's change gets in the history."""
-    assert model._transaction
-    assert model._transaction.log
-    return model._transaction.log.next_change
+    log = transaction_of(model).log
+    assert log
+    return log.next_change
+
+
+def apply(model: Model, verb: Callable[[State], State]) -> None:
+    """For a verb that is no method."""
+    model._change(verb)
 
 
 def state_of(model: Model) -> State:

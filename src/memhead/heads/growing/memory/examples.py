@@ -98,7 +98,8 @@ class Examples:
     @property
     def test_weights(self) -> Floats:
         """What it counts for in a loss."""
-        return self.tests * self._importance * self.can_test
+        weights: Floats = self.tests * self._importance * self.can_test
+        return weights
 
     @property
     def _importance(self) -> Any:
