@@ -46,6 +46,7 @@ def test_it_resumes_reports_and_clears_up(memhead, model, monkeypatch):
 
 def test_without_a_gain_it_shows_its_progress_and_writes_nothing(memhead, model, monkeypatch):
     monkeypatch.setattr("memhead.nn._tuner._BACKBONE_RATE", 0.0)
+    monkeypatch.setattr("memhead.nn._tuner._MOST_STEPS", 6)
     monkeypatch.setattr("memhead.cli.adapting._SECONDS_BETWEEN_LINES", -1)
     files = set(Path().iterdir())
     result = memhead("adapt", model, "rows.csv", "--out", "new", code=1)

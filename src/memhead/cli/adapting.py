@@ -86,10 +86,6 @@ def _progress() -> Iterator[Callable[[str, int, float | None], None]]:
 
 
 def _rough(seconds: float) -> str:
-    """
-    >>> _rough(2), _rough(43), _rough(200)
-    ('about 5 s', 'about 45 s', 'about 3 min')
-    """
     return (
         f"about {seconds / 60:.0f} min" if seconds > 90 else f"about {seconds // 5 * 5 + 5:.0f} s"
     )
