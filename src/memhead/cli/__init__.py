@@ -9,7 +9,17 @@ import sys
 
 import typer
 
-from memhead.cli import asking, bench, deploying, mending, record, reporting, scoring, teaching
+from memhead.cli import (
+    adapting,
+    asking,
+    bench,
+    deploying,
+    mending,
+    record,
+    reporting,
+    scoring,
+    teaching,
+)
 from memhead.cli.command import Command
 from memhead.cli.options import with_ray_address
 from memhead.errors import MemheadError, MissingExtraError
@@ -65,6 +75,7 @@ for _command in (
     record.relabel,
     record.audit,
     record.rebuild,
+    adapting.adapt,
     record.compact,
     deploying.export,
     deploying.serve,

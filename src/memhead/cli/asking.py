@@ -96,6 +96,9 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         ("settings", pairs(facts["settings"], "=")),
         ("old names", pairs(facts["old_names"], " → ")),
     ]
+    if adapted := facts["adapted"]:
+        scores = " to ".join(f"{adapted[it]['accuracy']:.1%}" for it in ("before", "after"))
+        lines.insert(1, ("adapted", f"on {adapted['rows']:,} rows; held-out accuracy {scores}"))
     if facts["time_column"]:
         lines.append(("time", f"from the column {facts['time_column']!r}"))
     if facts["letters"]:

@@ -23,6 +23,7 @@ from memhead.heads.growing.memory.examples import Examples, Mask
 from memhead.heads.growing.memory.label_sets import LabelSetMemory
 from memhead.heads.growing.memory.labels import plain_labels
 from memhead.heads.growing.memory.layout import Layout
+from memhead.heads.growing.memory.tuned_rows import TunedRows
 from memhead.heads.growing.memory.units import Notes
 from memhead.heads.growing.readout.readout import Fit, Readout
 from memhead.heads.growing.readout.update import Basis, Memory, updated
@@ -81,6 +82,8 @@ class GrowingHead:
         self._is_stale = self._is_aligned = self._expects_fit = False
         self.has_only_descriptions = False
         """Whether it has only the labels' names, which cannot show how far off real rows lie."""
+        self.tuned_on = TunedRows()
+        """The rows that its encoder was tuned on, to which no decision is fitted."""
         self._is_unsaved = False
         """Whether it was stored as aligned in an earlier format, whose fit has to be made anew."""
         self._derived = _Derived()
@@ -252,6 +255,7 @@ class GrowingHead:
         if other.n_features:
             is_bare = self.has_only_descriptions or not self.n_features
             self.has_only_descriptions = is_bare and other.has_only_descriptions
+            self.tuned_on = self.tuned_on or other.tuned_on
             mine: Any = self._memory
             self.memory = mine.merged(other._memory) if self.n_features else other._memory
 
@@ -318,8 +322,10 @@ class GrowingHead:
         """
         from memhead.heads.growing.readout.compact import compact  # SciPy is slow to import.
 
-        memory, fit, cells = compact(self._memory, self.fitted_labels(), min_rows, other)
+        labels = self.fitted_labels()
+        memory, fit, cells = compact(self._memory, labels, min_rows, other, self.tuned_on)
         head = self.with_memory(memory)
+        head.tuned_on = TunedRows()  # They would tell of single rows.
         head._derived.fit, head._is_aligned, head._is_unsaved = fit, True, False
         return head, cells
 
@@ -394,6 +400,7 @@ class GrowingHead:
             and self._correction._asdict() | {"stale": self._is_stale},
         }
         meta |= {"has_only_descriptions": True} if self.has_only_descriptions else {}
+        arrays |= {"tuned_on": self.tuned_on.prints} if self.tuned_on else {}
         has_fit = self._is_aligned or self._compact
         return arrays | (stored.pack_fit(self._fit()) if has_fit else {}), meta
 
@@ -406,6 +413,7 @@ class GrowingHead:
         head._priors = meta["priors"] if isinstance(meta["priors"], str) else dict(meta["priors"])
         head._none_label = meta["none_label"]
         head.has_only_descriptions = meta.get("has_only_descriptions", False)
+        head.tuned_on = TunedRows(arrays.get("tuned_on", head.tuned_on.prints))
         if found := meta["calibration"]:
             head._correction = Correction(**{k: it for k, it in found.items() if k != "stale"})
             head._is_stale = found["stale"]
@@ -466,7 +474,7 @@ class GrowingHead:
         return self._derived.fit
 
     def _examples(self) -> Examples:
-        return with_borrowed_values(self._memory.examples())
+        return with_borrowed_values(self.tuned_on.marked(self._memory.examples(), self.layout))
 
     def fitted_labels(self) -> Labels:
         """The labels as a fit takes them, with no priors or correction."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.errors import MemheadError
 from memhead.heads.growing.memory.layout import WIDE
 from memhead.model.ask.questions import question_of
 from memhead.model.mend.relearning import as_learned
@@ -30,16 +31,33 @@ class Fold(NamedTuple):
 
 
 def folds_of(state: State, catalog: Catalog, every_row: bool) -> list[Fold]:
-    """A description is no fair test, and is always taught."""
+    """A description is no fair test, and is always taught. Nor is a row that was tuned on."""
     rows = catalog.live & ~are_descriptions(catalog)
     has_time = state.taught_vectorizer().schema.time and rows.any()
     forward = _forward(catalog, rows, every_row) if has_time else []
     tests = forward or _dealt(state, catalog, rows)
+    is_fair = rows if every_row else not_tuned_on(state, catalog, rows)
     return [
-        Fold(own, catalog.live & ~own & ~hidden, bool(forward))
+        Fold(own & is_fair, catalog.live & ~own & ~hidden, bool(forward))
         for own, hidden in tests
-        if own.any()
+        if (own & is_fair).any()
     ]
+
+
+def not_tuned_on(state: State, catalog: Catalog, rows: Mask) -> Mask:
+    """Those of the rows that `adapt` held out, or that came later. Of any other model, all."""
+    found, head = rows.copy(), state.growing
+    if not (head and head.tuned_on and rows.any()):
+        return found
+    for group in catalog.groups(rows):
+        vectors = as_learned(group.rows.vectors, head, state.taught_vectorizer().schema)
+        found[group.places] = ~head.tuned_on.among(vectors.values, head.layout)
+    if not found.any():
+        raise MemheadError(
+            "The encoder was tuned on every recorded row, so none shows how new rows are answered. "
+            "Give labelled rows that were held out, or teach some first."
+        )
+    return found
 
 
 def _forward(catalog: Catalog, rows: Mask, every_row: bool) -> list[tuple[Mask, Mask]]:

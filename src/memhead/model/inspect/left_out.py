@@ -13,7 +13,7 @@ from memhead.errors import MemheadError
 from memhead.model.ask.guesses import Guesses, guess
 from memhead.model.ask.questions import Question
 from memhead.model.feed.inputs import Progress
-from memhead.model.inspect.folds import folds_of
+from memhead.model.inspect.folds import Fold, folds_of
 from memhead.model.mend.relearning import as_learned, relearned
 from memhead.model.parts.labelling import Labelling
 from memhead.model.state import State
@@ -39,7 +39,13 @@ def left_out(
 ) -> Iterator[LeftOut]:
     """Go through the folds. With a time, the older half is tested only if `every_row` is to be."""
     state.check_can_answer()
-    schema, folds, n_done = state.taught_vectorizer().schema, folds_of(state, catalog, every_row), 0
+    yield from left_out_by(folds_of(state, catalog, every_row), state, catalog, progress)
+
+
+def left_out_by(
+    folds: list[Fold], state: State, catalog: Catalog, progress: Progress | None
+) -> Iterator[LeftOut]:
+    schema, n_done = state.taught_vectorizer().schema, 0
     classes, late = set(catalog.record.manifest.owners), _late_labels(state, catalog)
     if not (n_tested := sum(int(it.tested.sum()) for it in folds)):
         raise MemheadError(

@@ -30,6 +30,10 @@ def scored(
     for rows in (slice(it, it + _ROWS_AT_ONCE) for it in range(0, len(truths), _ROWS_AT_ONCE)):
         some, own = question.of_rows(rows), truths[rows]
         answer, contests, is_taught = some.answerer.tested(some.vectors)
+        # To the encoder, a row that it was tuned on is not new, even if the head lacks it.
+        is_taught = is_taught | some.growing.tuned_on.among(
+            some.vectors.values, some.growing.layout
+        )
         found = guess(some, labelling, answer).without(unmarked[rows])
         labels, unknown = found.as_scored(), found.unknown | unreadable[rows]
         is_void = unknown if labelling.separator else unreadable[rows] | [not it for it in labels]

@@ -58,6 +58,8 @@ class Examples:
     """With one label a row, as in `Members`."""
     importance: Floats | None = None
     """What each of its rows counts for, where weights are not just repeats."""
+    is_tuned_on: Mask | None = None
+    """Whether the encoder was tuned on it. Left out, such a row still looks easier than it is."""
 
     @classmethod
     def of_rows(cls, vectors: Floats, truth: Truth, weights: Floats) -> Self:
@@ -89,9 +91,14 @@ class Examples:
         return self.copies / self.tested_copies
 
     @property
+    def can_test(self) -> Mask:
+        """Whether leaving it out shows how a new row would be answered."""
+        return np.ones(len(self), bool) if self.is_tuned_on is None else ~self.is_tuned_on
+
+    @property
     def test_weights(self) -> Floats:
         """What it counts for in a loss."""
-        weights: Floats = self.tests * self._importance
+        weights: Floats = self.tests * self._importance * self.can_test
         return weights
 
     @property

@@ -30,7 +30,7 @@ def newest_rows(examples: Examples, most: int, are_dated: bool) -> tuple[Places,
     The newer a row is, the likelier it is taken, so that a change of late shows soon.
     """
     lags = lags_of(examples)
-    newest_first = np.flatnonzero(~examples.corrects)
+    newest_first = np.flatnonzero(~examples.corrects & examples.can_test)
     newest_first = newest_first[np.argsort(lags[newest_first], kind="stable")]
     half, spread = len(newest_first) // 2, np.linspace(0, 1, min(most, len(newest_first) // 2))
     spread = np.arange(len(spread)) + (half - len(spread)) * spread**3
