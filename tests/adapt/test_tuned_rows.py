@@ -3,12 +3,15 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from memhead import MemheadError, Model
 from memhead.heads.growing import GrowingHead
 from memhead.heads.growing.readout.forward import newest_rows
+from memhead.model.inspect.folds import held_out
 from memhead.model.model import state_of
+from memhead.record.catalog import Catalog
 from tests.adapt.making import learned, rows
 
 
@@ -111,3 +114,17 @@ def test_going_forward_in_time_tests_only_the_others(bert):
     places, _ = newest_rows(examples, 100, True)
     assert len(places)
     assert examples.can_test[places].all()
+
+
+@pytest.mark.parametrize("is_dated", [False, True])
+def test_held_out_rows_are_the_newest_or_come_with_their_near_copies(is_dated):
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(60, 5)).repeat(4, 0) + 0.01 * rng.normal(size=(240, 5))
+    table = pd.DataFrame(cells, columns=[*"vwxyz"]).assign(label=(np.arange(60) % 2).repeat(4))
+    model = Model()
+    dates = {"day": pd.date_range("2024-01-01", periods=240)} if is_dated else {}
+    model.learn(table.assign(**dates), record="vectors")
+    catalog = Catalog((state := state_of(model)).record)
+    held = np.sort(catalog.orders[held_out(state, catalog, catalog.live, 0.2)]).astype(int) - 1
+    assert len(held) == 48
+    assert (held.min() == 192) if is_dated else (np.bincount(held // 4) % 4 == 0).all()

@@ -17,6 +17,7 @@ from memhead.errors import MemheadError
 from memhead.heads.base import Floats
 from memhead.model.feed.inputs import Data, opened
 from memhead.model.feed.screening import unlabelled
+from memhead.model.inspect.folds import held_out
 from memhead.model.mend.relearning import as_learned
 from memhead.model.state import State
 from memhead.model.teach.known_rows import ErasedRows, keys_of
@@ -81,7 +82,7 @@ class _Given:
 def split(state: State, catalog: Catalog, data: Data | None, most_rows: int) -> Split:
     given = _read(state, catalog, data) if data else _Given()
     is_offered = np.isin(catalog.digests, np.array(list(given.cells), np.uint64)) | (data is None)
-    is_tuned_on = catalog.live & is_offered & ~(is_held := _held(catalog))
+    is_tuned_on = catalog.live & is_offered & ~(is_held := _held(state, catalog))
     # Digests are as good as drawn by chance, and keep repeats together.
     if len(digests := np.sort(catalog.digests[is_tuned_on])) > most_rows:
         is_tuned_on &= catalog.digests < digests[most_rows]
@@ -106,10 +107,10 @@ def split(state: State, catalog: Catalog, data: Data | None, most_rows: int) -> 
     return Split(catalog, source, catalog.live & is_held, is_tuned_on, strangers)
 
 
-def _held(catalog: Catalog) -> Mask:
-    """Every so many of each class's different inputs."""
-    rows = np.flatnonzero(catalog.live & ~are_descriptions(catalog))
-    digests, firsts = np.unique(catalog.digests[rows], return_index=True)
+def _held(state: State, catalog: Catalog) -> Mask:
+    """A near-copy of a row that is tuned on would look as easy as that."""
+    rows = catalog.live & ~are_descriptions(catalog)
+    digests = np.unique(catalog.digests[rows])
     enough = min(_ENOUGH_HELD, _MOST_HELD_SHARE * len(digests))
     count = int(min(max(_HELD_SHARE * len(digests), enough), _MOST_HELD))
     if count < _LEAST_HELD:
@@ -117,9 +118,7 @@ def _held(catalog: Catalog) -> Mask:
             f"The model has {len(digests)} different rows, too few to tell whether adapting helps. "
             f"Teach it at least {_LEAST_HELD / _MOST_HELD_SHARE:.0f}."
         )
-    by_class = digests[np.argsort(catalog.label_list(rows[firsts]), kind="stable")]
-    places = ((np.arange(count) + 0.5) * len(digests) / count).astype(np.intp)
-    return np.isin(catalog.digests, by_class[places])
+    return held_out(state, catalog, rows, count / len(digests))
 
 
 def _read(state: State, catalog: Catalog, data: Data) -> _Given:

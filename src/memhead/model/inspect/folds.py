@@ -65,10 +65,8 @@ def _forward(catalog: Catalog, rows: Mask, every_row: bool) -> list[tuple[Mask, 
 
     Rows that come label by label say nothing of their future.
     """
-    times, places = catalog.row_times(rows), np.flatnonzero(rows)
-    by_order = places[np.argsort(catalog.orders[places])]
-    so_far = np.fmax.accumulate(np.append(-np.inf, times[by_order]))[1:]
-    times[by_order] = np.where(np.isnan(times[by_order]), so_far, times[by_order])
+    times, places = _times(catalog, rows), np.flatnonzero(rows)
+    by_time = places[np.lexsort((catalog.orders[places], times[places]))]
     ranked = np.sort(times[places])
     cuts = np.unique(ranked[(_CUTS * len(ranked)).astype(int)])
     if not len(cuts := cuts[cuts > ranked[0]]):
@@ -78,9 +76,7 @@ def _forward(catalog: Catalog, rows: Mask, every_row: bool) -> list[tuple[Mask, 
     classes = np.zeros(len(rows), np.intp)
     classes[places] = np.unique(catalog.label_list(places), return_inverse=True)[1]
     is_seen = np.isin(classes[times >= cuts[0]], classes[times < cuts[0]])
-    n_turns = np.count_nonzero(
-        np.diff(classes[by_order[np.argsort(times[by_order], kind="stable")]])
-    )
+    n_turns = np.count_nonzero(np.diff(classes[by_time]))
     if is_seen.mean() < _LEAST_SEEN or (classes.any() and n_turns <= 2 * classes.max()):
         return []
     if every_row:  # The oldest rows have no past, so they are judged by those just after them.
@@ -93,30 +89,54 @@ def _forward(catalog: Catalog, rows: Mask, every_row: bool) -> list[tuple[Mask, 
     return tests
 
 
+def _times(catalog: Catalog, rows: Mask) -> NDArray[np.float64]:
+    """A row with no time is as new as any that was learned before it."""
+    times, places = catalog.row_times(rows), np.flatnonzero(rows)
+    by_order = places[np.argsort(catalog.orders[places])]
+    so_far = np.fmax.accumulate(np.append(-np.inf, times[by_order]))[1:]
+    times[by_order] = np.where(np.isnan(times[by_order]), so_far, times[by_order])
+    return times
+
+
+def held_out(state: State, catalog: Catalog, rows: Mask, share: float) -> Mask:
+    """About this share of the rows, as a fair test: the newest, or else whole groups of copies."""
+    places = np.flatnonzero(rows)
+    if state.taught_vectorizer().schema.time and _forward(catalog, rows, False):
+        times = _times(catalog, rows)
+        newest = places[np.argsort(-times[places], kind="stable")[: round(share * len(places))]]
+        return rows & np.isin(catalog.digests, catalog.digests[newest])
+    groups, found = _groups(state, catalog, rows), np.zeros_like(rows)
+    count = max(round(share * (n_groups := groups.max() + 1)), 1)
+    found[places] = np.isin(groups, ((np.arange(count) + 0.5) * n_groups / count).astype(int))
+    return rows & np.isin(catalog.digests, catalog.digests[found])
+
+
 def _dealt(state: State, catalog: Catalog, rows: Mask) -> list[tuple[Mask, Mask]]:
-    """Deal out each class's rows in the order of their hashes. Near-copies go together."""
-    live, folds, n_dealt = np.flatnonzero(rows), np.full(len(rows), -1), 0
-    if not len(live):
-        return []
+    folds = np.full(len(rows), -1)
+    if rows.any():
+        folds[rows] = _groups(state, catalog, rows) % FOLDS
+    return [(folds == it, np.zeros_like(rows)) for it in range(FOLDS)]
+
+
+def _groups(state: State, catalog: Catalog, rows: Mask) -> Places:
+    """Number the groups of near-copies among the rows: class by class, and then by their hashes."""
     from memhead.heads.growing.copies import near_copies  # SciPy is slow to import.
 
+    live, head = np.flatnonzero(rows), state.mendable_copy("be scored")
     _, firsts, inputs = np.unique(catalog.digests[live], return_index=True, return_inverse=True)
-    head = state.mendable_copy("be scored")
     are_cells = head.layout.dense(head.n_features or 0) < WIDE
-    groups = near_copies(_points(state, catalog, rows)[live[firsts]], are_cells)[inputs]
+    copies = near_copies(_points(state, catalog, rows)[live[firsts]], are_cells)[inputs]
     classes = np.unique(catalog.label_list(live), return_inverse=True)[1]
-    dealt = np.full(groups.max() + 1, -1)
+    found, numbers, count = np.empty(len(live), np.intp), np.full(copies.max() + 1, -1), 0
     for own in split_by(classes):
-        if (
-            len(np.unique(groups[own])) < FOLDS
-        ):  # The class may just be tight, so only repeats count.
+        if len(np.unique(copies[own])) < FOLDS:  # The class may just be tight.
             ranks = np.unique(inputs[own], return_inverse=True)[1]
-            folds[live[own]], n_dealt = (ranks + n_dealt) % FOLDS, n_dealt + ranks.max() + 1
-            continue
-        new = np.unique(groups[own][dealt[groups[own]] < 0])
-        dealt[new], n_dealt = (np.arange(len(new)) + n_dealt) % FOLDS, n_dealt + len(new)
-        folds[live[own]] = dealt[groups[own]]
-    return [(folds == it, np.zeros_like(rows)) for it in range(FOLDS)]
+            found[own], count = ranks + count, count + ranks.max() + 1
+        else:
+            new = np.unique(copies[own][numbers[copies[own]] < 0])
+            numbers[new], count = np.arange(len(new)) + count, count + len(new)
+            found[own] = numbers[copies[own]]
+    return found
 
 
 def _points(state: State, catalog: Catalog, rows: Mask) -> NDArray[np.float32]:
