@@ -35,7 +35,7 @@ def test_it_resumes_reports_and_clears_up(memhead, model, monkeypatch):
     monkeypatch.setattr("memhead.cli.adapting._SECONDS_BETWEEN_LINES", -1)
     done = memhead("adapt", model, "rows.csv", "--out", "new")
     assert "Resuming" in done.err
-    assert "On 18 held-out rows, accuracy is" in done.out
+    assert "On 19 held-out rows, accuracy is" in done.out
     assert not list(Path().glob("*adapting*"))
     assert Path(model).read_bytes() == before
     assert "on 72 rows" in memhead("info", "new").out
