@@ -5,9 +5,11 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from memhead import MemheadError, Model
+from memhead.model import transaction
 from memhead.model.model import state_of
 from memhead.model.parts import scores
 from tests import tiny
@@ -228,3 +230,71 @@ def test_the_commands(memhead):
     ]
     assert "$3$.csv" in Path("p.svg").read_text()
     assert "label that got worse" in memhead("report", "m").out
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_mistakes_that_were_corrected_first_count_in_their_lesson(has_ids, tmp_path):
+    def table(seed):
+        X, y = overlapping(300, seed)
+        ids = {"id": [f"{seed}-{it}" for it in range(300)]} if has_ids else {}
+        return pd.DataFrame(X, columns=[*"wxyz"]).assign(label=y, **ids)
+
+    path, month = tmp_path / "m", table(2)
+    with Model.edit(path) as model:
+        model.learn(table(0), id="id" if has_ids else None)
+        model.calibrate(table(1), precision=0.85)
+    is_wrong = np.array(model.predict(month).labels) != month["label"]
+    with Model.edit(path) as model:
+        assert model.learn(month[is_wrong], correct=True).tested is None
+    for _ in range(2):
+        with Model.edit(path) as model:
+            tested = model.learn(month).tested
+        assert (tested["tested"], model.info()["target"]["rows"]) == (300, 600)
+        assert tested["accuracy"] <= 1 - is_wrong.mean() < 0.95
+        assert model.report()["lessons"][-1].items() >= tested.items()
+        Model.undo(path)
+    with Model.edit(path) as model:
+        model.learn(month)
+        later = model.learn(pd.concat([month[is_wrong], table(3)]) if has_ids else table(3))
+    assert later.tested["tested"] == 300
+
+
+def test_a_fall_is_remembered_through_small_lessons(model):
+    test = spoiled(1500, 9, 0.25)
+    for seed in range(2, 8):
+        model.learn(*spoiled(60, seed, 0.25))
+        assert (model.evaluate(*test)["precision"] or 1) >= 0.9 or seed == 2
+
+
+def test_a_lesson_of_one_easy_label_lowers_no_limit(model):
+    before, (X, _) = model.info()["target"], overlapping(3000, 2)
+    easy = X[np.array(model.predict(X).labels) == "a"][:600]
+    assert model.learn(easy, ["a"] * 600).tested["accuracy"] == 1
+    assert model.info()["target"] == before
+
+
+def test_other_priors_set_the_target_anew(model, tmp_path):
+    model.priors = {"a": 50, "b": 1, "c": 1}
+    model.save(tmp_path / "m")
+    assert not transaction.load(tmp_path / "m").target.is_due
+    assert (Model.load(tmp_path / "m").evaluate(*overlapping(3000, 2))["precision"] or 1) >= 0.92
+
+
+def test_an_erased_row_that_was_calibrated_on_leaves_no_score(model):
+    X, y = overlapping(600, 2)
+    model.calibrate(X, y)
+    model.learn(X[:50], y[:50], correct=True)
+    model.erase([it["id"] for it in model.examples()[-50:]])
+    assert model.info()["target"]["rows"] == 550
+
+
+def test_a_right_answer_stays_right_under_a_new_name(model):
+    X, y = overlapping(600, 1)
+    before = model.report()["lessons"][1]["accuracy"]
+    model.rename("a", "z")
+    model.learn(X[np.array(y) == "a"], ["z"] * y.count("a"), correct=True)
+    assert model.report()["lessons"][1]["accuracy"] == before
+
+
+def test_rows_that_are_taught_again_are_no_test(model):
+    assert model.learn(*overlapping(600, 1), again=True).tested is None

@@ -100,7 +100,9 @@ def test_erasing_goes_by_the_rows_own_time():
     rows.loc[[3, 150], "day"] = ""
     model = learned(rows, record="vectors")
     assert model.erase(before="2024-01-11") == 39
-    assert model.erase(before="2024-01-11T00:00:01+09:00") == 4
+    with pytest.raises(MemheadError, match="no zone"):
+        model.erase(before="2024-01-11T00:00:01+09:00")
+    assert model.erase(before="2024-01-11T00:00:01") == 4
     assert model.erase(before="2999-01-01") == 157
 
 
@@ -155,3 +157,30 @@ def test_a_tight_class_is_no_group_of_copies():
     model = Model()
     model.learn(X, np.arange(30).repeat(4), record="vectors")
     assert model.evaluate()["accuracy"] == 1
+
+
+def test_a_dated_exception_wins_on_its_own_day_and_yields_to_newer_rows(tmp_path):
+    import onnxruntime
+
+    from memhead.export import export_onnx
+
+    days = pd.date_range("2024-01-01", periods=240)
+    rows = pd.DataFrame({"day": days, "shop": [*"pq"] * 120, "label": [*"ab"] * 120})
+    model = learned(rows[:200], record="vectors")
+    model.learn(exceptions := rows[200:204:2].assign(label="b"), correct=True)
+    assert model.predict(rows[204:205]).labels == ["b"]
+    model.learn(rows[204:238])
+    asked = pd.concat([exceptions, rows[238:239]])
+    assert model.predict(asked).labels == ["b", "b", "a"]
+    export_onnx(model, tmp_path / "m.onnx")
+    seconds = (asked["day"] - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+    feed = {"day": seconds, "shop": asked["shop"].to_numpy(object)}
+    (labels,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["label"], feed)
+    assert labels.tolist() == ["b", "b", "a"]
+
+
+def test_a_label_of_three_groups_of_copies_is_not_taken_for_a_tight_one():
+    rng, model = np.random.default_rng(0), Model()
+    X = rng.normal(size=(30, 200)).repeat(4, 0) + 0.1 * rng.normal(size=(120, 200))
+    model.learn(X, np.arange(10).repeat(12), record="vectors")
+    assert model.evaluate()["accuracy"] < 0.3

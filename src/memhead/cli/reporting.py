@@ -1,5 +1,6 @@
 """The command `report`."""
 
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -43,7 +44,9 @@ def _print(found: Mapping[str, Any]) -> None:
         (
             it["change"],
             it["time"][:10],
-            it["source"],
+            textwrap.shorten(it["source"], 40, placeholder=" …")
+            if ", " in it["source"]
+            else it["source"],
             f"{it['rows']:,}",
             *("-" if it[name] is None else f"{it[name]:.1%}" for name in _SHARES),
             "clear fall" * it["has_fallen"],

@@ -161,7 +161,8 @@ def _set_priors(model: Path, settings: dict[str, Any], dry_run: bool) -> None:
         return terminal.report("Nothing was saved: this is a dry run.")
     with Model.edit(o.existing(model)) as changed:
         changed.priors = settings["priors"]
-    return terminal.report(f"The priors of {model} are now {changed.priors}.")
+    terminal.report(f"The priors of {model} are now {changed.priors}.")
+    return terminal.note_on_target(changed.info())
 
 
 def _print_lesson(lesson: "Lesson", verb: str, seconds: float) -> None:

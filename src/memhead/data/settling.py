@@ -98,7 +98,10 @@ def settle(
     order = sorted(
         kinds, key=lambda n: (TABLE_KINDS.index(kinds[n]), column_key(n) * (kinds[n] != "text"))
     )
-    return Schema(tuple(map(column, order)), label, id_column, letters).with_time(reading.time)
+    schema = Schema(tuple(map(column, order)), label, id_column, letters).with_time(reading.time)
+    if len(schema.of("date")) > 1 and not reading.time:
+        _log.warning("The table has several dates. If one is each row's time, name it with `time`.")
+    return schema
 
 
 def with_views(column: Column, cells: Sequence[Any], letters: bool) -> Column:

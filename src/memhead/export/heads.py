@@ -68,7 +68,8 @@ def _growing(answerer: Answerer, vectors: Any, strings: Any, schema: Schema) -> 
         cells = places[:, None] * memory.layout.letters + np.arange(memory.layout.letters)
         letters: Any = readout.fit.letters and letters_graph(np.take(strings, cells), numbered)
         rows = Vectors(np.take(padded, places), letters)
-        evidence = weigh(readout, [part_of(view, rows) for view in readout.fit.views])
+        parts = [part_of(view, rows) for view in readout.fit.views]
+        evidence = weigh(readout, parts, answerer.times(rows.values))
         return readout.fit.decision.decide(evidence, labels)
 
     widths = (len(labels.rows), None)

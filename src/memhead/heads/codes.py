@@ -34,7 +34,7 @@ def codes_of(numbers: Floats) -> Floats:
 @functools.lru_cache(maxsize=4096)
 def category_code(value: str, has_fraction: bool) -> Floats:
     """The signs are the first bits of the value's hash, and the fraction is from the next."""
-    digest = hashlib.sha256(value.encode()).digest()
+    digest = hashlib.sha256(value.encode(errors="surrogatepass")).digest()
     bits = np.unpackbits(np.frombuffer(digest, np.uint8))[:CODE_WIDTH]
     fraction = int.from_bytes(digest[2:6]) % FRACTIONS / FRACTIONS
     number = bits @ 2.0 ** np.arange(CODE_WIDTH) + fraction * has_fraction

@@ -135,6 +135,7 @@ class Model:
         """
         if self._transaction:
             raise MemheadError("Model.edit saves the model when its block ends. Do not save.")
+        self._change(calibrating.with_target_renewed)
         self._change(transaction.save, Path(path), overwrite)
 
     @classmethod
@@ -172,6 +173,7 @@ class Model:
             finally:
                 model._transaction = None
             if model._state.provenance.actions:
+                model._change(calibrating.with_target_renewed)
                 model._change(change.commit)
 
     @staticmethod

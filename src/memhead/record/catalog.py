@@ -157,9 +157,14 @@ class Catalog:
         if gathered:
             yield self._group(gathered, wanted, pictures)
 
-    def rewritten(self, owners: NDArray[np.int64], edit: Edit | None = None) -> Record:
-        """Return the record with these classes for its rows. A row with 0 leaves it."""
-        touched = np.unique(self.block_of[owners != self.owners])
+    def rewritten(
+        self, owners: NDArray[np.int64], edit: Edit | None = None, edited: Any = False
+    ) -> Record:
+        """Return the record with these classes for its rows. A row with 0 leaves it.
+
+        `edit` gets the rows of each block in which a row moves, or is among the `edited`.
+        """
+        touched = np.unique(self.block_of[(owners != self.owners) | edited])
         record = self.record.with_layer()
         for rows, places in self.groups(np.isin(self.block_of, touched) & (owners > 0), True):
             if edit:

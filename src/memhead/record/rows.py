@@ -7,7 +7,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ STAMP, TIME = "stamp", "time"
 """What the head was told of the order of corrections, and the row's own time in seconds."""
 SCORE = "score"
 """How the row was answered before it was learned, as a list of numbers."""
+TESTED_IN = "tested in"
+"""For a correction, the time of the ordinary lesson in which its score counts."""
 
 Hashes = NDArray[np.uint64]
 
@@ -56,11 +58,9 @@ class Rows(NamedTuple):
         return np.array(self.columns.get(TIME) or [None] * len(self.keys), float)
 
     def are_before(self, moment: str, lesson_times: Any) -> NDArray[np.bool_]:
-        """By each row's own time, which has no zone, or else by that of its lesson."""
-        clock = datetime.fromisoformat(moment)
-        in_utc = clock.astimezone(UTC).isoformat(timespec="microseconds")
-        by_own = self.times < clock.replace(tzinfo=UTC).timestamp()
-        return np.where(np.isnan(self.times), np.less(lesson_times, in_utc), by_own)
+        """By each row's own time, or else by that of its lesson. `moment` is in UTC."""
+        by_own = self.times < datetime.fromisoformat(moment).timestamp()
+        return np.where(np.isnan(self.times), np.less(lesson_times, moment), by_own)
 
     def named(self, prefix: str) -> dict[str, list[Any]]:
         own = self.columns.items()

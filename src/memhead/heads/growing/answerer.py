@@ -92,7 +92,15 @@ class Answerer(NamedTuple):
         self.memory.layout.check_letters(vectors.letters)
         for chunk in readout.chunks(len(vectors)):
             parts = [self._part(view, vectors[chunk]) for view in readout.fit.views]
-            yield chunk, weigh(readout, parts)
+            yield chunk, weigh(readout, parts, self.times(vectors.values[chunk]))
+
+    def times(self, values: Any) -> Floats | None:
+        """As a column, if they matter. The export runs this too."""
+        layout, width = self.memory.layout, self.memory.n_features or 0
+        if not (layout.is_dated and self.readout.keys.corrects.any()):
+            return None
+        times: Any = layout.times(layout.cells_of_width(values.astype(np.float64), width))
+        return times[:, None]  # type: ignore[no-any-return]
 
     def for_type(self, dtype: Any) -> Readout:
         """The read-out for vectors of this type."""

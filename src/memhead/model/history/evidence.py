@@ -9,16 +9,15 @@ import numpy as np
 from memhead.heads.growing.decision.calibration import fit_confidence
 from memhead.heads.growing.decision.confidence import Correction
 from memhead.model.history.scored_rows import judged_anew
+from memhead.model.parts.falls import start_of_fall, start_of_misses
 from memhead.model.parts.precision import Outcomes, rows_wanted, set_target
-from memhead.model.parts.scores import Scores, has_fallen
+from memhead.model.parts.scores import Scores
 from memhead.model.state import State
 from memhead.record.catalog import Catalog
 
 MOST_ROWS = 50_000
 _SPARE = 2
 """So many times the rows that count are kept, for when a lesson is taken back."""
-_LOOKS = (50, 200, 800)
-"""The newest lessons with so many rows are each compared with those before."""
 
 
 def with_lesson(state: State, scores: Scores) -> State:
@@ -26,6 +25,7 @@ def with_lesson(state: State, scores: Scores) -> State:
     if (old := state.evidence) is None or not len(scores):
         return state
     old = old[~np.isin(old.digests, scores.digests) | (old.digests == 0)]
+    old = old[~np.isin(old.orders, scores.orders) | (old.orders == 0)]
     keys = scores.keys * np.array([0, 1, 0], np.uint64)
     keys[:, 0] = old.lessons.max(initial=0) + 1
     return renewed(state, Scores.joined([old, Scores(scores.values, keys)]))
@@ -35,9 +35,10 @@ def with_record(state: State, catalog: Catalog, moved: np.ndarray | None = None)
     """Drop the scores of rows that have left the record, and judge those anew that have `moved`."""
     if (old := state.evidence) is None:
         return state
-    kept = old[np.isin(old.orders, catalog.orders) | (old.orders == 0)]
+    is_erased = np.isin(old.digests, np.array([*catalog.record.gone_inputs], np.uint64))
+    kept = old[(np.isin(old.orders, catalog.orders) | (old.orders == 0)) & ~is_erased]
     if moved is not None:
-        kept = judged_anew(kept, catalog, np.isin(catalog.orders, moved))
+        kept = judged_anew(kept, catalog, np.isin(catalog.orders, moved), state.old_names)
     return state if np.array_equal(kept.values, old.values, True) else renewed(state, kept)
 
 
@@ -45,16 +46,26 @@ def renewed(state: State, evidence: Scores, unknown_limit: float | None = None) 
     """Set confidence and the target's limit from the newest of these scores."""
     n_wanted = rows_wanted(state.target.precision if state.target else 0)
     evidence = _newest(evidence, _SPARE * n_wanted)
-    rows, has_changed = _since_any_fall(_newest(evidence, n_wanted))
-    head = state.mendable_copy("be calibrated")
-    correction = head.correction or Correction()
-    if not state.labelling.separator:
-        fair = rows[is_fair_for_confidence(rows)]
-        limit = correction.limit if unknown_limit is None else unknown_limit
-        head.correction = correction = fit_confidence(fair.contests, fair.flag("is_right"), limit)
-    target = state.target and set_target(
-        state.target.precision, outcomes_of(rows, correction), has_changed
+    rows, head = _newest(evidence, n_wanted), state.mendable_copy("be calibrated")
+    correction, target = head.correction or Correction(), state.target
+    correction = correction._replace(
+        limit=correction.limit if unknown_limit is None else unknown_limit
     )
+    # What came before a clear fall says nothing of what is to come.
+    start, has_fallen = start_of_fall(rows), False
+    while True:
+        rows, has_fallen = rows[start:], has_fallen or start > 0
+        if not state.labelling.separator:
+            fair = rows[is_fair_for_confidence(rows)]
+            correction = fit_confidence(fair.contests, fair.flag("is_right"), correction.limit)
+            head.correction = correction
+        if not target:
+            break
+        outcomes = Outcomes(*rows.under(correction), rows.flag("is_right"), rows.flag("is_new"))
+        target = set_target(target.precision, outcomes, has_fallen)
+        is_alone = ~target.review(outcomes.confidence, outcomes.unknown)
+        if not (start := start_of_misses(rows, is_alone, target.precision)):
+            break
     return replace(state, head=head, evidence=evidence, target=target)
 
 
@@ -62,21 +73,8 @@ def is_fair_for_confidence(rows: Scores) -> np.ndarray:
     return rows.flag("is_new") & rows.flag("has_known_label") & ~rows.flag("is_none")
 
 
-def outcomes_of(rows: Scores, correction: Correction) -> Outcomes:
-    return Outcomes(*rows.under(correction), rows.flag("is_right"), rows.flag("is_new"))
-
-
 def _newest(scores: Scores, n_rows: int) -> Scores:
     """Whole lessons, since part of one may be no fair sample. Repeats of taught rows are extra."""
     counts = np.cumsum(scores.flag("is_new")[::-1])[:MOST_ROWS]
     first = len(scores) - min(int(np.searchsorted(counts, n_rows)) + 1, len(counts))
     return scores[scores.lessons >= scores.lessons[first]] if len(scores) else scores
-
-
-def _since_any_fall(scores: Scores) -> tuple[Scores, bool]:
-    """After a clear fall, what came before it says nothing of what is to come."""
-    for n_rows in _LOOKS:
-        late = _newest(scores, n_rows)
-        if len(late) < len(scores) and has_fallen(late, scores[: -len(late)]):
-            return late, True
-    return scores, False

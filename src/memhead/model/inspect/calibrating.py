@@ -100,7 +100,9 @@ def _past_scores(state: State) -> Scores | None:
     """Those of true tests, unless they are few beside the rows that could be left out."""
     record = record_of(state) or Record()
     n_wanted = rows_wanted(state.target.precision if state.target else 0)
-    scores = state.evidence or newest_recorded(record, n_wanted)
+    if (scores := state.evidence) is None:  # Other priors may have been set since any lesson.
+        is_usual = state.mendable_copy("be calibrated").priors == "auto"
+        scores = newest_recorded(state, record if is_usual else Record(), n_wanted)
     return scores if len(scores) >= min(record.manifest.n_rows, n_wanted) / 2 else None
 
 

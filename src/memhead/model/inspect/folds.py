@@ -129,7 +129,7 @@ def _groups(state: State, catalog: Catalog, rows: Mask) -> Places:
     classes = np.unique(catalog.label_list(live), return_inverse=True)[1]
     found, numbers, count = np.empty(len(live), np.intp), np.full(copies.max() + 1, -1), 0
     for own in split_by(classes):
-        if len(np.unique(copies[own])) < FOLDS:  # The class may just be tight.
+        if len(np.unique(copies[own])) == 1:  # The class is just tight.
             ranks = np.unique(inputs[own], return_inverse=True)[1]
             found[own], count = ranks + count, count + ranks.max() + 1
         else:

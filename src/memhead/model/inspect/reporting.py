@@ -9,7 +9,8 @@ import numpy as np
 
 from memhead.model.history.recorded import catalog_of
 from memhead.model.history.scored_rows import ScoredLesson, scored_lessons
-from memhead.model.parts.scores import ALL_SCORED, Scores, has_fallen
+from memhead.model.parts.falls import has_fallen
+from memhead.model.parts.scores import ALL_SCORED, Scores
 from memhead.model.state import State
 from memhead.storage.blocks import UNSAVED
 
@@ -19,19 +20,24 @@ _LEAST_FALL = 0.1
 
 
 def report(state: State) -> dict[str, Any]:
-    lessons = list(scored_lessons(catalog_of(state, "report on its lessons")))[::-1]
+    lessons = list(scored_lessons(catalog_of(state, "report on its lessons"), state.old_names))[
+        ::-1
+    ]
     tallies, earlier, found = defaultdict[str, Any](lambda: np.zeros(2, int)), list[Scores](), []
+    n_learned = state.n_rows - sum(it.n_rows for it in lessons)
     for lesson in lessons:
-        block, scores = lesson.block, lesson.scores
-        entry: dict[str, Any] = {"change": None if block.change == UNSAVED else block.change}
-        entry |= {"time": block.time[:19] + "+00:00", "source": block.source, "rows": lesson.n_rows}
+        block, scores = lesson.blocks[0], lesson.scores
+        entry: dict[str, Any] = {
+            "change": None if block.change == UNSAVED else block.change,
+            "time": block.time[:19] + "+00:00",
+            "source": ", ".join(dict.fromkeys(it.source for it in lesson.blocks)),
+            "rows": lesson.n_rows,
+        }
         blank = dict.fromkeys(("accuracy", "unknown", "alone", "precision"))
-        before = Scores.joined(earlier)
-        found.append(
-            entry
-            | (scores.summary() if len(scores) else {"tested": 0} | blank)
-            | {"has_fallen": has_fallen(scores, before), "worse": _worse(lesson, tallies)}
-        )
+        is_fall = has_fallen(scores, Scores.joined(earlier), n_learned)
+        entry |= scores.summary() if len(scores) else {"tested": 0} | blank
+        found.append(entry | {"has_fallen": is_fall, "worse": _worse(lesson, tallies)})
+        n_learned += lesson.n_rows
         earlier += [scores] * bool(len(scores))
         while sum(map(len, earlier[1:])) >= ALL_SCORED // 4:
             del earlier[0]

@@ -37,7 +37,7 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
     if not names and before is None:
         raise MemheadError("No row was named. Give one or more ids, or a date as `before`.")
     catalog = catalog_of(state, "erase rows")
-    erased, limit = Erased(catalog.record), "" if before is None else _moment(before)
+    erased, limit = Erased(catalog.record), "" if before is None else _moment(before, state)
     elsewhere = _held_elsewhere(state, catalog, names)
     is_listed = np.isin(codec.tags_of(names), catalog.tags)
     done = {it for it in itertools.compress(names, ~is_listed) if id_key(it) in erased} - elsewhere
@@ -114,17 +114,21 @@ def _revived_by_a_backup(state: State, catalog: Catalog) -> dict[str, int]:
     return {label: count for label, count in extra.items() if count > 0}
 
 
-def _moment(given: Any) -> str:
-    """One with no zone is in UTC, as the history is."""
+def _moment(given: Any, state: State) -> str:
+    """Return a time as blocks have it. One with no zone is in UTC, as the history is."""
     try:
         moment = datetime.fromisoformat(
             given.isoformat() if isinstance(given, date) else given.strip()
         )
-        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        moment.astimezone(UTC)  # It may lie before the calendar's first day.
+        in_utc = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, AttributeError, OverflowError) as error:
         raise MemheadError(
             f"`before` cannot be {given!r}. Write the year first, as in 2026-03-31 or "
             "2026-03-31T18:00+01:00."
         ) from error
-    return moment.isoformat(timespec="microseconds")
+    if moment.utcoffset() and (column := state.taught_vectorizer().schema.time):
+        raise MemheadError(
+            f"The rows' times are as the column {column!r} shows them, in no time zone. Give "
+            "`before` on that clock, with no zone."
+        )
+    return in_utc.isoformat(timespec="microseconds")

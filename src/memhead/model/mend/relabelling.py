@@ -53,7 +53,7 @@ def relabel(state: State, fixes: Mapping[str, Labels], align: bool) -> tuple[Sta
     is_moved = np.isin(catalog.orders, np.array(list(moves), np.uint64))
     owners[is_moved] = [numbers[moves[order]] for order in catalog.orders[is_moved].tolist()]
     truths = {at: (moves[int(catalog.orders[at])],) for at in np.flatnonzero(is_moved).tolist()}
-    record = catalog.rewritten(owners, _judging(truths))
+    record = catalog.rewritten(owners, _judging(state, truths))
     # An export that still has the old label, or has the new one too, is no news.
     learned = [(MOVED_FROM + key, owner) for key, owner in known_keys(catalog, is_moved)]
     catalog.owners, before = owners, catalog.owners
@@ -74,7 +74,7 @@ def _with_label_sets(
         is_moved[group.places] = [wanted[place] != own for place, own in pairs]
     if not (count := int(is_moved.sum())):
         return state, 0
-    record = catalog.relabelled(is_moved, lambda place, _: wanted[place], _judging(wanted))
+    record = catalog.relabelled(is_moved, lambda place, _: wanted[place], _judging(state, wanted))
     after = Catalog(record)
     learned = known_keys(after, np.isin(after.orders, catalog.orders[is_moved]))
     record = replace(record, learned=(*record.learned, *learned))
@@ -83,12 +83,12 @@ def _with_label_sets(
     return noted(state, "relabel", count, align), count
 
 
-def _judging(truths: Mapping[int, Labels]) -> Edit:
+def _judging(state: State, truths: Mapping[int, Labels]) -> Edit:
     """A row's score follows its label. `truths` has the new labels, by the rows' places."""
 
     def edit(rows: Rows, places: Places) -> None:
         chosen = np.flatnonzero(np.isin(places, list(truths)))
-        judge_rows(rows, chosen, [truths[it] for it in places[chosen].tolist()])
+        judge_rows(rows, chosen, [truths[it] for it in places[chosen].tolist()], state.old_names)
 
     return edit
 

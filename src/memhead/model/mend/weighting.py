@@ -30,7 +30,7 @@ def set_priors(state: State, priors: Any, *, before_lesson: bool = False) -> Sta
     if head.priors == state.growing.priors:
         return state
     provenance = state.provenance.after("priors") if head.label_rows else state.provenance
-    return replace(state, head=head, provenance=provenance)
+    return replace(state, head=head, provenance=provenance).without_evidence()
 
 
 def warn_of_strangers(state: State) -> None:

@@ -19,8 +19,9 @@ _SPARE_RISK = RISK / 5
 NO_LIMIT = 2.0
 """No confidence reaches it."""
 _LAPSED = (
-    "The model has no scores on new rows since it was merged, rebuilt or upgraded, so all rows go "
-    "to review until its next lesson, or until `Model.calibrate` gets held-out rows."
+    "The model has no scores on new rows since it was merged, rebuilt, upgraded or given other "
+    "priors, so all rows go to review until its next lesson, or until `Model.calibrate` gets "
+    "held-out rows."
 )
 
 
@@ -82,9 +83,10 @@ def set_target(precision: float, outcomes: Outcomes, has_fallen: bool) -> Target
     if (end := counts.last_passing(precision)) is None:
         reason = _reason(precision, counts, int(outcomes.is_new.sum()), has_fallen)
         return Target(precision, rows=n_rows, reason=reason)
-    return Target(
-        precision, float(counts.limits[end]), float(counts.sizes[1, end] / n_rows), n_rows
-    )
+    # Scores are kept as float32, so the last row that passed may be answered a hair under its own.
+    last, below = np.append(counts.limits, 0.0)[end : end + 2].tolist()
+    limit = max(last - 1e-6, (last + below) / 2)
+    return Target(precision, limit, float(counts.sizes[1, end] / n_rows), n_rows)
 
 
 class _Counts(NamedTuple):

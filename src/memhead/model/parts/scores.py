@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -27,7 +27,7 @@ WIDTH = len(_FIELDS) + CONTEST_WIDTH
 
 ALL_SCORED = 4096
 """Of a longer lesson, an even sample of about so many rows counts."""
-_LEAST_JUDGED, _SLACK, _FIRST_SLACK, _NO_CHANCE = 20, 0.05, 0.03, 2.0
+_FEW_LABELS, _BY_CHANCE = 0.6, 1e-3
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,12 @@ class Scores:
         confidence = np.where(np.isnan(confidence), self.field("confidence"), confidence)
         return confidence, self.flag("is_void") | (self.contests[:, 0] > correction.limit)
 
-    def judged_by(self, truths: Sequence[Labels]) -> Scores:
-        """For rows whose labels have been put right."""
+    def judged_by(self, truths: Sequence[Labels], old_names: Mapping[str, str]) -> Scores:
+        """For rows whose labels have been put right. They may have been answered by older names."""
         values, is_right = self.values.copy(), self.field("answer") == answers_of(truths)
+        for old, new in old_names.items():
+            then = [tuple(old if it == new else it for it in own) for own in truths]
+            is_right |= self.field("answer") == answers_of(then)
         values[:, _FIELDS.index("flags")] += is_right.astype(int) - self.flag("is_right")
         return Scores(values, self.keys)
 
@@ -129,32 +132,10 @@ def answers_of(labels: Sequence[Labels]) -> Floats:
     return np.array([zlib.crc32(it) >> 8 for it in texts], np.float64)
 
 
-def has_fallen(rows: Scores, earlier: Scores) -> bool:
-    """Whether these rows were clearly less often right, for their confidence, than earlier ones.
-
-    Wrong labels and change both show most where the model was sure. New labels are no fall.
-    """
-    (now, error), (before, own_error) = _rightness(rows), _rightness(earlier)
-    if not np.isfinite(before):  # Its confidence was then fitted to its own rows.
-        before, own_error = 1 - _FIRST_SLACK, 0
-    return bool(now < min(before, 1) * (1 - _SLACK) - _NO_CHANCE * np.hypot(error, own_error / 2))
-
-
-def may_have_fallen(rows: Scores) -> bool:
-    """Whether `has_fallen` holds for any earlier rows, which need not be read if not."""
-    now, error = _rightness(rows)
-    return bool(now < 1 - _SLACK - _NO_CHANCE * error)
-
-
-def _rightness(rows: Scores) -> tuple[float, float]:
-    """Right answers over those that their confidence promised, with the standard error of that."""
-    rows = rows[rows.flag("has_known_label") & ~rows.flag("is_none") & ~rows.flag("is_void")]
-    if len(rows) < _LEAST_JUDGED:
-        return np.nan, np.nan
-    confidence = rows.field("confidence")
-    variances = confidence * (1 - confidence)
-    weights = confidence / (variances + _SLACK)
-    weights /= weights @ confidence
-    return float(weights @ rows.flag("is_right")), float(
-        weights**2 @ (variances + _SLACK / 2)
-    ) ** 0.5
+def is_lopsided(truths: Sequence[Labels], label_rows: Mapping[str, int]) -> bool:
+    """Whether a lesson has far fewer of the model's labels than a fair sample would have."""
+    labels = [it for own in truths for it in own if it in label_rows]
+    shares, present = np.array([*label_rows.values()]) / sum(label_rows.values()), set(labels)
+    covered = sum(label_rows[it] for it in present) / sum(label_rows.values())
+    expected = np.sum(1 - (1 - shares) ** len(labels))
+    return bool(len(present) <= _FEW_LABELS * expected and covered ** len(labels) < _BY_CHANCE)

@@ -40,6 +40,7 @@ def learn(
         head = ready.mendable_copy("learn")
         head.has_only_descriptions = False
         ready = replace(ready, head=head)
+        policy = replace(policy, tests=False)
         taught, lesson = learning.learn(ready, replace(data, rows=inputs.sources), policy, log)
     if not (lesson.rows and lesson.passed) or policy.dry_run:
         return state, lesson

@@ -22,7 +22,6 @@ from memhead.model.feed.lesson_notes import Conflicts, warn_of_lesson
 from memhead.model.feed.screening import Faults, Preparing
 from memhead.model.feed.training import Training
 from memhead.model.feed.workers import Held, Job, Tally
-from memhead.model.history.evidence import with_lesson
 from memhead.model.inspect.calibrating import with_target_renewed
 from memhead.model.inspect.evaluating import evaluate
 from memhead.model.lesson import Lesson
@@ -61,6 +60,8 @@ class Policy:
     skips_known: bool = True
     warns: bool = True
     """False for rows that the user did not give as a lesson."""
+    tests: bool = True
+    """Whether the model that answers the rows first is the one that the user has."""
 
 
 def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tuple[State, Lesson]:
@@ -88,13 +89,17 @@ def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tupl
         schema, record = vectorizer.schema, recorder.before
         known = KnownRows(log, record, schema, data, again, state.labelling) if log else None
         erased = ErasedRows(Record() if policy.again else record)
-        is_unfair, records = policy.correct or not policy.warns, recorder.mode != "none"
-        tester = Tester(state, corrects=is_unfair, aligns=policy.align, records=records)
+        tester = Tester(
+            state,
+            record,
+            tests=policy.warns and policy.tests and not policy.again,
+            corrects=policy.correct,
+            aligns=policy.align,
+            records=recorder.mode != "none",
+        )
         teaching = _Teaching(inputs, schema, known, erased, recorder, tester, policy.warns)
         taught, lesson = teaching.run(state)
-        scores, has_fallen = tester.finish(record)
-        lesson.tested = scores.summary() | {"has_fallen": has_fallen} if len(scores) else None
-        taught = with_lesson(taught, scores)
+        taught, lesson.tested = tester.finish(taught)
         provenance = state.provenance.after("learn", *(source.name for source in inputs.sources))
         taught = replace(
             taught, vectorizer=vectorizer, provenance=provenance, alignment_due=policy.align
@@ -102,7 +107,10 @@ def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tupl
         if lesson.rows:
             classes = list(taught.classes if state.labelling.separator else lesson.labels)
             recorder.note_fields(inputs.sources[0].columns, vectorizer.schema)
-            taught = replace(taught, record=recorder.finish(classes))
+            after = recorder.finish(classes)
+            if after and tester.corrected and lesson.tested and recorder.mode != "none":
+                after = tester.corrected.noted_in(after, recorder.time)
+            taught = replace(taught, record=after)
             advise(taught, teaching.some_texts, lesson.n_unreadable, keeps_all_inputs)
         if lesson.rows and policy.correct:
             taught, lesson.n_replaced = corrected(taught, lesson.rows, bool(vectorizer.schema.id))
@@ -261,6 +269,8 @@ class _Teaching:
                 self.unsettled.update(key for _, key, _ in keys.rows)
                 erased = self.erased.among(keys)
                 skipped = erased | known.record_new(keys, known_labels, erased)
+                if self.tester.corrected and keys.ids:
+                    self.tester.corrected.claim_ids([keys.ids[it] for it in skipped - erased])
                 yield held, skipped, known_labels, self._n_compared()
             known.record_file(source, seen)
 

@@ -61,7 +61,7 @@ class Recorder:
                 "A correction replaces rows in the record, and this lesson keeps none. "
                 "Add `record='vectors'`."
             )
-        self._time = datetime.now(UTC).isoformat(timespec="microseconds")
+        self.time = datetime.now(UTC).isoformat(timespec="microseconds")
         self._old_rows = state.classes
 
     @property
@@ -106,7 +106,7 @@ class Recorder:
         by_id = np.array([bool(self.corrects and batch.has_id_column and it) for it in batch.ids])
         kinds = np.where(by_id, "replacements", "corrections" if self.corrects else "rows")
         for first in range(0, len(batch), step):
-            like = Block(0, "", 0, int(orders[first]), UNSAVED, self._time, batch.source, b"")
+            like = Block(0, "", 0, int(orders[first]), UNSAVED, self.time, batch.source, b"")
             for places in (
                 it + first for it in split_by((2 * owners + by_id)[first : first + step])
             ):

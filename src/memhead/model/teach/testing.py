@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from memhead.data.batches import Batch
+from memhead.data.labels import Labels
 from memhead.encoders.base import Encoded
+from memhead.heads.growing.decision.confidence import Correction
 from memhead.model.ask.questions import Asker
+from memhead.model.history.evidence import with_lesson
 from memhead.model.history.scored_rows import newest_recorded
 from memhead.model.inspect.scoring import scored
-from memhead.model.parts.scores import ALL_SCORED, Scores, has_fallen, is_sampled, may_have_fallen
+from memhead.model.parts.falls import has_fallen, may_have_fallen
+from memhead.model.parts.scores import ALL_SCORED, Scores, is_lopsided, is_sampled
 from memhead.model.state import State
+from memhead.model.teach.corrected_rows import CorrectedRows
 from memhead.record.digests import digests_of
 from memhead.record.record import Record
 
@@ -23,13 +30,28 @@ _log = logging.getLogger("memhead")
 
 
 class Tester:
-    """For one lesson. `state` is the model as it would have answered."""
+    """For one lesson. `state` is the model as it would have answered, and `record` its record.
 
-    def __init__(self, state: State, *, corrects: bool, aligns: bool, records: bool) -> None:
-        self._state, self._aligns, self._records = state, aligns, records
-        self._parts, self._n_rows = list[Scores](), 0
-        self._asker = Asker(state, warns=False) if state.labels and state.growing else None
-        self._asker = None if corrects else self._asker
+    The scores of a lesson that `corrects` are only kept, for a later lesson to claim.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        record: Record,
+        *,
+        tests: bool,
+        corrects: bool,
+        aligns: bool,
+        records: bool,
+    ) -> None:
+        self._state, self._record, self._corrects = state, record, corrects
+        self._aligns, self._records = aligns, records
+        self._parts, self._truths, self._n_rows = list[Scores](), list[Labels](), 0
+        head = state.growing if tests and state.labels else None
+        self._asker = Asker(state, warns=False) if head else None
+        has_corrections = head and not corrects and head.memory.has_corrections
+        self.corrected = CorrectedRows(record) if has_corrections else None
 
     @property
     def is_needed(self) -> bool:
@@ -42,45 +64,43 @@ class Tester:
         places, self._n_rows = self._n_rows + np.arange(len(batch)), self._n_rows + len(batch)
         if not (self._asker and (self._parts or self._is_worthwhile(batch))):
             return kept
-        state, rows = self._state, np.flatnonzero(is_sampled(places, places[-1]))
+        state, is_tested = self._state, is_sampled(places, places[-1])
+        digests = np.zeros(len(batch), np.uint64)
+        if self.is_needed or self.corrected:
+            digests = digests_of(batch, state.taught_vectorizer().schema, encoded.vectors)
+        if self.corrected:
+            is_tested &= ~self.corrected.claim_inputs(digests)
         own = replace(encoded, vectors=encoded.vectors.copy())  # Asking marks new categories.
-        question, truths = self._asker.question(batch, own), batch.labels or ()
+        question, rows = self._asker.question(batch, own), np.flatnonzero(is_tested)
+        truths = list(itertools.compress(batch.labels or (), is_tested))
         unreadable = np.isin(rows, list(encoded.unreadable))
-        part = scored(
-            state,
-            question.of_rows(rows),
-            [truths[it] for it in rows.tolist()],
-            places[rows],
-            unreadable,
-        )
-        part.orders[:] = (first_order + rows) * bool(first_order)
-        if self.is_needed:
-            part.digests[:] = digests_of(batch, state.taught_vectorizer().schema, encoded.vectors)[
-                rows
-            ]
+        part = scored(state, question.of_rows(rows), truths, places[rows], unreadable)
+        part.orders[:], part.digests[:] = (first_order + rows) * bool(first_order), digests[rows]
         self._parts.append(part)
-        for row, values in zip(rows.tolist(), part.values.tolist(), strict=True):
+        self._truths += truths
+        # A correction of a row that was learned before changes that row's own score.
+        is_kept = part.flag("is_new") | (not self._corrects)
+        for row, values in zip(rows[is_kept].tolist(), part.values[is_kept].tolist(), strict=True):
             kept[row] = [float(f"{it:.6g}") if it % 1 else it for it in values]
         return kept
 
-    def finish(self, record: Record) -> tuple[Scores, bool]:
-        """Return the scores that count, and whether they fall short of those in `record`."""
-        scores = Scores.joined(self._parts)
-        scores = scores[scores.fair_rows()]
-        if not may_have_fallen(scores):
-            return scores, False
-        earlier = self._state.evidence or newest_recorded(record, ALL_SCORED // 4)
-        if is_fall := has_fallen(scores, earlier):
-            known = scores[scores.flag("has_known_label")]
-            _log.warning(
-                "Before it learned them, the model was right on %.0f%% of these rows, where its "
-                "confidence promised %.0f%%. That is a clear fall. Either many of the labels are "
-                "wrong, or the data has changed. `Model.audit` lists doubtful labels, and "
-                "`Model.undo` takes the lesson back.",
-                100 * known.is_correct.mean(),
-                100 * known.field("confidence").mean(),
-            )
-        return scores, is_fall
+    def finish(self, taught: State) -> tuple[State, dict[str, Any] | None]:
+        """Return the model with its confidence and any limit set anew, and how the test went."""
+        if self._corrects or not self._parts:
+            return taught, None
+        claimed = self.corrected or CorrectedRows(self._record)
+        scores = Scores.joined([*self._parts, claimed.scores])
+        if not len(scores := scores[scores.fair_rows()]):
+            return taught, None
+        state, is_fall = self._state, may_have_fallen(scores)
+        is_unfair = is_lopsided(self._truths + claimed.truths, state.head.label_rows)
+        if is_fall:
+            earlier = state.evidence or newest_recorded(state, self._record, ALL_SCORED // 4)
+            if is_fall := has_fallen(scores, earlier, state.n_rows):
+                _warn(scores[scores.flag("has_known_label")], is_unfair)
+        # A lesson of a few labels may be of easy ones, so it can only count against the model.
+        taught = with_lesson(taught, scores) if is_fall or not is_unfair else taught
+        return taught, scores.summary() | {"has_fallen": is_fall}
 
     def _is_worthwhile(self, batch: Batch) -> bool:
         """A run of lessons is to align once, unless their scores are needed or kept."""
@@ -93,3 +113,17 @@ class Tester:
         if not self._aligns:
             return self._records and not state.needs_fit
         return self._records or len(batch) >= _WORTH_A_FIT * state.n_rows
+
+
+def _warn(scores: Scores, is_unfair: bool) -> None:
+    causes = "Either many of the labels are wrong, or the data has changed"
+    if is_unfair:
+        causes += ", or these few labels are just hard: give files of single labels in one lesson"
+    _log.warning(
+        "Before it learned them, the model was right on %.0f%% of these rows, where its own "
+        "confidence promised %.0f%%. That is a clear fall. %s. `Model.audit` lists doubtful "
+        "labels, and `Model.undo` takes the lesson back.",
+        100 * scores.is_correct.mean(),
+        100 * scores.under(Correction())[0].mean(),
+        causes,
+    )

@@ -83,6 +83,10 @@ class ClassMemory:
     def n_rows(self) -> int:
         return sum(self.label_rows.values())
 
+    @property
+    def has_corrections(self) -> bool:
+        return any(it.members.corrects.any() for it in self.classes.values() if it.members)
+
     @functools.cached_property
     def last_correction(self) -> float:
         """The greatest stamp of any correction, or 0."""

@@ -59,6 +59,10 @@ class LabelSetMemory:
         return list(self.label_rows)
 
     @property
+    def has_corrections(self) -> bool:
+        return bool(self.sample and self.sample.corrects.any())
+
+    @property
     def sizes(self) -> Floats:
         return np.fromiter(self.label_rows.values(), np.float64, len(self.label_rows))
 

@@ -55,11 +55,12 @@ class Layout:
         return self.time is not None
 
     def times(self, cells: Floats) -> Floats | None:
-        """Each row's time in days, or NaN."""
+        """Each row's time in days, or NaN. The export runs this too."""
         if self.time is None:
             return None
         hour = self.numbers - DATE_WIDTH * (self.dates - self.time)
-        found: Floats = cells[:, hour + DATE_WIDTH - 1] + cells[:, hour] / 24
+        days, hours = (cells[:, at : at + 1] for at in (hour + DATE_WIDTH - 1, hour))
+        found: Floats = (days + hours / 24).reshape(-1)
         return found
 
     def dense(self, width: int) -> int:

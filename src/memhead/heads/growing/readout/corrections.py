@@ -116,12 +116,14 @@ def _reaches(
     The counts are of all rows up to each of the distances, which rise. `n_against` is of the newer
     rows with other labels, less those with the correction's.
     """
-    is_mixed = (n_dissents > _MOST_DISSENT * n_rows + _STRAYS) | (n_against > 0)
-    n_agreed = int(np.append(is_mixed, True).argmax())
+    n_agreed = int(np.append(n_dissents > _MOST_DISSENT * n_rows + _STRAYS, True).argmax())
     shores = _SEA * distances
     at_sea = n_rows[np.searchsorted(distances, shores, "right") - 1] - n_rows
     is_edge = (at_sea <= _MOST_AT_SEA * n_rows) & (n_rows >= _LEAST_ROWS)
     is_edge = np.append((is_edge & (distances <= _WIDEST_ISLAND))[:n_agreed], False)
     start = int(is_edge.argmax())
     island = shores[start + is_edge[start:].argmin() - 1] if is_edge.any() else 0.0
+    if (n_against[:n_agreed][distances[:n_agreed] <= max(island, _FARTHEST_NEAR)] > 0).any():
+        return 0.0, 0.0
+    n_agreed = min(n_agreed, int(np.append(n_against > 0, True).argmax()))
     return np.append(distances, _SEA * _WIDEST_ISLAND)[n_agreed], island

@@ -66,6 +66,7 @@ class Keys(NamedTuple):
     """Shape (keys, 2): how far a correction's two votes carry, as squared distances."""
     lags: Floats
     """How many rows are newer."""
+    times: Floats
     means: tuple[Floats, ...] = ()
     """For each view, the mean of each class, from `as_targets`. Sets of labels have none."""
     finder: Index | None = None
@@ -117,9 +118,20 @@ def bare_keys(views: Sequence[View], examples: Examples, order: Places | None = 
     for own, spread in zip(targets, spreads, strict=True):
         own[:, -1] += spread
     fields = (examples.truth, examples.ids, examples.copies, examples.weights, examples.corrects)
+    times = np.full(len(examples), np.nan) if examples.times is None else examples.times
     kept, zeros = None if letters is None else KeyLetters(letters), np.zeros((len(order), 3), "f4")
     return Keys._make(
-        [targets, spreads, *(it[order] for it in fields), zeros[:, :2], zeros[:, 2], (), None, kept]
+        [
+            targets,
+            spreads,
+            *(it[order] for it in fields),
+            zeros[:, :2],
+            zeros[:, 2],
+            times[order],
+            (),
+            None,
+            kept,
+        ]
     )
 
 

@@ -36,6 +36,8 @@ from memhead.heads.growing.views.view import View, summed, weighted
 _VALUES_AT_ONCE, _LEAST_ROWS_AT_ONCE = 2**21, 64
 _SAME_WIDE, _SAME_NARROW = 3e-5, 1e-11
 """Within this squared distance, a row repeats a key. An encoder's vectors are rounded."""
+_SAME_TIME = 5e-6
+"""Half a second, in days."""
 _LEAST_COPIES = 0.01
 """A key with fewer has been taken back, or left out."""
 
@@ -178,13 +180,16 @@ class Readout(NamedTuple):
         return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
 
 
-def weigh(readout: Readout, parts: Sequence[Floats]) -> Evidence:
-    """Return what the head makes of some rows, given as each view's part of them."""
+def weigh(readout: Readout, parts: Sequence[Floats], times: Floats | None = None) -> Evidence:
+    """Return what the head makes of some rows, given as each view's part of them.
+
+    `times` is a column. A dated row is a correction's own only at its time.
+    """
     fit, keys = readout.fit, readout.keys
     distances = to_keys(readout, points := Points.of(fit.views, parts))
     near = local.nearest(fit.views, keys, points.by_view, distances, fit.clock)
     fitted = fit.regression.scores(fit.views, distances) if fit.regression and distances else 0
-    evidence = local_evidence(readout, points.by_view, near)
+    evidence = local_evidence(readout, points.by_view, near, times)
     trees = tree_scores(fit.trees, marked(parts[-1])).astype(precision(fit)) if fit.trees else None
     votes = corrections.votes(
         fit.views, keys, points.by_view, distances, fit.spacing, len(readout.rows)
@@ -197,7 +202,9 @@ def to_keys(readout: Readout, points: Points) -> list[Floats] | None:
     return None if readout.keys.finder else readout.keys.distances(readout.fit.views, points)
 
 
-def local_evidence(readout: Readout, points: Sequence[Floats], near: local.Near) -> Evidence:
+def local_evidence(
+    readout: Readout, points: Sequence[Floats], near: local.Near, times: Floats | None = None
+) -> Evidence:
     """All the evidence that needs no alignment."""
     (fit, keys, rows, _), n_labels = readout, len(readout.rows)
     weights, variance = local.regress(fit.views, near, fit.ridge, local.count(keys))
@@ -212,6 +219,10 @@ def local_evidence(readout: Readout, points: Sequence[Floats], near: local.Near)
         radius = _SAME_NARROW if view.is_narrow else min(_SAME_WIDE, fit.spacing / 1000)
         repeats = repeats * (own <= radius).astype(dtype)
     votes = repeats * gather(near.places, keys.corrects.astype(dtype))
+    if times is not None:
+        votes = votes * (~(np.abs(gather(near.places, keys.times) - times) > _SAME_TIME)).astype(
+            dtype
+        )
     evidence = Evidence(
         scores,
         variance,

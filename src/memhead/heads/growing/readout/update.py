@@ -102,7 +102,7 @@ def with_keys(readout: Readout, examples: Examples, is_changed: Mask, lapse: flo
         tuple(map(np.concatenate, zip(*pair, strict=True)))
         for pair in zip(old[:2], new[:2], strict=True)
     )
-    keys = Keys(*by_view, *map(np.concatenate, zip(old[2:9], new[2:9], strict=True)))  # type: ignore[arg-type]
+    keys = Keys(*by_view, *map(np.concatenate, zip(old[2:10], new[2:10], strict=True)))  # type: ignore[arg-type]
     points, places = new.as_points(slice(None)), np.arange(new.size)
     if old.letters and points.letters is not None:
         keys = keys._replace(letters=old.letters.with_keys(points.letters))
