@@ -411,3 +411,25 @@ def test_an_inbox_of_one_text_takes_it_in_any_form(path, text_encoder):
     post(client, "/inboxes/a?start=1", texts=["income tax"])
     found = post(client, "/inboxes/a/predict", rows=[0, 1])["predictions"]
     assert [it["label"] for it in found] == ["cards", "taxes"]
+
+
+@pytest.mark.parametrize("way", ["moved", "moved back", "joined back", "removed", "undone"])
+def test_no_id_outlasts_a_row_that_went_for_good(make, path, way):
+    tab = make(record="inputs")
+    tab.teach(("Zorro", "cards" if way == "moved" else "private"))
+    if way.startswith("moved"):
+        tab.teach(("Zorro", "private" if way == "moved" else "cards"))
+    elif way == "joined back":
+        tab.do("join", old="private", new="cards")
+    elif way == "removed":
+        tab.do("remove", old="private")
+    tab.bury()
+    if way not in ("moved", "removed"):
+        tab.turn("undo")
+    if way in ("removed", "undone"):
+        tab.do("erase", ids=[Model.load(path).examples(label="refunds")[0]["id"]])
+    else:
+        tab.do("forget", old="private")
+    assert not is_on_disk(path, "zorro")
+    assert not is_on_disk(path, "Zorro")
+    assert way != "removed" or not is_on_disk(path, "private")

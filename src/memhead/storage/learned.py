@@ -17,6 +17,8 @@ UNDOABLY_FORGOTTEN = ""
 ERASED = "erased:"
 """Starts the key that stands for an erased row. No undo and no backup takes such a key back."""
 
+_MOVED_FROM = "was:"
+"""As in `record.keys`, which lies above this module."""
 _IS_ERASED = f"(key >= '{ERASED}' AND key < '{ERASED[:-1]};')"
 _UNDONE = "SELECT undoes FROM changes WHERE undoes IS NOT NULL AND seq <= ?1"
 _TAKEN_BACK = f"""
@@ -109,11 +111,17 @@ def take_out(database: Database, first: int, *, keeps_erased: bool) -> None:
         database.run(f"DELETE FROM {table} WHERE seq >= ?", first)
 
 
+def purge_taken_back(database: Database, now: int) -> None:
+    """Delete the keys of lessons that were taken back, once nothing can bring those back."""
+    database.run(f"DELETE FROM learned WHERE seq IN ({_TAKEN_BACK}) AND NOT {_IS_ERASED}", now)
+
+
 def purge_forgotten(database: Database) -> None:
     """Delete the keys of forgotten labels. Their names go too, also from the history."""
     run = database.run
     rows = run("SELECT old, new, rowid, seq FROM relabels ORDER BY rowid")
     relabels = [row[:2] for row in rows]
+    _purge_earlier_labels(database, relabels)
     for label, epoch in run("SELECT DISTINCT label, epoch FROM learned"):
         if renamed(label, relabels[epoch:]) is None:
             own = "FROM learned WHERE label = ? AND epoch = ?"
@@ -124,6 +132,23 @@ def purge_forgotten(database: Database) -> None:
             run("UPDATE relabels SET old = ' ', new = NULL WHERE rowid = ?", rowid)
             wipe = "json_set(entry, '$.source', '(forgotten)')"
             run(f"UPDATE changes SET entry = {wipe} WHERE seq = ?", change)
+
+
+def _purge_earlier_labels(database: Database, relabels: Sequence[Relabel]) -> None:
+    """A row that was moved into a forgotten label is also known under those that it came from."""
+    query = "SELECT rowid, label, epoch FROM learned WHERE key = ? ORDER BY rowid"
+
+    def entries(key: str) -> list[tuple[int, str | None]]:
+        return [(at, renamed(it, relabels[epoch:])) for at, it, epoch in database.run(query, key)]
+
+    marks = database.run("SELECT DISTINCT key FROM learned WHERE key GLOB ?", f"{_MOVED_FROM}*")
+    for (mark,) in marks:
+        own = entries(mark.removeprefix(_MOVED_FROM))
+        if not own or own[-1][1] is None:
+            left = entries(mark)
+            earlier = {label for _, label in left}
+            gone = ((at,) for at, label in (*own, *left) if label in earlier)
+            database.run_each("DELETE FROM learned WHERE rowid = ?", gone)
 
 
 def renamed(label: str, relabels: Iterable[Relabel]) -> str | None:

@@ -125,8 +125,11 @@ def tidy(database: Database, folder: Path) -> None:
                 return learned.renamed(name, (it[1:] for it in relabels if it[0] > seq))
 
             manifests.drop_names(database, now, today)
-            if any(seq == now and new is None for seq, _, new in relabels):
+            is_forget = any(seq == now and new is None for seq, _, new in relabels)
+            # A label that was forgotten undoably has just lost its way back.
+            if is_forget or any(new == learned.UNDOABLY_FORGOTTEN for *_, new in relabels):
                 learned.purge_forgotten(database)
+            learned.purge_taken_back(database, now)
 
 
 def forget(database: Database, folder: Path, labels: Sequence[str], manifest: str) -> None:
