@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -150,6 +152,9 @@ def test_the_target_and_the_report(start, visit, teach, path):
     studio.keys.press("Enter")
     expect(studio.shown(".card .notice")).to_contain_text("too few")
     assert "`" not in studio.shown(".card .notice").inner_text()
+    assert re.search(
+        r"99\.9% .* A target of \d\d% would", studio.shown(".card .notice").inner_text()
+    )
     studio.page.get_by_label("Percent of answers").fill("80")
     studio.keys.press("Enter")
     expect(studio.message).to_have_text("Asked for answers that are right 80% of the time.")

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { askForToken, authorization } from "./sign-in.js";
+import { exactPercent } from "./words.js";
 
 /** The server takes 32 MB in a request, of which a form's own lines need a little. */
 export const MOST_FILE_BYTES = 31_900_000;
@@ -24,7 +25,9 @@ const CODE = /`|\bModel\.[a-z]|\b[a-z_]+=\S|\bpathlib\b/;
 export function withoutCode(text) {
   // What is in quotation marks is the user's own text, whatever it looks like.
   const isCode = (part) => CODE.test(part.replace(/(?<![\w=])(['"]).*?\1(?!\w)/g, ""));
-  const [cause, ...cures] = text.replaceAll("`precision`", "the target").split(/(?<=\.) /);
+  const asTarget = (_, article, share) => `${article} target${share ? ` of ${exactPercent(Number(share))}` : ""}`;
+  const worded = text.replace(/\b(A|No) `precision`(?: of (0\.\d+))?/g, asTarget).replace(/(?<=promise )(a) precision of (0\.\d+)/g, asTarget);
+  const [cause, ...cures] = worded.replaceAll("`precision`", "the target").split(/(?<=\.) /);
   const clauses = isCode(cause) ? cause.replace(/`(\w+)`/g, (_, name) => `“${name.replaceAll("_", " ")}”`).split(/(?=[,:] )/) : [cause];
   const kept = clauses.filter((it) => !isCode(it)).join("").replace(/^[,:] /, "") || "The server cannot use this";
   return [cause.endsWith(".") && !kept.endsWith(".") ? `${kept}.` : kept, ...cures.filter((it) => !isCode(it))].join(" ");

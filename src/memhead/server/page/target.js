@@ -17,6 +17,7 @@ export function createTarget() {
   const set = notice.guard(async (precision) => {
     waiting.hidden = false;
     await performOrFail(targetName(precision), { kind: "target", precision }).finally(() => (waiting.hidden = true));
+    notice.clear(); // An earlier try may have failed meanwhile.
   });
   const drop = button("Remove the target", () => set(0));
   const asking = form(".row.asking", () => set(Number((wanted.valueAsNumber / 100).toFixed(6))), field("Percent of answers", wanted), h("button.primary", "Set"), drop);
