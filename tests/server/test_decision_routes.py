@@ -18,8 +18,8 @@ def test_several_labels_with_a_target(serve):
     assert len(report["errors"]) == sum(a != b for a, b in zip(given, truth, strict=True)) < 30
     first = client.get("/examples").json()["rows"][0]["id"]
     assert post(client, "/relabel", fixes={first: ["x", "y"]}) == {"relabelled": 1}
-    assert client.get("/info").json()["target"]["stale"]
-    assert post(client, "/calibrate", precision=0.8)["target"]["rows"] == 150
+    assert client.get("/info").json()["target"] == target  # Its held-out rows are as they were.
+    assert post(client, "/calibrate", precision=0.8)["target"]["rows"] == 300
 
 
 def test_none_and_new_topics(serve):
