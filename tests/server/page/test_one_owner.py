@@ -277,3 +277,48 @@ def test_rows_keep_the_ids_that_they_had(start, visit, text_encoder, path, tmp_p
     studio.confirm("Keep them")
     studio.expect_saved("2 labels · 3 examples")
     assert [it["id"] for it in Model.load(path).examples(label="b")] == ["T2", "T3"]
+
+
+def test_a_sorted_copy_is_the_same_rows_if_the_user_says_so(start, visit, path, tmp_path):
+    header = ["merchant", "amount", "label"]
+    rows = [("tesco" if n % 3 else "shell", n % 2 + 7, "ab"[n % 4 == 0]) for n in range(12)]
+    with Model.edit(path) as model:
+        file = tiny.write_csv(tmp_path / "in.csv", rows, header)
+        model.learn(file, columns={"merchant": "category", "amount": "number"}, record="inputs")
+    studio, before = visit(start()), counts(path)
+    copy = [*sorted(rows), ("aldi", "soon", "a"), ("", "", "a"), ("aldi", 3, "c")]
+    for answer in ("Cancel", "The same rows"):
+        studio.drop(tiny.write_csv(tmp_path / "sorted.csv", copy, header))
+        studio.page.get_by_label("labels already").select_option("Yes, in label")
+        studio.button("Start labelling").click()
+        expect(studio.dialog).to_contain_text("12 read the same")
+        studio.confirm(answer)
+    studio.expect_saved("3 labels · 13 examples")
+    assert counts(path) == before | {"c": 1}
+    assert [it[3] for it in studio.download()[1:13]] == [it[2] for it in sorted(rows)]
+
+    studio.drop(tiny.write_csv(tmp_path / "next.csv", rows[::-1], header))
+    studio.page.get_by_label("labels already").select_option("Yes, in label")
+    studio.button("Start labelling").click()
+    studio.button("New rows").click()
+    studio.confirm("Close the file")
+    studio.expect_saved("3 labels · 25 examples")
+
+
+def test_an_edited_download_overrules_no_later_label(start, visit, teach, path, tmp_path):
+    teach()
+    studio = visit(start())
+    rows = [(it, "cards") for it in ("tax", "form", "hi")] + [("pin", "")]
+    studio.open_table(tiny.write_csv(tmp_path / "in.csv", rows), labels="label")
+    header, *saved = studio.download()
+    studio.list_rows()
+    studio.teach_in_bulk([0], "later")
+    studio.confirm("Replace")
+    saved[0][2], saved[1][2], saved[2][2] = "refunds", "Refunds", ""
+    studio.drop(tiny.write_csv(tmp_path / "in-labelled.csv", saved, header))
+    expect(studio.shown("form .caution")).to_contain_text("Emptied in the file: 1 label")
+    studio.button("Start labelling").click()
+    expect(studio.dialog).to_contain_text("“later” would become “refunds”")
+    studio.confirm("Cancel")
+    studio.list_rows()
+    studio.expect_labels(["later", "refunds", "cards", None])

@@ -43,7 +43,7 @@ class Run:
         elif mishap:
             tab.lose_next(mishap)
         before, after = self.labels, action(tab)
-        tab.page.wait_for_function("!document.querySelector('dialog')")
+        tab.page.wait_for_function("() => !document.querySelector('dialog')")
         tab.expect_saved()
         tab.page.unroute("**/studio/changes")
         self.labels = self.recorded()

@@ -19,7 +19,7 @@ export function createBulkBar(selected, onChange) {
 
   const pairsBy = (labelsOf) => [...selected].map((row) => [row, labelsOf(row)]).filter(([, labels]) => labels?.length);
   const guessed = (row) => (job.decisionOf(row) ? undefined : guessOf(job.inbox.answerOf(row)));
-  const byFolder = (row) => model.split(folderOf(job, row) ?? "");
+  const byFolder = (row) => model.typed(folderOf(job, row) ?? "");
 
   const teachBy = (labelsOf, ifNone) => notice.guard(async () => {
     if (!selected.size) throw new Error(`Tick some ${job.noun}s first.`);

@@ -18,13 +18,14 @@ function cell(text) {
 const unescaped = (text) => (text[0] === "'" && FORMULA.test(text) ? text.slice(1) : text);
 
 /** It tells a label that a person has changed from one that a spreadsheet only spells otherwise, as it does 007 and true. */
-function checkOf(label) {
+export function checkOf(label) {
   const text = label.trim();
   return hashOf(/^(true|false)$/i.test(text) ? text.toLowerCase() : /^[+-]?\d*\.?\d+$/.test(text) ? Number(text) : text).slice(0, 6);
 }
 
+export const joined = (labels = []) => labels.join(model.info.label_separator ?? ";");
+
 function addedTo(job, row) {
-  const joined = (labels = []) => labels.join(model.info.label_separator ?? ";");
   const [decided, answer] = [job.decisionOf(row), job.problemOf(row) ? undefined : job.inbox.answerOf(row)];
   const guess = !decided && answer?.version === model.version ? guessOf(answer) : undefined;
   // A label that is not saved yet is marked as changed, so that opening the file teaches it.
@@ -50,7 +51,7 @@ function addedPlaces(columns) {
 }
 
 /**
- * Take a download apart, and leave any other table as it is. Its rows get their `id` back, and if
+ * Take a download apart, and leave any other table as it is. Its rows get their `id` and `check` back, and if
  * their label is a person's, that as `given`, with `isChanged` if it was changed in the file.
  */
 export function withoutAdded(table) {
@@ -69,7 +70,7 @@ export function withoutAdded(table) {
     const [, id, check] = /^(.+)~([0-9a-f]{6})$/s.exec(key) ?? [];
     const isChanged = Boolean(check) && check !== checkOf(label);
     const isGiven = who === "user" || isChanged || (label && who !== "model");
-    return { ...row, cells: own(cells), id, isChanged, given: isGiven ? label : undefined };
+    return { ...row, cells: own(cells), id, check, isChanged, given: isGiven ? label : undefined };
   });
   const name = table.name.replace(/-labelled( ?\(\d+\))?(?=\.\w+$)/, "");
   return { ...table, name, columns, rows, isDownload: true, separator: table.columns[places[0]].separator };

@@ -3,7 +3,8 @@
 import { call, upload, withoutCode, withQuery } from "./api.js";
 import { cameraButton } from "./camera.js";
 import { drawColumnsStep } from "./columns-step.js";
-import { withoutAdded } from "./csv.js";
+import { recognise } from "./copies.js";
+import { checkOf, joined, withoutAdded } from "./csv.js";
 import { openDialog } from "./dialogs.js";
 import { createNotice, emptyState, fill, h, working } from "./dom.js";
 import { chooser, whyNotSent } from "./drops.js";
@@ -40,16 +41,21 @@ function withIds({ columns, rows }, reads) {
   return rows.map(({ id, cells, problem }, row) => {
     const own = [id, cells[stated]?.trim(), made[row], `${made[row]}-${row}`].find((it) => it && !taken.has(it));
     taken.add(own);
-    return { id: own, cells, problem };
+    return { id: own, cells, problem, isMade: own.startsWith(made[row]) && own !== id };
   });
 }
 
-/** Of a download's labels, one that was changed in the file counts, and any other only where the model has none. */
+/**
+ * Of a download's labels, one that was changed in the file counts, and any other only where the model
+ * has none. The user is asked about a row whose label has changed in the model too.
+ */
 async function importLabels(job, table, labelled, areSaved) {
   const sound = labelled.filter(([row]) => !job.problemOf(row));
   const isKeyed = ([row]) => areSaved && table.rows[row].id === job.rows[row].id;
-  const saved = sound.filter(isKeyed).filter(([row]) => table.rows[row].isChanged || !job.decisionOf(row));
-  const wanted = [...saved, ...(await agreed(job, sound.filter((it) => !isKeyed(it))))];
+  const isAsSaved = (row) => table.rows[row].check === checkOf(joined(job.decisionOf(row)));
+  const isDue = ([row]) => !job.decisionOf(row) || (table.rows[row].isChanged && isAsSaved(row));
+  const isDoubtful = (pair) => !isKeyed(pair) || (table.rows[pair[0]].isChanged && !isDue(pair));
+  const wanted = [...sound.filter(isKeyed).filter(isDue), ...(await agreed(job, sound.filter(isDoubtful)))];
   if (wanted.length) await teach(job, wanted.sort(([a], [b]) => a - b), { isImport: true });
 }
 
@@ -133,6 +139,8 @@ export function createFileView(onItems) {
   async function begin(table, reads, labelled, areSaved) {
     const { name, columns, note } = table;
     const job = Object.assign(new Job({ name, columns, reads, note }, store), { rows: withIds(table, reads) });
+    const loose = [...job.rows.keys()].filter((row) => job.rows[row].isMade);
+    if (!(await recognise(job, loose, labelled))) return;
     const isSameWork = jobs.file && job.rows.some((it) => jobs.file.rowOf(it.id) !== undefined);
     if (!isSameWork && !(await mayClose())) return;
     if (labelled.length && !(await mayTeach(job))) return;

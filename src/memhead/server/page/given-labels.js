@@ -51,7 +51,9 @@ export function givenLabels(table, at) {
   const pairs = labelledCells(table, at).map(([row, cell]) => {
     const parts = partsOf(cell, separatorOf(table, at));
     const isList = /^\[\s*(['"]|\])/.test(cell) && parts.length < 2;
-    return [row, model.takesSeveral || isList || !cell ? parts : [cell]];
+    const labels = model.takesSeveral || isList || !cell ? parts : [cell];
+    // What was typed into a download is read as if it were typed here.
+    return [row, at === SAVED && table.rows[row].isChanged ? tidy(labels.map((it) => model.named(it))) : labels];
   });
   return pairs.filter(([, labels]) => labels.length || (at === SAVED && model.takesSeveral));
 }
@@ -64,6 +66,9 @@ export function cautionOf(table, at, takesSeveral) {
   }
   const changed = at === SAVED ? table.rows.filter((it) => it.isChanged && it.given) : [];
   if (changed.length) notes.push(`Changed in the file, and so to be learned: ${count(changed.length, "label")}, such as ${quoted(changed[0].given)}.`);
+  const nCleared = at === SAVED ? table.rows.filter((it) => it.isChanged && !it.given).length : 0;
+  const fate = takesSeveral ? "Such a row is learned as “None of these”." : "That takes no example out of the model. Erase those under Labels.";
+  if (nCleared) notes.push(`Emptied in the file: ${count(nCleared, "label")}. ${fate}`);
   if (joined.length && !takesSeveral) {
     const cure = model.mayTakeSeveral ? "tick “A row can have several labels”" : "start a new model, and tick “A row can have several labels”";
     notes.push(`${quoted(joined[0])} looks like several labels, but each such cell will become one label. To take them apart, ${cure}.`);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -12,10 +13,12 @@ from memhead.data.dates import as_written_date
 from memhead.data.labels import Labels
 from memhead.data.schema import Schema
 from memhead.data.tables import number_features
+from memhead.model.feed.inputs import Data, opened
 from memhead.model.history.recorded import current_record
 from memhead.model.state import State
 from memhead.record import rows as codec
 from memhead.record.catalog import Catalog, Mask
+from memhead.record.digests import digests_of
 from memhead.record.manifest import ALL_ROWS
 from memhead.record.record import Record
 from memhead.storage.blocks import Saved, stale_error
@@ -53,6 +56,20 @@ class Ledger:
     def ids(self, rows: Mask) -> list[str]:
         groups = self.catalog.groups(self.catalog.live & rows)
         return [row_id for group in groups for row_id in group.rows.ids]
+
+    def alike(self, rows: list[Any]) -> dict[str, Any]:
+        """The hashes of these rows' `inputs`, and by those the `examples` that have them."""
+        schema, catalog = self._state.taught_vectorizer().schema, self.catalog
+        data = Data.of(rows, None, {"opens_files": False})
+        with opened(self._state, data, keep_empty=True) as inputs:
+            batches = map(inputs.reader.read, inputs.streams(labelled=False))
+            digests = [digests_of(batch, schema) for own in batches for batch in own]
+        wanted, examples = np.concatenate([np.empty(0, np.uint64), *digests]), defaultdict(list)
+        for group in catalog.groups(catalog.live & np.isin(catalog.digests, wanted)):
+            own = catalog.digests[group.places].tolist(), group.rows.ids, catalog.labels_of(group)
+            for digest, row_id, labels in zip(*own, strict=True):
+                examples[f"{digest:x}"].append({"id": row_id, "labels": labels})
+        return {"inputs": [f"{it:x}" for it in wanted.tolist()], "examples": examples}
 
     def _labelled(self, rows: Mask) -> Iterator[tuple[int, Labels]]:
         catalog = self.catalog

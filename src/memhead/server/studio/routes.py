@@ -83,6 +83,13 @@ def studio_routes(served: ServedModel) -> APIRouter:
 
         return bodies.within_limit(read(look_up), True) if served.shows_inputs else {}
 
+    @router.post("/alike")
+    def alike(given: bodies.Inputs) -> Any:
+        """The examples that read the same as these texts or rows."""
+        if not served.shows_inputs:
+            raise MemheadError("This server does not show what its model was taught.")
+        return JSONResponse(read(lambda state, _: Ledger(state).alike(given.data())))
+
     @router.get("/categories")
     def categories() -> dict[str, list[str]]:
         """The values that each column has been taught."""
