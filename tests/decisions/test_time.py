@@ -159,6 +159,16 @@ def test_a_tight_class_is_no_group_of_copies():
     assert model.evaluate()["accuracy"] == 1
 
 
+def test_many_copies_of_a_text_on_other_days_are_known(text_encoder):
+    texts = ["lost card", "money back"] * 100
+    rows = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200), "text": texts})
+    model = Model(encoder=text_encoder)
+    model.learn(rows.assign(label=[*"ab"] * 100))
+    answers = model.predict(rows[:2].assign(day="2025-01-01"))
+    assert (answers.labels, answers.unknown.any()) == (["a", "b"], False)
+    assert state_of(model).growing.answerer().readout.fit.spacing > 1e-4
+
+
 def test_a_dated_exception_wins_on_its_own_day_and_yields_to_newer_rows(tmp_path):
     import onnxruntime
 
@@ -166,7 +176,8 @@ def test_a_dated_exception_wins_on_its_own_day_and_yields_to_newer_rows(tmp_path
 
     days = pd.date_range("2024-01-01", periods=240)
     rows = pd.DataFrame({"day": days, "shop": [*"pq"] * 120, "label": [*"ab"] * 120})
-    model = learned(rows[:200], record="vectors")
+    model = Model(columns={"shop": "category"})
+    model.learn(rows[:200], record="vectors")
     model.learn(exceptions := rows[200:204:2].assign(label="b"), correct=True)
     assert model.predict(rows[204:205]).labels == ["b"]
     model.learn(rows[204:238])

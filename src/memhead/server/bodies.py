@@ -134,6 +134,9 @@ class Learned(BaseModel):
     erased: int | None = Field(
         None, description="Rows skipped because their id was erased, if any."
     )
+    tested: dict[str, Any] | None = Field(
+        None, description="How the rows were answered before they were learned, if they were."
+    )
     change: int | None = Field(None, description="With `alone`, its number in the history.")
     ids: list[str] | None = Field(None, description="With `alone`, the rows' ids in the record.")
 

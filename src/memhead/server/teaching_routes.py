@@ -36,6 +36,8 @@ def teaching_routes(served: ServedModel) -> APIRouter:
             found = {"rows": lesson.rows, "labels": lesson.labels, "new_labels": lesson.new_labels}
             if lesson.n_erased:
                 found["erased"] = lesson.n_erased
+            if lesson.tested:
+                found["tested"] = lesson.tested
             if alone and lesson.rows:
                 return found | {"ids": listing.newest_ids(state_of(model), lesson.rows)}
             return found

@@ -53,7 +53,7 @@ def votes(
         own = weighted(views, [as_queries(it) @ targets[places].T for it, targets in pairs])
     else:
         own = weighted(views, [np.take(it, places, axis=1) for it in distances])
-    agreed, island = np.maximum(keys.reaches[places].T, 1e-9).astype(own.dtype)
+    own, (agreed, island) = np.maximum(own, 0.0), keys.reaches[places].T.astype(own.dtype)
     near = np.exp(-np.minimum(own * (1 / min(_NEAR * spacing, _FARTHEST_NEAR)), 60.0))
     found = np.maximum(
         _NEAR_VOTE * near * _within(own, agreed), _ISLAND_VOTE * _within(own, island)
@@ -65,7 +65,7 @@ def votes(
 
 def _within(distances: Any, ends: Floats) -> Any:
     """1, fading to 0 just before each end."""
-    return np.clip((1 - distances / ends) * (1 / (1 - _SEA**-0.5)), 0.0, 1.0)
+    return np.clip(((ends - distances) / np.maximum(ends, 1e-9)) * (1 / (1 - _SEA**-0.5)), 0.0, 1.0)
 
 
 def with_reaches(views: Sequence[View], keys: Keys, examples: Examples, order: Places) -> Keys:

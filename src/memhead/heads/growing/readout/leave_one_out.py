@@ -68,16 +68,17 @@ def hold(
         is_own = key_order(readout.fit, len(examples))[near.places] == held[:, None]
         near.copies[:] -= is_own * own.tested_copies[:, None]
     if len(own):
-        reaches = _reach(near, 1), 2 * _reach(near, _WIDTH_NEIGHBOUR)
+        same = 1e-9 if all(it.is_narrow for it in views) else local.SAME_WIDE / 30
+        reaches = _reach(near, 1, same), 2 * _reach(near, _WIDTH_NEIGHBOUR, same)
     else:
         reaches = hold(readout, examples, evenly(len(examples), _MOST_PROBED))[-2:]
     return Held(own, points, near, are_keys, *reaches)
 
 
-def _reach(near: local.Near, rank: int) -> float:
+def _reach(near: local.Near, rank: int, same: float) -> float:
     """The mean squared distance to the nearest other point, or to the next, and so on."""
     distances = np.mean(near.distances, axis=0)
-    others = np.where((distances > 1e-9) & (near.copies > 0), distances, np.inf)
+    others = np.where((distances > same) & (near.copies > 0), distances, np.inf)
     ranked = np.sort(others, axis=1)[:, :rank]
     found = np.where(np.isfinite(ranked), ranked, 0).max(axis=1)
     return float(found.mean()) if found.any() else 1.0

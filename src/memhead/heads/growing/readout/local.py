@@ -29,6 +29,9 @@ _FADE = 0.005
 """A key fades out over this last share of the way to the edge, so rounding changes no score."""
 _JITTER = 0.1
 """In a table many keys are equally far. Each is taken to be farther by up to this fixed share."""
+SAME_WIDE = 3e-5
+"""Wide vectors are rounded, and within this squared distance are the same. Copies of one input with
+other dates are each taken to be a fixed share of this away, or all would tie at the edge."""
 _LEAST_DISTANCE, _NO_KEY = 1e-12, 1e4
 _LEAST_NOISE = 7.5e-4
 """With less, float32 could not tell a point that two classes have from a singular system."""
@@ -81,12 +84,15 @@ def nearest(
         candidates, ranks = _from_index(views, keys, points)
     else:
         ranks = weighted(views, distances)
+    if not (are_narrow := all(view.is_narrow for view in views)):
+        floors = (SAME_WIDE * golden(keys.size)).astype(ranks.dtype)
+        ranks = np.maximum(ranks, floors if candidates is None else gather(candidates, floors))
     if clock:
         fresh = clock.freshness(keys.lags, candidates).astype(ranks.dtype)
         ranks = (ranks + clock.drift.width) * farther(fresh) - clock.drift.width
         if clock.lags is not None:
             ranks = ranks + (fresh < 0) * ranks.max(axis=1, keepdims=True)
-    if all(view.is_narrow for view in views):
+    if are_narrow:
         jitter = 1 + _JITTER * golden(keys.size)
         ranks = (ranks + _LEAST_DISTANCE) * (
             jitter if candidates is None else gather(candidates, jitter)

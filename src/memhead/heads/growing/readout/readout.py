@@ -34,8 +34,8 @@ from memhead.heads.growing.views.time import Clock, Drift, farther
 from memhead.heads.growing.views.view import View, summed, weighted
 
 _VALUES_AT_ONCE, _LEAST_ROWS_AT_ONCE = 2**21, 64
-_SAME_WIDE, _SAME_NARROW = 3e-5, 1e-11
-"""Within this squared distance, a row repeats a key. An encoder's vectors are rounded."""
+_SAME_NARROW = 1e-11
+"""Within this squared distance, a row repeats a key."""
 _SAME_TIME = 5e-6
 """Half a second, in days."""
 _LEAST_COPIES = 0.01
@@ -216,7 +216,7 @@ def local_evidence(
     counts = near.presence * (near.copies > _LEAST_COPIES).astype(dtype := weights.dtype)
     repeats = counts
     for view, own in zip(fit.views, near.distances, strict=True):
-        radius = _SAME_NARROW if view.is_narrow else min(_SAME_WIDE, fit.spacing / 1000)
+        radius = _SAME_NARROW if view.is_narrow else min(local.SAME_WIDE, fit.spacing / 1000)
         repeats = repeats * (own <= radius).astype(dtype)
     votes = repeats * gather(near.places, keys.corrects.astype(dtype))
     if times is not None:
