@@ -212,6 +212,27 @@ def _views():
     return {"views": answers(model, orders(6, 1)), "described": answers(described, TEXTS)}
 
 
+def dated(n_rows, first):
+    """The two labels swap at row 150."""
+    places = np.arange(first, first + n_rows)
+    sizes = (np.random.default_rng(first).normal(size=n_rows) / 4 + places % 2).round(2)
+    days = (np.datetime64("2024-01-01") + places).astype(str)
+    labels = np.where((places % 2 == 0) == (places < 150), "a", "b")
+    rows = zip(days.tolist(), sizes.tolist(), labels.tolist(), strict=True)
+    return [dict(zip(("day", "size", "label"), row, strict=True)) for row in rows]
+
+
+def _following():
+    with Model.edit("following.memhead") as model:
+        model.learn(dated(60, 0))
+        model.learn(dated(60, 60))
+        model.calibrate(precision=0.8)
+    for n_rows, first, corrects in ((2, 200, True), (100, 120, False)):
+        with Model.edit("following.memhead") as model:
+            model.learn(dated(n_rows, first), correct=corrects)
+    return {"following": {"report": model.report(), "answers": answers(model, dated(6, 300))}}
+
+
 def _layers():
     layers, slow = network(), learner()
     layers(pictures())  # In training mode this moves the keys.
@@ -231,7 +252,7 @@ def main(folder):
     found = {f"{k}-{head}": _model_with_a_log(k, head) for k in ENCODERS for head in HEADS}
     Model(encoder=ENCODERS["text"]).embed_to("embedded.npz", data("text", "queries"))
     found |= {"default-encoder": _default_encoder()} | _classifiers() | _layers() | _decisions()
-    found |= _views()
+    found |= _views() | _following()
     Path("answers.json").write_text(json.dumps(found, separators=(",", ":")) + "\n")
     shutil.rmtree(data("photo", "held-out"))
     for spare in (*Path().glob("*.lock"), *Path().glob("*-held-out.csv")):

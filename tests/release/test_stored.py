@@ -163,6 +163,16 @@ def test_targets_none_and_several_labels_are_kept(recorded):
     assert_shares(classifier.predict_proba(queries), then["sklearn"])
 
 
+def test_time_scores_and_corrections_are_kept(recorded):
+    if not (then := recorded.get("following")):
+        pytest.skip("models before format 4 have none of them")
+    model = Model.load("following.memhead")
+    assert_answers(answers(model, stored.dated(6, 300)), then["answers"])
+    assert model.report() == then["report"]
+    assert model.learn(stored.dated(40, 220)).tested["accuracy"] > 0.8
+    assert model.erase(before="2024-01-11") == 10
+
+
 def test_letters_dates_and_descriptions_are_kept(recorded):
     if "views" not in recorded:
         pytest.skip("models before format 4 have none of them")
