@@ -250,7 +250,8 @@ def test_mistakes_that_were_corrected_first_count_in_their_lesson(has_ids, tmp_p
         with Model.edit(path) as model:
             tested = model.learn(month).tested
         assert (tested["tested"], model.info()["target"]["rows"]) == (300, 600)
-        assert tested["accuracy"] <= 1 - is_wrong.mean() < 0.95
+        assert tested["accuracy"] == pytest.approx(1 - is_wrong.mean())
+        assert tested["accuracy"] < 0.95
         assert model.report()["lessons"][-1].items() >= tested.items()
         Model.undo(path)
     with Model.edit(path) as model:

@@ -1,19 +1,23 @@
 """Rows of a lesson that were taught before, as corrections.
 
 They are the model's mistakes, so a test that left them out would flatter it. A correction keeps the
-score that it got, and that counts in the first ordinary lesson in which its row turns up.
+score that it got, and that counts in the first ordinary lesson in which its row turns up. The
+lesson's other rows are answered without those corrections, which would else spoil some of them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from memhead.data.labels import Labels
 from memhead.model.history.scored_rows import scores_in
+from memhead.model.mend.relearning import relearned
 from memhead.model.parts.scores import Scores
+from memhead.model.state import State
 from memhead.record import rows as codec
 from memhead.record.catalog import Catalog, Mask, Places
 from memhead.record.record import Record
@@ -34,6 +38,14 @@ class CorrectedRows:
     def claim_inputs(self, digests: Hashes) -> Mask:
         """Return which of these rows have a correction's score in place of their own."""
         return self._claim(self._catalog.digests, digests)
+
+    def taken_from(self, state: State) -> State:
+        """Return the model without the corrections that have been claimed."""
+        catalog = self._catalog
+        is_claimed = np.isin(catalog.orders, self.scores.orders)
+        labels = set(catalog.label_list(np.flatnonzero(is_claimed)))
+        before = relearned(state, catalog, labels, catalog.live & ~is_claimed)
+        return replace(before, alignment_due=state.alignment_due or state.head.aligned)
 
     def noted_in(self, record: Record, lesson_time: str) -> Record:
         """Return the record, in which the scores now belong to this lesson."""

@@ -48,6 +48,7 @@ class Tester:
         self._state, self._record, self._corrects = state, record, corrects
         self._aligns, self._records = aligns, records
         self._parts, self._truths, self._n_rows = list[Scores](), list[Labels](), 0
+        self._n_claimed = 0
         head = state.growing if tests and state.labels else None
         self._asker = Asker(state, warns=False) if head else None
         has_corrections = head and not corrects and head.memory.has_corrections
@@ -70,6 +71,10 @@ class Tester:
             digests = digests_of(batch, state.taught_vectorizer().schema, encoded.vectors)
         if self.corrected:
             is_tested &= ~self.corrected.claim_inputs(digests)
+            if len(self.corrected.scores) > self._n_claimed:
+                self._n_claimed = len(self.corrected.scores)
+                if (before := self.corrected.taken_from(state)).labels:
+                    self._asker = Asker(before, warns=False)
         own = replace(encoded, vectors=encoded.vectors.copy())  # Asking marks new categories.
         question, rows = self._asker.question(batch, own), np.flatnonzero(is_tested)
         truths = list(itertools.compress(batch.labels or (), is_tested))
