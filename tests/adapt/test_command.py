@@ -38,7 +38,7 @@ def test_it_resumes_reports_and_clears_up(memhead, model, monkeypatch):
     assert "On 19 held-out rows, accuracy is" in done.out
     assert not list(Path().glob("*adapting*"))
     assert Path(model).read_bytes() == before
-    assert "on 72 rows" in memhead("info", "new").out
+    assert "on 71 rows" in memhead("info", "new").out
     assert [it["action"] for it in Model.history("new")] == ["adapt"]
     assert "memhead adapt" in memhead("erase", "new", "--id", "0-1", "--yes").err
     assert "exists" in memhead("adapt", model, "rows.csv", "--out", "new", code=2).err

@@ -26,6 +26,9 @@ from tests.model.test_colours import blind_encoder, write_things
 from tests.model.test_model import file_of
 from tests.model.test_tables import orders
 
+_ASIDES = r"MODEL\.log|: [\d,]+ rows \(\d+%\)$"
+"""The second is the line of progress that a slow machine prints."""
+
 
 @pytest.fixture(scope="module")
 def workers(outside_requests):
@@ -62,12 +65,24 @@ def both(workers, memhead, monkeypatch):
             with contextlib.chdir(name), using(own):
                 result = memhead(*arguments, code=code)
                 files = {it.name: it.read_bytes() for it in Path().iterdir() if it.is_file()}
-            notes = sorted(it for it in result.err.splitlines() if "MODEL.log" not in it)
+            notes = sorted(it for it in result.err.splitlines() if not re.search(_ASIDES, it))
             seen.append((re.sub(r" in [\d.]+ m?s", "", result.out).splitlines(), notes, files))
-        assert seen[1] == seen[0]
+        (lines, *rest), (own_lines, *own_rest) = seen
+        assert own_rest == rest
+        assert own_lines == lines if arguments[0] != "predict" else same_answers(own_lines, lines)
         return result
 
     return run
+
+
+def same_answers(first, second):
+    """A product in float32 rounds by its batch, which may show in a confidence's sixth digit."""
+    one, other = (
+        re.split(r"(?<=,)(0\.\d+|[\d.]+e-\d+)\b", "\n".join(it)) for it in (first, second)
+    )
+    assert one[::2] == other[::2]
+    assert [*map(float, one[1::2])] == pytest.approx([*map(float, other[1::2])], rel=1.1e-5)
+    return True
 
 
 def mixed_texts(n_rows=100, seed=0):

@@ -40,7 +40,7 @@ def test_the_limit_is_where_the_exact_test_last_passes():
 
 def test_equal_confidences_stay_together():
     confidence = np.repeat([0.99, 0.9], [120, 60])
-    assert target_of([True] * 150 + [False] * 30, confidence).limit == 0.99
+    assert target_of([True] * 150 + [False] * 30, confidence).coverage == 120 / 180
 
 
 def test_too_few_rows_are_told_how_many_it_takes():

@@ -80,7 +80,9 @@ def live_rows(steps):
 def marked_as_corrections(corrects):
     """Without a record nothing is replaced, but the head is told what the rows are."""
     learn_part = training.learn_part
-    return mock.patch.object(training, "learn_part", lambda *it: learn_part(*it[:2], corrects))
+    return mock.patch.object(
+        training, "learn_part", lambda *it: learn_part(*it[:2], corrects, None)
+    )
 
 
 def plainly_taught(steps, live):
@@ -102,6 +104,7 @@ def plainly_taught(steps, live):
 
 def contents(model):
     arrays, meta = state_of(model).pack()
+    arrays.pop("head.member_stamps", None)  # They number the corrections that there once were.
     plain = {name: (it.dtype, it.shape, it.tobytes()) for name, it in arrays.items()}
     return plain, meta["head_state"]["labels"], meta["categories"]
 

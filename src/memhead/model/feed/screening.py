@@ -115,11 +115,16 @@ class Preparing:
     extras: tuple[int, int]
     """Of the head: see `Encoded.extras`."""
     records: bool
-    """Whether the lesson needs the rows themselves, even from another process."""
+    """Whether all rows go back to the lesson."""
     is_remote: bool
 
     def __call__(
-        self, whole: Batch, known: set[int], known_labels: set[str | None], n_compared: int
+        self,
+        whole: Batch,
+        known: set[int],
+        known_labels: set[str | None],
+        n_compared: int,
+        is_tested: bool,
     ) -> tuple[Examples | None, Prepared]:
         """Rows are known by their index, or by their labels."""
         bad = unlabelled(whole, self.labelling)
@@ -149,7 +154,7 @@ class Preparing:
             vectors.values.shape,
             Counter(itertools.chain.from_iterable(labels)),
         )
-        told.to_record = (sound, vectors, kept) if self.records or not self.is_remote else None
+        told.to_record = (sound, vectors, kept) if self.records or is_tested else None
         cells = {it.name: sound.columns[it.name] for it in self.vectorizer.schema.of("category")}
         taught = labels if self.labelling.separator else self.labelling.classes(labels)
         return Examples(vectors, list(taught), cells), told

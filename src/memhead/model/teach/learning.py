@@ -38,6 +38,7 @@ from memhead.record import rows as codec
 from memhead.record.record import Record
 from memhead.storage.learned import Learned
 
+_MOST_FETCHED = 16384
 _log = logging.getLogger("memhead")
 
 
@@ -95,7 +96,7 @@ def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tupl
             tests=policy.warns and policy.tests and not policy.again,
             corrects=policy.correct,
             aligns=policy.align,
-            records=recorder.mode != "none",
+            is_kept=recorder.mode != "none" or log is not None,
         )
         teaching = _Teaching(inputs, schema, known, erased, recorder, tester, policy.warns)
         taught, lesson = teaching.run(state)
@@ -219,8 +220,7 @@ class _Teaching:
     def _examples(self, streams: list[Stream]) -> Iterator[tuple[Held, Tally]]:
         """Give the rows that prove sound and new."""
         inputs, lesson, vectorizer = self.inputs, self.lesson, self.inputs.vectorizer
-        needs_rows = self.recorder.mode != "none" or self.tester.is_needed
-        options = (inputs.data.skip_bad, self.extras, needs_rows)
+        options = (inputs.data.skip_bad, self.extras, self.recorder.mode != "none")
         step = Preparing(vectorizer, inputs.labelling, *options, inputs.workers.are_remote)
         jobs = self._jobs(streams)
         for held, told in inputs.workers.map(step, jobs, vectorizer.encoders.values()):
@@ -243,6 +243,8 @@ class _Teaching:
                 scores = self.tester.add(batch, encoded, self.recorder.next_order)
                 more: Any = {codec.SCORE: scores, codec.STAMP: [self.stamp] * len(batch)}
                 self.recorder.add(batch, vectors, encoded.vectors, vectorizer.schema, more)
+            elif told.shape[0]:
+                self.tester.give_up()
             if told.shape[0]:
                 yield held, Tally(*told.shape, told.labels)
             inputs.report(*told.progress)
@@ -253,7 +255,7 @@ class _Teaching:
         look = partial(keys_of, self.schema, inputs.labelling) if known or self.erased else _no_keys
         if not known:
             for _, held, keys in inputs.read(streams, look, labelled=True):
-                yield held, self.erased.among(keys), set(), self._n_compared()
+                yield held, self.erased.among(keys), set(), self._n_compared(), self._is_tested()
             return
         batches = inputs.read(known.new_files(streams), look, labelled=True)
         for _, own in itertools.groupby(batches, lambda it: id(it[0])):
@@ -271,8 +273,13 @@ class _Teaching:
                 skipped = erased | known.record_new(keys, known_labels, erased)
                 if self.tester.corrected and keys.ids:
                     self.tester.corrected.claim_ids([keys.ids[it] for it in skipped - erased])
-                yield held, skipped, known_labels, self._n_compared()
+                yield held, skipped, known_labels, self._n_compared(), self._is_tested()
             known.record_file(source, seen)
+
+    def _is_tested(self) -> bool:
+        """Bringing a long lesson's rows here only for a test would undo the point of workers."""
+        is_cheap = not self.inputs.workers.are_remote or self.lesson.rows <= _MOST_FETCHED
+        return self.tester.is_needed or (self.tester.can_test and is_cheap)
 
     def _n_compared(self) -> int:
         is_moot = self.recorder.corrects or self.inputs.labelling.separator

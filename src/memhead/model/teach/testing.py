@@ -43,16 +43,24 @@ class Tester:
         tests: bool,
         corrects: bool,
         aligns: bool,
-        records: bool,
+        is_kept: bool,
     ) -> None:
         self._state, self._record, self._corrects = state, record, corrects
-        self._aligns, self._records = aligns, records
+        self._aligns, self._is_kept = aligns, is_kept
         self._parts, self._truths, self._n_rows = list[Scores](), list[Labels](), 0
         self._n_claimed = 0
         head = state.growing if tests and state.labels else None
         self._asker = Asker(state, warns=False) if head else None
         has_corrections = head and not corrects and head.memory.has_corrections
         self.corrected = CorrectedRows(record) if has_corrections else None
+
+    @property
+    def can_test(self) -> bool:
+        return self._asker is not None
+
+    def give_up(self) -> None:
+        """A test of only the first rows would be no fair sample."""
+        self._asker, self._parts = None, []
 
     @property
     def is_needed(self) -> bool:
@@ -116,8 +124,8 @@ class Tester:
         if labels and labels.isdisjoint(head.label_rows):
             return False
         if not self._aligns:
-            return self._records and not state.needs_fit
-        return self._records or len(batch) >= _WORTH_A_FIT * state.n_rows
+            return self._is_kept and not state.needs_fit
+        return self._is_kept or len(batch) >= _WORTH_A_FIT * state.n_rows
 
 
 def _warn(scores: Scores, is_unfair: bool) -> None:
