@@ -126,7 +126,10 @@ class Preparing:
         n_compared: int,
         is_tested: bool,
     ) -> tuple[Examples | None, Prepared]:
-        """Rows are known by their index, or by their labels."""
+        """Rows are known by their index, or by their labels.
+
+        Rows that go into no record are sent back for a test, up to `most_sent` values.
+        """
         bad = unlabelled(whole, self.labelling)
         faults = self._faults(whole, _not_declined(whole, bad))
         if known_labels:
@@ -154,7 +157,8 @@ class Preparing:
             vectors.values.shape,
             Counter(itertools.chain.from_iterable(labels)),
         )
-        told.to_record = (sound, vectors, kept) if self.records or is_tested else None
+        is_sent = self.records or vectors.values.size <= most_sent
+        told.to_record = (sound, vectors, kept) if is_sent else None
         cells = {it.name: sound.columns[it.name] for it in self.vectorizer.schema.of("category")}
         taught = labels if self.labelling.separator else self.labelling.classes(labels)
         return Examples(vectors, list(taught), cells), told

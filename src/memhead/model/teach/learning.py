@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import logging
+import math
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ from memhead.model.lesson import Lesson
 from memhead.model.mend.label_options import with_found_separator, with_options
 from memhead.model.mend.weighting import warn_of_strangers
 from memhead.model.parts.missing import warn_of_empty_columns
+from memhead.model.parts.scores import ALL_SCORED
 from memhead.model.state import State
 from memhead.model.teach.correcting import corrected
 from memhead.model.teach.known_rows import ErasedRows, Keys, KnownRows, keys_of
@@ -38,7 +40,7 @@ from memhead.record import rows as codec
 from memhead.record.record import Record
 from memhead.storage.learned import Learned
 
-_MOST_FETCHED = 16384
+_MOST_SENT_VALUES = 2**16
 _log = logging.getLogger("memhead")
 
 
@@ -255,7 +257,7 @@ class _Teaching:
         look = partial(keys_of, self.schema, inputs.labelling) if known or self.erased else _no_keys
         if not known:
             for _, held, keys in inputs.read(streams, look, labelled=True):
-                yield held, self.erased.among(keys), set(), self._n_compared(), self._is_tested()
+                yield held, self.erased.among(keys), set(), self._n_compared(), self._most_sent()
             return
         batches = inputs.read(known.new_files(streams), look, labelled=True)
         for _, own in itertools.groupby(batches, lambda it: id(it[0])):
@@ -273,13 +275,14 @@ class _Teaching:
                 skipped = erased | known.record_new(keys, known_labels, erased)
                 if self.tester.corrected and keys.ids:
                     self.tester.corrected.claim_ids([keys.ids[it] for it in skipped - erased])
-                yield held, skipped, known_labels, self._n_compared(), self._is_tested()
+                yield held, skipped, known_labels, self._n_compared(), self._most_sent()
             known.record_file(source, seen)
 
-    def _is_tested(self) -> bool:
-        """Bringing a long lesson's rows here only for a test would undo the point of workers."""
-        is_cheap = not self.inputs.workers.are_remote or self.lesson.rows <= _MOST_FETCHED
-        return self.tester.is_needed or (self.tester.can_test and is_cheap)
+    def _most_sent(self) -> float:
+        """Bringing a large lesson's rows here only for a test would undo the point of workers."""
+        if self.tester.is_needed or not self.inputs.workers.are_remote:
+            return math.inf
+        return _MOST_SENT_VALUES * (self.tester.can_test and self.lesson.rows <= ALL_SCORED)
 
     def _n_compared(self) -> int:
         is_moot = self.recorder.corrects or self.inputs.labelling.separator
