@@ -297,5 +297,19 @@ def test_a_right_answer_stays_right_under_a_new_name(model):
     assert model.report()["lessons"][1]["accuracy"] == before
 
 
+def test_the_share_that_is_not_unknown_is_kept_as_rows_change(tmp_path):
+    def wider(seed):
+        X, y = overlapping(2000, seed)
+        return X * [1, 1, 1, 2], y
+
+    model = taught(overlapping(200, 0))
+    model.calibrate(*overlapping(200, 1), keep=0.8)
+    model.save(tmp_path / "m")
+    model = Model.load(tmp_path / "m")
+    for seed in (2, 3):
+        model.learn(*wider(seed))
+    assert model.evaluate(*wider(4))["unknown_rate"] == pytest.approx(0.2, abs=0.04)
+
+
 def test_rows_that_are_taught_again_are_no_test(model):
     assert model.learn(*overlapping(600, 1), again=True).tested is None

@@ -49,6 +49,8 @@ class State:
     target: Target | None = None
     evidence: Scores | None = None
     """Once it is calibrated, the newest scores on rows that it had not learned."""
+    keep: float = 0.95
+    """The share of those that is not to be unknown."""
     awaits_alignment: bool = False
     """Whether it was saved between a lesson and the alignment that was to follow."""
 
@@ -194,6 +196,7 @@ class State:
             meta["target"] = self.target.to_json()
         if self.evidence is not None:
             arrays |= {"evidence": self.evidence.values, "evidence_keys": self.evidence.keys}
+            meta["keep"] = self.keep
         return arrays, meta | {"categories": dict(sorted(self.categories.items()))}
 
     @classmethod
@@ -212,6 +215,7 @@ class State:
             state = replace(
                 state, evidence=Scores(arrays["evidence"].reshape(len(keys), WIDTH), keys)
             )
+            state = replace(state, keep=meta["keep"])
         elif target:
             state, target = replace(state, evidence=Scores.joined([])), target.lapsed()
         labelling, awaits = Labelling(**meta.get("labelling", {})), "awaits_alignment" in meta

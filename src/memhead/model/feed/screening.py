@@ -124,7 +124,7 @@ class Preparing:
         known: set[int],
         known_labels: set[str | None],
         n_compared: int,
-        is_tested: bool,
+        most_sent: float,
     ) -> tuple[Examples | None, Prepared]:
         """Rows are known by their index, or by their labels.
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from memhead.heads.growing.decision.calibration import fit_confidence
+from memhead.heads.growing.decision.calibration import fit_confidence, unknown_limit
 from memhead.heads.growing.decision.confidence import Correction
 from memhead.model.history.scored_rows import judged_anew
 from memhead.model.parts.falls import start_of_fall, start_of_misses
@@ -42,22 +42,20 @@ def with_record(state: State, catalog: Catalog, moved: np.ndarray | None = None)
     return state if np.array_equal(kept.values, old.values, True) else renewed(state, kept)
 
 
-def renewed(state: State, evidence: Scores, unknown_limit: float | None = None) -> State:
-    """Set confidence and the target's limit from the newest of these scores."""
+def renewed(state: State, evidence: Scores) -> State:
+    """Set confidence, unknown and the target's limit from the newest of these scores."""
     n_wanted = rows_wanted(state.target.precision if state.target else 0)
     evidence = _newest(evidence, _SPARE * n_wanted)
     rows, head = _newest(evidence, n_wanted), state.mendable_copy("be calibrated")
     correction, target = head.correction or Correction(), state.target
-    correction = correction._replace(
-        limit=correction.limit if unknown_limit is None else unknown_limit
-    )
     # What came before a clear fall says nothing of what is to come.
     start, has_fallen = start_of_fall(rows), False
     while True:
         rows, has_fallen = rows[start:], has_fallen or start > 0
         if not state.labelling.separator:
             fair = rows[is_fair_for_confidence(rows)]
-            correction = fit_confidence(fair.contests, fair.flag("is_right"), correction.limit)
+            limit = unknown_limit(fair.contests, state.keep) if len(fair) else correction.limit
+            correction = fit_confidence(fair.contests, fair.flag("is_right"), limit)
             head.correction = correction
         if not target:
             break

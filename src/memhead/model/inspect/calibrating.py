@@ -12,7 +12,7 @@ import numpy as np
 
 from memhead.data.labels import Labels
 from memhead.errors import MemheadError
-from memhead.heads.growing.decision.calibration import ALL_TAUGHT, CONTEST_WIDTH, unknown_limit
+from memhead.heads.growing.decision.calibration import ALL_TAUGHT, CONTEST_WIDTH
 from memhead.model.ask.questions import Asker
 from memhead.model.feed.inputs import KEEPING, LACKING, Data, Inputs, Progress, opened
 from memhead.model.feed.screening import refuse
@@ -27,7 +27,6 @@ from memhead.model.state import State, warn_if_useless
 from memhead.record.digests import digests_of
 from memhead.record.record import Record
 
-_USUAL_KEEP = 0.95
 _log = logging.getLogger("memhead")
 
 
@@ -47,7 +46,7 @@ def with_target_renewed(state: State) -> State:
         return state
     state = replace(state, target=replace(target, is_due=False))
     try:
-        return _calibrated(fitted := state.with_fit(), _left_out(fitted, None), _USUAL_KEEP)
+        return _calibrated(fitted := state.with_fit(), _left_out(fitted, None))
     except MemheadError:
         _log.warning("%s", target.reason)
         return state
@@ -78,22 +77,22 @@ def calibrate(
         scores, sources = _past_scores(state) or _left_out(state, progress), ["the record"]
     else:
         state, scores, sources = _given(state, data)
-    state = _calibrated(state, scores, keep)
+    state = _calibrated(replace(state, keep=float(keep)), scores)
     if precision and state.target and state.target.reason:
         raise MemheadError(f"{state.target.reason} Nothing was changed.")
     return replace(state, provenance=state.provenance.after("calibrate", *sources))
 
 
-def _calibrated(state: State, scores: Scores, keep: float) -> State:
+def _calibrated(state: State, scores: Scores) -> State:
     if not scores.flag("is_new").any():
         raise MemheadError(ALL_TAUGHT)
     if state.labelling.separator:
         return renewed(state, scores)
-    if not (n_rows := np.count_nonzero(is_fair := is_fair_for_confidence(scores))):
+    if not (n_rows := np.count_nonzero(is_fair_for_confidence(scores))):
         raise MemheadError("No row has a label that the model knows. Give held-out rows that do.")
-    if n_rows * (1 - keep) < 2:
+    if n_rows * (1 - state.keep) < 2:
         _log.warning("%d rows are too few to keep that share well. Give more.", n_rows)
-    return renewed(state, scores, unknown_limit(scores.contests[is_fair], keep))
+    return renewed(state, scores)
 
 
 def _past_scores(state: State) -> Scores | None:

@@ -130,7 +130,9 @@ def remade(state: State, catalog: Catalog, blank: State, fresh: Iterator[Rows] |
     record = replace(record, learned=tuple(all_known_keys(state, catalog)))
     action, home = blank.provenance.actions[0], state.provenance.home
     provenance = blank.provenance.after(action, *filter(None, [home])).made_from(state.provenance)
-    blank = replace(blank, head=head, old_names=dict(state.old_names), target=state.target)
+    blank = replace(
+        blank, head=head, old_names=dict(state.old_names), target=state.target, keep=state.keep
+    )
     blank = replace(blank, provenance=provenance, record=record).without_evidence()
     blank = with_labelling(blank, state.labelling)
     copied = Catalog(record)
