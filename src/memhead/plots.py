@@ -86,7 +86,7 @@ def draw_report(report: Mapping[str, Any], path: Path) -> None:
             wanted = 100 * target["precision"]
             upper.axhline(wanted, ls="--", color=GREY, linewidth=1, label=f"target {wanted:g}%")
         shown = range(0, len(lessons), max(-(-len(lessons) // _MOST_LESSONS), 1))
-        names = [f"{lessons[at]['change'] or ''} {_short(lessons[at]['source'])}" for at in shown]
+        names = [f"#{lessons[at]['change'] or ''} {_short(lessons[at]['source'])}" for at in shown]
         lower.set_xticks(shown, names, rotation=30, ha="right")
         upper.set(ylabel="right, %", ylim=(upper.get_ylim()[0] - 2 if lessons else 0, 100))
         lower.set(ylabel="share of the rows, %", ylim=(0, 100))
