@@ -37,7 +37,7 @@ class Lesson:
     """Rows skipped because they had been erased."""
     tested: dict[str, Any] | None = None
     """How the rows were answered before they were learned, as an entry of `Model.report` has it.
-    None for a first lesson, for corrections, and for a lesson of new labels alone."""
+    None where the lesson is no test, such as a first one, corrections, or new labels alone."""
 
     def judge(self, margin: float) -> None:
         """Compare the two evaluations."""

@@ -100,13 +100,16 @@ def joined(parts: Sequence[Evidence]) -> Evidence:
     return Evidence._make(None if own[0] is None else np.concatenate(own) for own in fields)
 
 
+def _gaps(scores: Floats, truth: Truth) -> Any:
+    """How far each score speaks against the row's labels."""
+    if truth.ndim == 1:
+        return scores - scores[np.arange(len(truth)), truth, None]
+    return (_MIDPOINT - scores) * np.where(truth >= 0.5, 1, -1)
+
+
 def row_losses(scores: Floats, truth: Truth, is_rival: Mask) -> Floats:
     """Return each row's log loss, against only these labels."""
-    if truth.ndim == 1:
-        gaps = scores - scores[np.arange(len(truth)), truth, None]
-    else:
-        gaps = (_MIDPOINT - scores) * np.where(truth >= 0.5, 1, -1)
-    odds = np.exp(np.clip(_USUAL_SHARPNESS * gaps, -30, 30)) * is_rival
+    odds = np.exp(np.clip(_USUAL_SHARPNESS * _gaps(scores, truth), -30, 30)) * is_rival
     shares = 1 / (1 + (odds.sum(axis=1, keepdims=True) if truth.ndim == 1 else odds))
     losses: Floats = -np.log(shares + LEAST_LIKELIHOOD).sum(axis=1)
     return losses
@@ -114,11 +117,7 @@ def row_losses(scores: Floats, truth: Truth, is_rival: Mask) -> Floats:
 
 def log_loss(scores: Floats, truth: Truth, weights: Floats) -> float:
     """Return the summed log loss at the best sharpness. Squared error favours shrunk scores."""
-    if truth.ndim == 1:
-        gaps = scores - scores[np.arange(len(truth)), truth, None]
-    else:
-        gaps = ((_MIDPOINT - scores) * np.where(truth >= 0.5, 1, -1)).astype(scores.dtype)
-    losses = np.empty(len(_SHARPNESSES))
+    gaps, losses = _gaps(scores, truth).astype(scores.dtype), np.empty(len(_SHARPNESSES))
     for at, sharpness in enumerate(_SHARPNESSES):
         odds = np.exp(np.clip(sharpness * gaps, -30, 30))
         shares = 1 / (odds.sum(axis=1, keepdims=True) if truth.ndim == 1 else 1 + odds)
