@@ -33,6 +33,7 @@ FLAGS = {
     "minutes": "--minutes",
     "Model.embed_to": "memhead embed",
     "letters": "--set letters",
+    "max_units": "--set max_units",
     "columns": "--number, --date, --category, --code, --text or --image",
 }
 """What the command says for each name that the library's messages put in backticks."""

@@ -15,6 +15,19 @@ def _gather(places: Tensor, array: Any) -> Any:
     return places.graph.constant(array).op("Gather", places, axis=0)
 
 
+@arrays.product.register
+def _product(rows: Tensor, matrix: Any) -> Any:
+    return rows @ matrix
+
+
+@arrays.along_rows.register
+def _along_rows(values: Tensor, places: Any) -> Any:
+    return values.op("GatherElements", places, axis=1)
+
+
+arrays.mixed_rows.register(Tensor, arrays.densely_mixed_rows)
+
+
 @arrays.smallest.register
 def _smallest(values: Tensor, count: int) -> Any:
     return values.op("TopK", [count], axis=1, largest=0)[1]

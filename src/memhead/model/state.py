@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from memhead.errors import MemheadError
 from memhead.heads.base import Arrays, Head
 from memhead.heads.growing import GrowingHead
 from memhead.model.parts.categories import Categories
+from memhead.model.parts.findings import tell_findings
 from memhead.model.parts.labelling import Labelling
 from memhead.model.parts.missing import Totals
 from memhead.model.parts.options import Options
@@ -25,8 +25,6 @@ from memhead.record.manifest import ALL_ROWS
 from memhead.record.record import Record
 from memhead.storage.heads import pack_head, unpack_head
 from memhead.storage.migrations import migrated
-
-_log = logging.getLogger("memhead")
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,7 @@ class State:
         if getattr(head, "was_aligned", True) and head.n_features and not head.aligned:
             head = head.copy()
             head.align()
-            warn_if_useless(head)
+            tell_findings(head)
         return self.with_aligned(head)
 
     def with_fit(self) -> State:
@@ -220,15 +218,3 @@ class State:
             state, target = replace(state, evidence=Scores.joined([])), target.lapsed()
         labelling, awaits = Labelling(**meta.get("labelling", {})), "awaits_alignment" in meta
         return replace(state, labelling=labelling, target=target, awaits_alignment=awaits)
-
-
-def warn_if_useless(head: Head) -> None:
-    if isinstance(head, GrowingHead) and head.is_useless:
-        rows = head.label_rows
-        commonest = max(sorted(rows), key=rows.__getitem__)
-        _log.warning(
-            "On rows left out, the model does no better than always answering %r, which is right "
-            "for %.0f%% of them. Check the labels, or teach it more rows or more telling inputs.",
-            commonest,
-            100 * rows[commonest] / sum(rows.values()),
-        )

@@ -24,6 +24,20 @@ def gather(places: Any, array: Any) -> Any:
 
 
 @singledispatch
+def product(rows: Any, matrix: Any) -> Any:
+    """Multiply some rows by a large fixed matrix.
+
+    One row is not given to BLAS. Its threads would gain little, since reading the matrix is all the
+    work, and would go on spinning while the encoder needs the cores for the next row.
+    """
+    if len(rows) != 1:
+        return rows @ matrix
+    if matrix.strides[0] < matrix.strides[1]:
+        return np.vecdot(matrix.T, rows[0])[None]
+    return np.einsum("ij,jk->ik", rows, matrix)
+
+
+@singledispatch
 def smallest(values: Any, count: int) -> Any:
     """Return the places of so many of each row's least values, in any order."""
     n_rows, width = values.shape
@@ -34,8 +48,31 @@ def smallest(values: Any, count: int) -> Any:
     groups = smallest(values[:, :whole].reshape(n_rows, _GROUP, n_groups).min(axis=1), count)
     places = (groups[:, :, None] + np.arange(0, whole, n_groups)).reshape(n_rows, -1)
     places = np.hstack([places, np.tile(np.arange(whole, width), (n_rows, 1))])
-    best = np.argpartition(np.take_along_axis(values, places, axis=1), count - 1, axis=1)
-    return np.take_along_axis(places, best[:, :count], axis=1)
+    best = np.argpartition(along_rows(values, places), count - 1, axis=1)
+    return along_rows(places, best[:, :count])
+
+
+@singledispatch
+def along_rows(values: Any, places: Any) -> Any:
+    """Return each row's values at that row's places, as `np.take_along_axis` does more slowly."""
+    return values[np.arange(len(values))[:, None], places]
+
+
+@singledispatch
+def mixed_rows(values: Any, rows: Any, places: Any, n_rows: Any, matrix: Any) -> Any:
+    """Like `sparse_product`, for an array whose last row is zeros. One row reads little of it."""
+    if n_rows != 1:
+        return densely_mixed_rows(values, rows, places, n_rows, matrix)
+    is_used = places < len(matrix) - 1
+    entries = values[is_used], places[is_used], [0, np.count_nonzero(is_used)]
+    from scipy import sparse  # Slow to import, and only letters need it.
+
+    return sparse.csr_array(entries, (1, len(matrix))) @ matrix
+
+
+def densely_mixed_rows(values: Any, rows: Any, places: Any, n_rows: Any, matrix: Any) -> Any:
+    width = len(matrix)
+    return sum_at(values, rows * width + places, n_rows * width).reshape(-1, width) @ matrix
 
 
 @singledispatch

@@ -25,7 +25,7 @@ from memhead.heads.growing.memory.labels import plain_labels
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.memory.tuned_rows import TunedRows
 from memhead.heads.growing.memory.units import Notes
-from memhead.heads.growing.readout.readout import Fit, Readout
+from memhead.heads.growing.readout.readout import Fit, Headroom, Readout
 from memhead.heads.growing.readout.update import Basis, Memory, updated
 from memhead.heads.growing.settings import GrowingSettings
 from memhead.heads.growing.views.columns import with_borrowed_values
@@ -173,6 +173,11 @@ class GrowingHead:
     def is_useless(self) -> bool:
         """Whether alignment found it no better than always giving the commonest label."""
         return bool(self._derived.fit and self._derived.fit.decision.is_useless)
+
+    @property
+    def headroom(self) -> Headroom | None:
+        """What alignment found that keeping more rows would gain, if anything."""
+        return self._derived.fit and self._derived.fit.headroom
 
     @property
     def calibration(self) -> Literal["none", "fresh", "stale"]:

@@ -21,9 +21,10 @@ from memhead.model.history.recorded import catalog_of, record_of, warn_of_unreco
 from memhead.model.history.scored_rows import newest_recorded
 from memhead.model.inspect.left_out import left_out
 from memhead.model.inspect.scoring import scored
+from memhead.model.parts.findings import tell_findings
 from memhead.model.parts.precision import Target, rows_wanted
 from memhead.model.parts.scores import Scores
-from memhead.model.state import State, warn_if_useless
+from memhead.model.state import State
 from memhead.record.digests import digests_of
 from memhead.record.record import Record
 
@@ -34,7 +35,7 @@ def align(state: State) -> State:
     state.taught_vectorizer()
     head = state.head.copy()
     if is_new := head.align():
-        warn_if_useless(head)
+        tell_findings(head)
     after = with_target_renewed(aligned := state.with_aligned(head if is_new else state.head))
     is_changed = is_new or after.target != aligned.target
     return replace(after, provenance=state.provenance.after("align")) if is_changed else after

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -79,19 +80,25 @@ def dissent(evidence: Evidence, log_odds: Floats) -> Floats:
 def _terms(evidence: Evidence, rows: Floats) -> list[Floats | None]:
     """A regression shrinks the scores of a small class, whose mean is then the better witness."""
     nearness, to_means, edge = cast(tuple[Floats, Floats, Floats], evidence[-3:])
-    dtype, priors = evidence.scores.dtype, automatic(rows)
-    sizes = np.minimum(rows, _ENOUGH_ROWS)
-    boosts = np.sqrt(sizes.mean() / sizes).astype(dtype)
+    log_priors, boosts, roots = _by_size(rows.astype(float).tobytes(), evidence.scores.dtype)
     # A class may lie in several places, and then a key says more than its mean.
     centrality = -np.log(np.minimum(to_means, (edge + 1) * np.exp(-nearness) - 0.5) + 0.1)
     return [
-        np.log(priors / priors.mean()).astype(dtype),
+        log_priors,
         np.log(boosts),
         evidence.scores * boosts,
         evidence.nearness,
-        (centrality - centrality.max(axis=1, keepdims=True)) / np.sqrt(rows).astype(dtype),
+        (centrality - centrality.max(axis=1, keepdims=True)) / roots,
         evidence.trees,
     ]
+
+
+@functools.lru_cache(8)
+def _by_size(sizes: bytes, dtype: Any) -> Any:
+    """What `_terms` has for every row alike, from the bytes of the classes' sizes."""
+    priors, capped = automatic(rows := np.frombuffer(sizes)), np.minimum(rows, _ENOUGH_ROWS)
+    parts = np.log(priors / priors.mean()), np.sqrt(capped.mean() / capped), np.sqrt(rows)
+    return tuple(it.astype(dtype) for it in parts)
 
 
 def _fitting(evidence: Evidence, labels: Labels) -> Fitting:

@@ -6,7 +6,7 @@ import functools
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class ClassMemory:
     @functools.cached_property
     def labels(self) -> list[Label]:
         """In an order that follows from the classes' rows, so that no answer depends on a name."""
-        return sorted(sorted(self.classes), key=lambda label: _rank(self.classes[label]))
+        return sorted(sorted(self.classes), key=lambda label: self._facts[label].rank)
 
     @functools.cached_property
     def label_rows(self) -> dict[Label, int]:
@@ -85,14 +85,12 @@ class ClassMemory:
 
     @property
     def has_corrections(self) -> bool:
-        return any(it.members.corrects.any() for it in self.classes.values() if it.members)
+        return any(it.last_correction is not None for it in self._facts.values())
 
     @functools.cached_property
     def last_correction(self) -> float:
         """The greatest stamp of any correction, or 0."""
-        members = (it.members for it in self.classes.values() if it.members)
-        stamps = (it.stamps[it.corrects] for it in members if it.corrects.any())
-        return float(np.nanmax(np.concatenate([[0.0], *stamps])))
+        return max((it.last_correction or 0.0 for it in self._facts.values()), default=0.0)
 
     @property
     def n_units(self) -> int:
@@ -205,7 +203,9 @@ class ClassMemory:
         return examples_of(self._in_order(), self.layout, None, self.scale)
 
     def examples(self) -> Examples:
-        return examples_of(self._in_order(), self.layout, self._quota, self.scale).distinct()
+        is_lazy = len(self.classes) > MOST_FITTED_CLASSES and self.n_units > MOST_EXAMPLES
+        classes = self._in_order()
+        return examples_of(classes, self.layout, self._quota, self.scale, is_lazy).distinct()
 
     def examples_since(self, earlier: Self) -> tuple[Examples | None, list[Label]]:
         """Return the examples of the classes that differ from the earlier ones, and those."""
@@ -254,6 +254,15 @@ class ClassMemory:
         )
 
     @functools.cached_property
+    def _facts(self) -> dict[Label, _Facts]:
+        """A lesson of one row is not to go through the arrays of every class."""
+        known = vars(self).pop("_earlier_facts", {})
+        return {
+            label: it if (it := known.get(label)) and it.units is units else _Facts.of(units)
+            for label, units in self.classes.items()
+        }
+
+    @functools.cached_property
     def _weights(self) -> Floats:
         return np.array([total_weight(it) for it in self._in_order()])
 
@@ -264,9 +273,12 @@ class ClassMemory:
 
     @property
     def _quota(self) -> int:
+        """The most examples of one class. It rises with `max_units`, or that would buy nothing."""
+        factor = max(self.settings.max_units / GrowingSettings.max_units, 1)
         if len(self.classes) > MOST_FITTED_CLASSES:
-            return _EXAMPLES_OF_MANY
-        return largest_quota(np.array(list(map(n_members, self.classes.values()))), MOST_EXAMPLES)
+            return int(factor * _EXAMPLES_OF_MANY)
+        sizes = np.array(list(map(n_members, self.classes.values())))
+        return largest_quota(sizes, int(factor * MOST_EXAMPLES))
 
     def _without_cells(self) -> Self:
         """A table of formats 1 and 2 has none, and its features are taken for dense ones."""
@@ -274,7 +286,9 @@ class ClassMemory:
         return replace(self, given_layout=Layout(self.layout.inner), classes=classes)
 
     def _with(self, classes: Mapping[Label, ClassUnits]) -> Self:
-        return replace(self, classes={**self.classes, **classes})
+        memory, own = replace(self, classes={**self.classes, **classes}), vars(self)
+        vars(memory)["_earlier_facts"] = own.get("_facts") or own.get("_earlier_facts", {})
+        return memory
 
     def _in_this_order(self, classes: dict[Label, ClassUnits]) -> Self:
         memory = replace(self, classes=classes)
@@ -288,6 +302,19 @@ class ClassMemory:
         from memhead.heads.growing.memory.learning import Learner  # Numba takes a second to load.
 
         return Learner(self.settings, width, self.given_layout or Layout.of_array(width))
+
+
+class _Facts(NamedTuple):
+    units: ClassUnits
+    rank: tuple[float, int]
+    last_correction: float | None
+    """None if it has no correction."""
+
+    @classmethod
+    def of(cls, units: ClassUnits) -> _Facts:
+        stamps = units.members.stamps[units.members.corrects] if units.members else ()
+        last = float(np.nanmax(np.append(stamps, 0.0))) if len(stamps) else None
+        return cls(units, _rank(units), last)
 
 
 def _rank(units: ClassUnits) -> tuple[float, int]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
+from memhead.heads.growing.big_arrays import LazyRows
 from memhead.heads.letters import Letters, no_letters
 
 Truth: TypeAlias = NDArray[Any]
@@ -19,6 +20,7 @@ Places: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
 MOST_EXAMPLES = 32768
+"""A read-out takes so many at the usual `max_units`, and among more it needs an index."""
 MOST_CORRECTIONS = 2048
 """A class keeps so many of its newest corrections, however many rows follow."""
 _SHARED = ("origin", "variances")
@@ -30,7 +32,10 @@ class Examples:
 
     origin: NDArray[np.float64]
     dense: Floats
-    """The dense features, as offsets from the origin, so that float32 keeps their digits."""
+    """The dense features, as offsets from the origin, so that float32 keeps their digits.
+
+    Those of very many classes are `LazyRows`, which are read from the memory's own arrays.
+    """
     cells: Floats
     """From `Layout.cells`, with NaN in a gap."""
     letters: Letters
@@ -107,7 +112,7 @@ class Examples:
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         own = {k: it for k, it in vars(self).items() if k not in _SHARED and it is not None}
-        return replace(self, **{name: it[rows] for name, it in own.items()})
+        return replace(self, **{name: _rows_of(it, rows) for name, it in own.items()})
 
     def distinct(self) -> Self:
         """Make one example of the repeats within a class, in the place of the newest."""
@@ -126,6 +131,12 @@ class Examples:
         if self.importance is not None:
             kept = replace(kept, importance=copies / np.bincount(kinds)[order])
         return replace(kept, copies=copies, weights=weights, corrects=corrects > 0)
+
+
+def _rows_of(array: Any, rows: Any) -> Any:
+    if isinstance(array, LazyRows) and len(some := array.only(rows)) > MOST_EXAMPLES:
+        return some
+    return array[rows]
 
 
 def ids_of(*parts: Floats, letters: Letters | None = None) -> NDArray[np.uint64]:
@@ -186,4 +197,11 @@ def sample(truth: Truth, rows: Places, most: int, most_classes: int | None = Non
 
 def golden(count: int) -> Floats:
     """Fixed numbers from 0 to 1, of which any run is spread evenly."""
-    return np.arange(count) * ((5**0.5 - 1) / 2) % 1
+    return _golden(int(count).bit_length())[:count]
+
+
+@functools.cache
+def _golden(n_bits: int) -> Floats:
+    numbers = np.arange(2**n_bits) * ((5**0.5 - 1) / 2) % 1
+    numbers.flags.writeable = False
+    return numbers

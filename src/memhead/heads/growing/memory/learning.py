@@ -212,7 +212,7 @@ class Learner:
 
 
 def _contents(units: ClassUnits) -> tuple[int, list[bytes]]:
-    members = units.members
+    members, units = units.members, units._replace(keys=units.keys.astype(np.float32))
     arrays: Any = (*units[1:-1], *((*members[:-1], *packed(members.letters)) if members else ()))
     return units.rows, [array.tobytes() for array in arrays]
 

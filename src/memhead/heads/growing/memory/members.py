@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.codes import CODE_WIDTH, codes_of
-from memhead.heads.growing.memory.examples import MOST_CORRECTIONS, Examples, Places, ids_of
+from memhead.heads.growing.big_arrays import LazyRows
+from memhead.heads.growing.memory.examples import (
+    MOST_CORRECTIONS,
+    Examples,
+    Places,
+    by_class,
+    ids_of,
+)
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.memory.units import ClassUnits, Members
 from memhead.heads.letters import no_letters
@@ -33,7 +40,7 @@ def members_of(units: ClassUnits, dense: int) -> Members:
     if units.members is not None:
         return units.members
     owners = np.arange(len(units.counts), dtype=np.int32)
-    vectors = units.keys[units.counts > 1, :dense]
+    vectors = units.keys[units.counts > 1, :dense].astype(np.float32, copy=False)
     return Members.plain(owners, vectors, np.empty((len(owners), 0)), no_letters(len(owners)))
 
 
@@ -42,14 +49,17 @@ def n_members(units: ClassUnits) -> int:
 
 
 def examples_of(
-    classes: Sequence[ClassUnits], layout: Layout, quota: int | None, scale: float = 1.0
+    classes: Sequence[ClassUnits],
+    layout: Layout,
+    quota: int | None,
+    scale: float = 1.0,
+    is_lazy: bool = False,
 ) -> Examples:
     """Return up to `quota` members of each class. Their weights are multiplied by `scale`."""
     dense = layout.dense(len(classes[0].origin))
     origin, variances = classes[0].origin[:dense], None
     sizes = [min(n_members(units), quota or n_members(units)) for units in classes]
-    vectors, parts = np.empty((sum(sizes), dense), np.float32), []
-    start = n_units = 0
+    offsets, parts, n_units = [], [], 0
     for index, (units, size) in enumerate(zip(classes, sizes, strict=True)):
         members = unfolded(units, dense)
         weights, is_mean = shares(units, members), stand_ins(units, members)
@@ -63,8 +73,8 @@ def examples_of(
                 is_fair[kept],
             )
             weights = weights[kept] * (units.rows / weights[kept].sum())
-        shift = (units.origin[:dense] - origin).astype(np.float32)
-        np.add(members.vectors, shift, out=vectors[start : (start := start + size)])
+        are_keys = size == units.rows and np.array_equal(members.owners, np.arange(size))
+        offsets.append(units.keys[:, :dense] if are_keys else members.vectors)
         if is_mean.any():
             variances = np.zeros((len(classes), dense)) if variances is None else variances
             variances[index] = unit_variance(units)[:dense]
@@ -88,7 +98,28 @@ def examples_of(
         "stamps": fields.pop(),
         "times": layout.times(fields[0]),
     }
-    return replace(Examples(origin, vectors, *fields), **others)
+    vectors: Any = _from_first_origin(classes, offsets)
+    return replace(Examples(origin, vectors if is_lazy else vectors[:], *fields), **others)
+
+
+def _from_first_origin(classes: Sequence[ClassUnits], offsets: Sequence[Floats]) -> Any:
+    """Return all classes' offsets, end to end, as offsets from the origin of the first."""
+    starts, width = np.cumsum([0, *map(len, offsets)]), offsets[0].shape[1]
+    if not width:
+        return np.empty((starts[-1], 0), np.float32)
+
+    def make(places: Places) -> Floats:
+        rows, truth = (
+            np.empty((len(places), width), np.float32),
+            starts.searchsorted(places, "right"),
+        )
+        for own in by_class(truth, np.argsort(truth, kind="stable")):
+            at = truth[own[0]] - 1
+            shift = (classes[at].origin[:width] - classes[0].origin[:width]).astype(np.float32)
+            rows[own] = offsets[at][places[own] - starts[at]] + shift
+        return rows
+
+    return LazyRows(make, (int(starts[-1]), width), np.float32)
 
 
 def _telling(members: Members, count: int) -> Places:
@@ -107,7 +138,7 @@ def _ranks(owners: NDArray[np.integer]) -> Places:
 def unfolded(units: ClassUnits, dense: int) -> Members:
     """Return the members with a vector for each, and not only for those of merged units."""
     members = members_of(units, dense)
-    vectors = units.keys[members.owners, :dense]
+    vectors = units.keys[members.owners, :dense].astype(np.float32, copy=False)
     vectors[units.counts[members.owners] > 1] = members.vectors
     return members._replace(vectors=vectors)
 
@@ -144,7 +175,7 @@ def without_fractions(units: ClassUnits, layout: Layout) -> ClassUnits:
     moves = (codes_of(np.floor(numbers)) - codes_of(numbers)).reshape(len(numbers), -1)
     by_unit = np.zeros((len(units.counts), moves.shape[1]))
     np.add.at(by_unit, members.owners, moves / np.bincount(members.owners)[members.owners, None])
-    keys, moments, cells = units.keys.copy(), units.moments.copy(), members.cells.copy()
+    keys, moments, cells = units.keys.astype(np.float32), units.moments.copy(), members.cells.copy()
     keys[:, own] += by_unit
     moments[0, own] += units.counts @ by_unit / units.rows
     cells[:, layout.numbers :] = np.floor(numbers)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.errors import MemheadError
-from memhead.heads.base import Arrays
+from memhead.heads.base import Arrays, Floats
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.memory.units import ClassUnits, Members
 from memhead.heads.letters import Letters, no_letters, packed, unpacked
@@ -56,7 +56,7 @@ def unpack(arrays: Stored, classes: int, width: int, layout: Layout) -> list[Cla
     counts = _checked(arrays, "counts", np.int64, (total,))
     if sizes.min() < 1 or counts.min() < 1:
         raise damaged("counts")
-    keys = np.split(_whole(arrays, "keys", total, width), np.cumsum(sizes)[:-1])
+    keys = _in_runs(arrays, "keys", sizes, width)
     by_class = np.split(counts, np.cumsum(sizes)[:-1])
     members = _members(arrays, by_class, keys, layout, width)
     return [
@@ -81,7 +81,7 @@ def _member_vectors(classes: Sequence[Any]) -> Arrays:
     marks = []
     for units in classes:
         owners, vectors = units.members.owners, units.members.vectors
-        keys = units.keys[owners[units.counts[owners] > 1], : vectors.shape[1]]
+        keys = units.keys[owners[units.counts[owners] > 1], : vectors.shape[1]].astype(np.float32)
         marks.append((keys.view(np.int32) == vectors.view(np.int32)).all(axis=1) & bool(keys.size))
     kept = [units.members.vectors[~own] for units, own in zip(classes, marks, strict=True)]
     are_keys = np.concatenate(marks)
@@ -101,7 +101,7 @@ def _doubles(arrays: Stored, name: str, shape: tuple[int, ...]) -> NDArray[np.fl
     return _checked(arrays, name, dtype, shape).astype(np.float64, copy=False)
 
 
-def _halved(name: str, parts: Sequence[NDArray[np.float32]]) -> Arrays:
+def _halved(name: str, parts: Sequence[Floats]) -> Arrays:
     """Store in float16 the rows that lose nothing by it, unless those are only rows of zeros.
 
     Each class has one of those, and for their sake all the others would be copied on loading.
@@ -112,7 +112,7 @@ def _halved(name: str, parts: Sequence[NDArray[np.float32]]) -> Arrays:
         marks = [np.zeros_like(it) for it in marks]
     pairs = list(zip(parts, marks, strict=True))
     return {
-        name: np.concatenate([part[~is_half] for part, is_half in pairs]),
+        name: np.concatenate([part[~is_half] for part, is_half in pairs], dtype=np.float32),
         f"{name}_half": np.concatenate([part[it].astype(np.float16) for part, it in pairs]),
         f"{name}_is_half": np.concatenate(marks),
     }
@@ -120,15 +120,25 @@ def _halved(name: str, parts: Sequence[NDArray[np.float32]]) -> Arrays:
 
 def _whole(arrays: Stored, name: str, size: int, width: int) -> NDArray[np.float32]:
     """Undo `_halved`."""
-    is_half = _checked(arrays, f"{name}_is_half", np.bool_, (size,))
-    n_halves = int(np.count_nonzero(is_half))
-    rest = _checked(arrays, name, np.float32, (size - n_halves, width))
-    halves = _checked(arrays, f"{name}_half", np.float16, (n_halves, width))
-    if not n_halves:
-        return rest
-    rows = np.empty((size, width), np.float32)
-    rows[is_half], rows[~is_half] = halves, rest
-    return rows
+    return _in_runs(arrays, name, np.array([size]), width)[0].astype(np.float32, copy=False)
+
+
+def _in_runs(arrays: Stored, name: str, sizes: NDArray[np.int64], width: int) -> list[Floats]:
+    """Like `_whole`, but a run of rows that are all stored in one precision is not copied."""
+    is_half = _checked(arrays, f"{name}_is_half", np.bool_, (size := int(sizes.sum()),))
+    ends, n_before = np.cumsum(sizes)[:-1], np.append(0, np.cumsum(is_half))
+    rest = _checked(arrays, name, np.float32, (size - n_before[-1], width))
+    halves = _checked(arrays, f"{name}_half", np.float16, (n_before[-1], width))
+
+    def joined(marks: NDArray[np.bool_], halves: Floats, rest: Floats) -> Floats:
+        if not (len(halves) and len(rest)):
+            return halves if len(halves) else rest
+        rows = np.empty((len(marks), width), np.float32)
+        rows[marks], rows[~marks] = halves, rest
+        return rows
+
+    cut = np.split(halves, n_before[ends]), np.split(rest, ends - n_before[ends])
+    return list(map(joined, np.split(is_half, ends), *cut))
 
 
 def _members(
@@ -152,7 +162,9 @@ def _members(
     if "member_is_key" in arrays:
         is_own = ~_checked(arrays, "member_is_key", np.bool_, (merged[-1],))
         places = (own[n[own] > 1] for own, n in pairs)
-        vectors = np.concatenate([it[own, :dense] for it, own in zip(keys, places, strict=True)])
+        vectors = np.concatenate(
+            [it[own, :dense] for it, own in zip(keys, places, strict=True)], dtype=np.float32
+        )
         vectors[is_own] = _whole(arrays, "member_vectors", int(is_own.sum()), dense)
     else:
         vectors = _whole(arrays, "member_vectors", merged[-1], dense)

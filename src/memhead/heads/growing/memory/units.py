@@ -62,8 +62,11 @@ class ClassUnits(NamedTuple):
     """Shape (3, features): `mean`, `scatter` and `local_variance`."""
     metric: NDArray[np.float32]
     """What each feature is multiplied by when this class compares its own keys."""
-    keys: NDArray[np.float32]
-    """Shape (units, features), oldest first: the mean of each unit's rows."""
+    keys: Floats
+    """Shape (units, features), oldest first: the mean of each unit's rows.
+
+    They are float32, but stay float16 if they were loaded as that.
+    """
     counts: NDArray[np.int64]
     """How many rows each unit stands for."""
     members: Members | None = None

@@ -20,6 +20,7 @@ from memhead.heads.growing.memory.examples import Examples, Places, sample
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.readout import leave_one_out as left
 from memhead.heads.growing.readout.forward import choose_drift, newest_rows
+from memhead.heads.growing.readout.headroom import headroom
 from memhead.heads.growing.readout.kernel_ridge import fit_regression
 from memhead.heads.growing.readout.late import Targets
 from memhead.heads.growing.readout.readout import Fit, Readout
@@ -98,6 +99,8 @@ def align(examples: Examples, layout: Layout, labels: Labels) -> tuple[Fit, Read
     else:
         experts = experts._replace(fit=fit._replace(spacing=held.spacing))
         fit = with_decision(experts, readout, held, labels)
+        room = headroom(readout.with_fit(fit), examples, held, labels, *experts[1:3])
+        fit = fit._replace(headroom=room)
     return fit, readout.with_fit(fit)
 
 

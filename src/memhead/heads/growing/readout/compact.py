@@ -25,7 +25,7 @@ from memhead.heads.growing.readout.align import (
 from memhead.heads.growing.readout.kernel_ridge import as_stored, base_of, between, kernel_matrix
 from memhead.heads.growing.readout.keys import Points, bare_keys
 from memhead.heads.growing.readout.late import Targets
-from memhead.heads.growing.readout.readout import Fit, Readout, to_keys
+from memhead.heads.growing.readout.readout import Fit, Readout, fitted_scores, to_keys
 from memhead.heads.growing.readout.update import Memory
 from memhead.heads.growing.views.columns import with_borrowed_values
 
@@ -81,10 +81,10 @@ def compact(
 
 
 def scores_at(readout: Readout, points: Points) -> Floats | float:
-    if not (fitted := readout.fit.regression):
+    if not readout.fit.regression:
         return 0.0
     parts = map(points.take, readout.chunks(len(points.by_view[0])))
-    return np.vstack([fitted.scores(readout.fit.views, to_keys(readout, it) or []) for it in parts])
+    return np.vstack([fitted_scores(readout, it, to_keys(readout, it)) for it in parts])
 
 
 def _as_of_now(
@@ -147,7 +147,7 @@ def _without(
     n_others = np.maximum(counts - np.bincount(groups, minlength=len(counts)), 1)[
         groups[is_in], None
     ]
-    dense, cells = means.dense.copy(), means.cells.copy()
+    dense, cells = np.array(means.dense), means.cells.copy()
     own = rows.dense[is_in] + (rows.origin - means.origin)
     np.add.at(dense, places, (means.dense[places] - own) / n_others)
     moves = np.nan_to_num((means.cells[places] - rows.cells[is_in]) / n_others)

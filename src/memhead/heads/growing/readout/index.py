@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.distances import as_queries, as_targets, squared_distances
+from memhead.heads.growing.big_arrays import appended
 from memhead.heads.growing.memory.examples import Mask, Places, by_class, evenly
 
-BLOCKS_A_ROW = 8
+_LEAST_BLOCKS, _MOST_BLOCKS, _VALUES_A_ROW = 8, 64, 2**16
+"""A row looks into as many blocks as hold so many numbers, since narrow keys are cheap."""
 _MOST_IN_A_BLOCK = 32
 _RADIUS = 2.0
 """A block is split if a key's squared distance from its mean is so many times the usual one."""
-_TRIED_CLASSES = 64
+_TRIED_CLASSES, _TRIED_KEYS = 64, 256
 
 
 class Index(NamedTuple):
@@ -27,32 +29,50 @@ class Index(NamedTuple):
     blocks: NDArray[np.int64]
     """The keys of each. A block that is not full is filled up with −1."""
 
+    @property
+    def blocks_a_row(self) -> int:
+        values = self.blocks.shape[1] * sum(it.shape[1] for it in self.means)
+        return min(max(_VALUES_A_ROW // values, _LEAST_BLOCKS), _MOST_BLOCKS, len(self.blocks))
+
+    @property
+    def keys_a_row(self) -> int:
+        return self.blocks_a_row * int(self.blocks.shape[1])
+
     def with_keys(self, points: Sequence[Floats], places: Places) -> Index:
         """Each is a block of its own, so that it is never missed."""
         blocks = np.full((len(places), self.blocks.shape[1]), -1)
         blocks[:, 0] = places
         means = (
-            np.vstack([old, as_targets(new)]) for old, new in zip(self.means, points, strict=True)
+            appended(old, as_targets(new)) for old, new in zip(self.means, points, strict=True)
         )
-        return Index(tuple(means), np.vstack([self.blocks, blocks]))
+        return Index(tuple(means), appended(self.blocks, blocks))
 
 
-def make_index(points: Sequence[Floats], classes: Places, is_alone: Mask) -> Index:
+def make_index(targets: Sequence[Floats], classes: Places, is_alone: Mask) -> Index:
     """A class of an encoder's vectors most often needs only one block for each 32 rows."""
+    ends = np.cumsum([it.shape[1] - 2 for it in targets])
 
-    def of(places: Places) -> Floats:
-        return np.hstack([own[places] for own in points])
+    def points(places: Places) -> Floats:
+        return np.hstack([own[places, :-2] for own in targets])
 
-    groups = by_class(classes, np.arange(len(classes)))
-    tried = [of(groups[at]) for at in evenly(len(groups), _TRIED_CLASSES) if len(groups[at]) > 1]
-    radius = _RADIUS * np.concatenate(list(map(_to_nearest, tried))).mean() if tried else np.inf
-    found = [own[it] for own in groups for it in _blocks(of(own), np.arange(len(own)), radius)]
+    groups = by_class(classes, np.argsort(classes, kind="stable"))
+    some = (groups[at] for at in evenly(len(groups), _TRIED_CLASSES))
+    gaps = [_to_nearest(points(it[evenly(len(it), _TRIED_KEYS)])) for it in some if len(it) > 1]
+    radius = _RADIUS * np.concatenate(gaps).mean() if gaps else np.inf
+    found, centres = [], []
+    for group in groups:
+        for places in _blocks(own := points(group), np.arange(len(group)), radius):
+            found.append(group[places])
+            centres.append(own[places].mean(axis=0))
     blocks = np.full((len(found), max(map(len, found))), -1)
     for block, places in zip(blocks, found, strict=True):
         block[: len(places)] = places
-    means = (as_targets(np.array([own[it].mean(axis=0) for it in found])) for own in points)
+    by_view = zip(np.split(np.array(centres), ends[:-1], axis=1), targets, strict=True)
+    index = Index(
+        tuple(as_targets(it.astype(own.dtype, copy=False)) for it, own in by_view), blocks
+    )
     alone = np.flatnonzero(is_alone)
-    return Index(tuple(means), blocks).with_keys([own[alone] for own in points], alone)
+    return index.with_keys([own[alone, :-2] for own in targets], alone) if len(alone) else index
 
 
 def _to_nearest(points: Floats) -> Floats:

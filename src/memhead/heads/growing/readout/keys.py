@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.distances import as_queries, as_targets
-from memhead.heads.growing.arrays import gather, sum_by_class
+from memhead.heads.growing.arrays import gather, product, sum_by_class
+from memhead.heads.growing.big_arrays import LazyRows
 from memhead.heads.growing.memory.examples import (
     MOST_EXAMPLES,
     Examples,
@@ -21,6 +22,7 @@ from memhead.heads.growing.memory.examples import (
 )
 from memhead.heads.growing.readout.index import Index, make_index
 from memhead.heads.growing.readout.postings import KeyLetters
+from memhead.heads.growing.views.dense import DenseView
 from memhead.heads.growing.views.letters import LettersView
 from memhead.heads.growing.views.time import lags_of
 from memhead.heads.growing.views.view import View, in_parts
@@ -55,7 +57,7 @@ class Keys(NamedTuple):
     """The centres of the regression come first."""
 
     targets: tuple[Floats, ...]
-    """For each view, from `as_targets`, with the spreads added."""
+    """For each view, from `as_targets`, with the spreads added. Lazy if the examples are."""
     spreads: tuple[Floats, ...]
     truth: Truth
     ids: NDArray[np.uint64]
@@ -71,6 +73,8 @@ class Keys(NamedTuple):
     """For each view, the mean of each class, from `as_targets`. Sets of labels have none."""
     finder: Index | None = None
     letters: KeyLetters | None = None
+    centres: Any = None
+    """Beside an index, the `Keys` of the regression, to all of which a row is still compared."""
 
     @property
     def size(self) -> int:
@@ -83,7 +87,7 @@ class Keys(NamedTuple):
             if isinstance(view, LettersView) and self.letters and points.letters is not None:
                 found.append(view.distances(self.letters.products(points.letters, first)))
             else:
-                found.append(as_queries(own) @ targets[first:].T)
+                found.append(product(as_queries(own), targets[first:].T))
         return found
 
     def as_points(self, rows: slice) -> Points:
@@ -113,10 +117,8 @@ def bare_keys(views: Sequence[View], examples: Examples, order: Places | None = 
     """Return the keys of the examples in this order, with no means or index."""
     order = np.arange(len(examples)) if order is None else order
     spreads = tuple(view.spreads(examples)[order] for view in views)
-    made = [_targets(view, examples, order) for view in views]
+    made = [_targets(view, examples, order, it) for view, it in zip(views, spreads, strict=True)]
     targets, letters = tuple(it[0] for it in made), _sparse_among([it[1] for it in made])
-    for own, spread in zip(targets, spreads, strict=True):
-        own[:, -1] += spread
     fields = (examples.truth, examples.ids, examples.copies, examples.weights, examples.corrects)
     times = np.full(len(examples), np.nan) if examples.times is None else examples.times
     kept, zeros = None if letters is None else KeyLetters(letters), np.zeros((len(order), 3), "f4")
@@ -131,11 +133,12 @@ def bare_keys(views: Sequence[View], examples: Examples, order: Places | None = 
             (),
             None,
             kept,
+            None,
         ]
     )
 
 
-def make_keys(views: Sequence[View], examples: Examples, order: Places) -> Keys:
+def make_keys(views: Sequence[View], examples: Examples, order: Places, n_centres: int = 0) -> Keys:
     keys = bare_keys(views, examples, order)._replace(lags=lags_of(examples)[order])
     if keys.letters:
         keys = keys._replace(
@@ -146,19 +149,38 @@ def make_keys(views: Sequence[View], examples: Examples, order: Places) -> Keys:
     means = keys.class_means(by_class(keys.truth, np.argsort(keys.truth, kind="stable")))
     if keys.size <= MOST_EXAMPLES:
         return keys._replace(means=means)
-    points = [own[:, :-2] for own in keys.targets]
-    return keys._replace(means=means, finder=make_index(points, keys.truth, keys.corrects))
+    index = make_index(keys.targets, keys.truth, keys.corrects)
+    centres = bare_keys(views, examples, order[:n_centres]) if n_centres else None
+    return keys._replace(means=means, finder=index, centres=centres)
 
 
-def _targets(view: View, examples: Examples, order: Places) -> tuple[Floats, Sparse | None]:
+def _targets(
+    view: View, examples: Examples, order: Places, spreads: Floats
+) -> tuple[Any, Sparse | None]:
     """In pieces, which keeps the peak of memory low and the work in the processor's cache."""
+    dense: Any = examples.dense
+    if isinstance(view, DenseView) and isinstance(dense, LazyRows) and len(order) == len(dense):
+        return _lazy_targets(view, dense.only(order), examples.origin, spreads), None
     step, parts = max(_VALUES_AT_ONCE // view.values_a_row, 1), []
     targets = np.empty((len(order), view.width + 2), view.dtype)
     for start in range(0, max(len(order), 1), step):
         part: Any = view.part_of(examples.take(order[start : start + step]))
         targets[start : start + step] = as_targets(view.points(part))
         parts += [part] * isinstance(part, Sparse)
+    targets[:, -1] += spreads
     return targets, Sparse.joined(parts) if parts else None
+
+
+def _lazy_targets(view: DenseView, dense: LazyRows, origin: Floats, spreads: Floats) -> LazyRows:
+    """With an index a row looks at few keys, so a second copy of them all does not pay."""
+    shift = (origin - view.centre).astype(view.dtype)
+
+    def make(places: Places) -> Floats:
+        targets = as_targets(view.points(dense.make(places) + shift))
+        targets[:, -1] += spreads[places]
+        return targets
+
+    return LazyRows(make, (len(dense), view.width + 2), view.dtype)
 
 
 def _sparse_among(parts: Sequence[Any]) -> Sparse | None:

@@ -16,9 +16,8 @@ import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.distances import as_queries
-from memhead.heads.growing.arrays import gather, smallest, solve
+from memhead.heads.growing.arrays import along_rows, gather, smallest, solve
 from memhead.heads.growing.memory.examples import Places, golden
-from memhead.heads.growing.readout.index import BLOCKS_A_ROW
 from memhead.heads.growing.readout.keys import Keys
 from memhead.heads.growing.views.time import Clock, farther
 from memhead.heads.growing.views.view import View, summed, weighted
@@ -84,29 +83,26 @@ def nearest(
         candidates, ranks = _from_index(views, keys, points)
     else:
         ranks = weighted(views, distances)
+    shares = golden(keys.size) if candidates is None else gather(candidates, golden(keys.size))
     if not (are_narrow := all(view.is_narrow for view in views)):
-        floors = (SAME_WIDE * golden(keys.size)).astype(ranks.dtype)
-        ranks = np.maximum(ranks, floors if candidates is None else gather(candidates, floors))
+        ranks = np.maximum(ranks, (SAME_WIDE * shares).astype(ranks.dtype))
     if clock:
         fresh = clock.freshness(keys.lags, candidates).astype(ranks.dtype)
         ranks = (ranks + clock.drift.width) * farther(fresh) - clock.drift.width
         if clock.lags is not None:
             ranks = ranks + (fresh < 0) * ranks.max(axis=1, keepdims=True)
     if are_narrow:
-        jitter = 1 + _JITTER * golden(keys.size)
-        ranks = (ranks + _LEAST_DISTANCE) * (
-            jitter if candidates is None else gather(candidates, jitter)
-        )
+        ranks = (ranks + _LEAST_DISTANCE) * (1 + _JITTER * shares)
     places = smallest(ranks, count(keys))
-    ranks = np.take_along_axis(ranks, places, axis=1)
+    ranks = along_rows(ranks, places)
     edge = ranks.max(axis=1, keepdims=True)
     presence = np.clip((edge - ranks) / (_FADE * np.abs(edge) + _LEAST_DISTANCE / 1000), 0.0, 1.0)
     if keys.size <= NEIGHBOURS:
         presence = np.ones_like(ranks)
     if candidates is not None:
-        places = np.take_along_axis(candidates, places, axis=1)
+        places = along_rows(candidates, places)
         presence = presence * (places >= 0).astype(presence.dtype)
-    copies = gather(places, keys.copies.astype(presence.dtype))
+    copies = gather(places, keys.copies).astype(presence.dtype)
     near = Near(places, presence, copies, edge, [], [])
     if clock:
         fresh = clock.freshness(keys.lags, places).astype(presence.dtype)
@@ -125,7 +121,7 @@ def nearest(
 
 
 def count(keys: Keys) -> int:
-    return min(NEIGHBOURS, BLOCKS_A_ROW * keys.finder.blocks.shape[1] if keys.finder else keys.size)
+    return min(NEIGHBOURS, keys.finder.keys_a_row if keys.finder else keys.size)
 
 
 def trusted(copies: Floats, ridge: float) -> Floats:
@@ -135,25 +131,41 @@ def trusted(copies: Floats, ridge: float) -> Floats:
 
 
 def weights_of(views: Sequence[View], near: Near, ridge: float, size: int) -> Floats:
-    """Return w. Scaling K in place of the ridge allows no copies."""
-    scales = np.sqrt(trusted(near.copies, ridge)) * near.presence
-    matrices = summed(views, near.among) * scales[:, :, None] * scales[:, None]
-    kernel = summed(views, near.distances)
-    if (fresh := near.freshness) is not None:
-        matrices = matrices * (1 + np.minimum(fresh[:, :, None], fresh[:, None]))
-        kernel = kernel * (1 + fresh)
-    noise = (ridge * np.eye(size)).astype(kernel.dtype)
-    weights: Floats = scales * solve(matrices + noise, scales * kernel, size)
-    return weights
+    """Return w."""
+    return _System.of(views, near, ridge, size).solved(near.freshness)
 
 
 def regress(views: Sequence[View], near: Near, ridge: float, size: int) -> tuple[Floats, Floats]:
     """Return w, and the variance as a column. Keys explain a row however old they are."""
-    weights = timeless = weights_of(views, near, ridge, size)
-    if near.freshness is not None:
-        timeless = weights_of(views, near._replace(freshness=None), ridge, size)
-    variance = own_kernel(views) - np.vecdot(timeless, summed(views, near.distances))[:, None]
+    system = _System.of(views, near, ridge, size)
+    weights = system.solved(near.freshness)
+    timeless = weights if near.freshness is None else system.solved(None)
+    variance = own_kernel(views) - np.vecdot(timeless, system.kernel)[:, None]
     return weights, np.maximum(variance, _LEAST_VARIANCE)
+
+
+class _System(NamedTuple):
+    """The equations for w. Scaling K in place of the ridge allows no copies."""
+
+    scales: Floats
+    matrices: Floats
+    kernel: Floats
+    noise: Floats
+
+    @classmethod
+    def of(cls, views: Sequence[View], near: Near, ridge: float, size: int) -> _System:
+        scales = np.sqrt(trusted(near.copies, ridge)) * near.presence
+        matrices = summed(views, near.among) * scales[:, :, None] * scales[:, None]
+        kernel = summed(views, near.distances)
+        return cls(scales, matrices, kernel, (ridge * np.eye(size)).astype(kernel.dtype))
+
+    def solved(self, fresh: Floats | None) -> Floats:
+        scales, matrices, kernel, noise = self
+        if fresh is not None:
+            matrices = matrices * (1 + np.minimum(fresh[:, :, None], fresh[:, None]))
+            kernel = kernel * (1 + fresh)
+        weights: Floats = scales * solve(matrices + noise, scales * kernel, len(noise))
+        return weights
 
 
 def own_kernel(views: Sequence[View]) -> float:
@@ -165,8 +177,8 @@ def _from_index(views: Sequence[View], keys: Keys, points: Sequence[Floats]) -> 
     assert keys.finder
     queries, (means, blocks) = list(map(as_queries, points)), keys.finder
     to_means = [own @ targets.T for own, targets in zip(queries, means, strict=True)]
-    chosen = gather(smallest(weighted(views, to_means), BLOCKS_A_ROW), blocks)
-    candidates = chosen.reshape(-1, BLOCKS_A_ROW * blocks.shape[1])
+    chosen = gather(smallest(weighted(views, to_means), keys.finder.blocks_a_row), blocks)
+    candidates = chosen.reshape(-1, keys.finder.keys_a_row)
     distances = [
         (gather(candidates, targets) @ own[:, :, None]).sum(axis=2)
         for own, targets in zip(queries, keys.targets, strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.arrays import gather, look_up, sparse_product, sum_at
+from memhead.heads.growing.arrays import gather, look_up, mixed_rows, sparse_product
 from memhead.heads.letters import PLACES, Sparse
 
 _COMMON_SHARE, _MOST_COMMON = 0.05, 2048
@@ -49,11 +49,12 @@ class Postings(NamedTuple):
 
     def products(self, rows: Sparse, first: int = 0) -> Floats:
         """Return (rows, keys), for the keys from the `first` on."""
-        at, width = look_up(rows.places, self.places), len(self.common)
-        slots = rows.rows * width + gather(at, self.common_rows)
-        common = sum_at(rows.values, slots, rows.n_rows * width).reshape(-1, width)
+        at = look_up(rows.places, self.places)
+        common = gather(at, self.common_rows)
         rare = sparse_product(rows.values, rows.rows, at, rows.n_rows, self.rare)
-        found: Floats = common @ self.common[:, first:]
+        found: Floats = mixed_rows(
+            rows.values, rows.rows, common, rows.n_rows, self.common[:, first:]
+        )
         found += rare[:, first:]
         return found
 

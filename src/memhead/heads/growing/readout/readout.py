@@ -17,13 +17,12 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.distances import as_queries, squared_distances
-from memhead.heads.growing.arrays import gather, most_by_class
+from memhead.heads.growing.arrays import gather, most_by_class, product
 from memhead.heads.growing.decision.evidence import Evidence
 from memhead.heads.growing.decision.label_set import LabelSet
 from memhead.heads.growing.decision.one_label import OneLabel
 from memhead.heads.growing.memory.examples import Examples, Places
 from memhead.heads.growing.readout import corrections, local
-from memhead.heads.growing.readout.index import BLOCKS_A_ROW
 from memhead.heads.growing.readout.keys import Keys, Points, make_keys
 from memhead.heads.growing.readout.trees import Trees, laid_out, tree_scores
 from memhead.heads.growing.views.columns import ColumnsView
@@ -61,8 +60,17 @@ class Regression(NamedTuple):
         """`distances` are those to all keys."""
         values = summed(views, [own[:, : len(self.weights)] for own in distances])
         values -= self.usual
-        scores: Floats = values @ self.weights + self.bias
+        scores: Floats = product(values, self.weights) + self.bias
         return scores
+
+
+class Headroom(NamedTuple):
+    """A sign that a larger `max_units` would pay."""
+
+    kept: float
+    """The share of the rows that are keys."""
+    gain: float
+    """The share of rows that half as many keys would get wrong besides."""
 
 
 class Fit(NamedTuple):
@@ -81,6 +89,7 @@ class Fit(NamedTuple):
     """How many rows it was made to, if the memory has kept only their means."""
     letters: LettersView | None = None
     drift: Drift | None = None
+    headroom: Headroom | None = None
 
     @property
     def clock(self) -> Clock | None:
@@ -127,7 +136,11 @@ class Readout(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit, examples: Examples, rows: Floats) -> Readout:
-        keys = make_keys(fit.views, examples, order := key_order(fit, len(examples)))
+        order, n_centres = (
+            key_order(fit, len(examples)),
+            len(fit.regression.centres) if fit.regression else 0,
+        )
+        keys = make_keys(fit.views, examples, order, n_centres)
         keys = corrections.with_reaches(fit.views, keys, examples, order)
         residual_rows, dtype = np.zeros(len(order), np.int64), precision(fit)
         if fitted := fit.regression:
@@ -152,7 +165,10 @@ class Readout(NamedTuple):
         )
         finder = keys.finder and keys.finder._replace(means=doubled(keys.finder.means))
         keys = keys._replace(
-            targets=doubled(keys.targets), means=doubled(keys.means), finder=finder
+            targets=doubled(keys.targets),
+            means=doubled(keys.means),
+            finder=finder,
+            centres=keys.centres and keys.centres._replace(targets=doubled(keys.centres.targets)),
         )
         return self._replace(fit=fit, keys=keys)
 
@@ -167,9 +183,10 @@ class Readout(NamedTuple):
     def values_a_row(self) -> int:
         """The size of its largest working array."""
         keys, trees = self.keys, self.fit.trees
-        n_gathered = BLOCKS_A_ROW * keys.finder.blocks.shape[1] if keys.finder else local.NEIGHBOURS
+        n_gathered = keys.finder.keys_a_row if keys.finder else local.NEIGHBOURS
         return max(
             len(keys.finder.blocks) if keys.finder else keys.size,
+            keys.centres.size if keys.centres else 0,
             *(max(it.values_a_row, n_gathered * it.width) for it in self.fit.views),
             local.NEIGHBOURS * max(local.NEIGHBOURS, len(self.rows) if self.fit.regression else 0),
             len(trees.roots) * len(self.rows) // 2 if trees else 0,
@@ -188,7 +205,7 @@ def weigh(readout: Readout, parts: Sequence[Floats], times: Floats | None = None
     fit, keys = readout.fit, readout.keys
     distances = to_keys(readout, points := Points.of(fit.views, parts))
     near = local.nearest(fit.views, keys, points.by_view, distances, fit.clock)
-    fitted = fit.regression.scores(fit.views, distances) if fit.regression and distances else 0
+    fitted = fitted_scores(readout, points, distances)
     evidence = local_evidence(readout, points.by_view, near, times)
     trees = tree_scores(fit.trees, marked(parts[-1])).astype(precision(fit)) if fit.trees else None
     votes = corrections.votes(
@@ -200,6 +217,16 @@ def weigh(readout: Readout, parts: Sequence[Floats], times: Floats | None = None
 def to_keys(readout: Readout, points: Points) -> list[Floats] | None:
     """Return the squared distances in each view, unless the keys are too many."""
     return None if readout.keys.finder else readout.keys.distances(readout.fit.views, points)
+
+
+def fitted_scores(readout: Readout, points: Points, distances: list[Floats] | None) -> Any:
+    """fitted(x), which is 0 with no regression. `distances` are from `to_keys`."""
+    fit = readout.fit
+    if not fit.regression:
+        return 0.0
+    return fit.regression.scores(
+        fit.views, distances or readout.keys.centres.distances(fit.views, points)
+    )
 
 
 def local_evidence(
@@ -218,7 +245,7 @@ def local_evidence(
     for view, own in zip(fit.views, near.distances, strict=True):
         radius = _SAME_NARROW if view.is_narrow else min(local.SAME_WIDE, fit.spacing / 1000)
         repeats = repeats * (own <= radius).astype(dtype)
-    votes = repeats * gather(near.places, keys.corrects.astype(dtype))
+    votes = repeats * gather(near.places, keys.corrects).astype(dtype)
     if times is not None:
         votes = votes * (~(np.abs(gather(near.places, keys.times) - times) > _SAME_TIME)).astype(
             dtype

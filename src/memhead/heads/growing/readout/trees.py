@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.arrays import gather
+from memhead.heads.growing.arrays import along_rows, gather
 
 
 class Trees(NamedTuple):
@@ -38,7 +38,7 @@ def tree_scores(trees: Trees, cells: Floats) -> Floats:
     """Return (rows, classes) log odds, from trees that are laid out."""
     nodes = np.take(cells > 0, 0 * trees.roots, axis=1).astype(np.int64) * 0 + trees.roots
     for _ in range(trees.depth):
-        found = np.take_along_axis(cells, gather(nodes, trees.columns), axis=1)
+        found = along_rows(cells, gather(nodes, trees.columns))
         is_inside = (found > gather(nodes, trees.lows)) & (found <= gather(nodes, trees.highs))
         nodes = gather(nodes, trees.children) + is_inside.astype(np.int64)
     scores: Floats = gather(nodes, trees.values).sum(axis=1)

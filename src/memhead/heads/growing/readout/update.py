@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from memhead.heads.base import Floats
+from memhead.heads.growing.big_arrays import appended
 from memhead.heads.growing.memory.classes import ClassMemory
 from memhead.heads.growing.memory.examples import (
     Examples,
@@ -25,7 +26,7 @@ from memhead.heads.growing.memory.label_sets import LabelSetMemory
 from memhead.heads.growing.readout.corrections import with_reaches
 from memhead.heads.growing.readout.keys import Keys, bare_keys
 from memhead.heads.growing.readout.local import trusted
-from memhead.heads.growing.readout.readout import Readout, of_columns, to_keys
+from memhead.heads.growing.readout.readout import Readout, fitted_scores, of_columns, to_keys
 from memhead.heads.growing.views.time import lags_of
 
 Memory: TypeAlias = ClassMemory | LabelSetMemory
@@ -98,11 +99,8 @@ def with_keys(readout: Readout, examples: Examples, is_changed: Mask, lapse: flo
     fit, old, rows, residual_rows = readout
     new = bare_keys(fit.views, examples)._replace(lags=lags_of(examples))
     old = old._replace(lags=old.lags + np.float32(lapse))
-    by_view = (
-        tuple(map(np.concatenate, zip(*pair, strict=True)))
-        for pair in zip(old[:2], new[:2], strict=True)
-    )
-    keys = Keys(*by_view, *map(np.concatenate, zip(old[2:10], new[2:10], strict=True)))  # type: ignore[arg-type]
+    by_view = (tuple(map(appended, *pair)) for pair in zip(old[:2], new[:2], strict=True))
+    keys = Keys._make([*by_view, *map(appended, old[2:10], new[2:10]), *old[10:]])
     points, places = new.as_points(slice(None)), np.arange(new.size)
     if old.letters and points.letters is not None:
         keys = keys._replace(letters=old.letters.with_keys(points.letters))
@@ -115,12 +113,13 @@ def with_keys(readout: Readout, examples: Examples, is_changed: Mask, lapse: flo
         index = old.finder and old.finder.with_keys(points.by_view, old.size + places)
         keys = keys._replace(means=means, finder=index)
     keys = with_reaches(fit.views, keys, examples, places)
-    if (fitted := fit.regression) and (distances := to_keys(readout, points)):
-        residuals = as_matrix(new.truth, len(rows)) - fitted.scores(fit.views, distances)
+    if fitted := fit.regression:
+        scores = fitted_scores(readout, points, to_keys(readout, points))
+        residuals = as_matrix(new.truth, len(rows)) - scores
         places += len(fitted.residuals)
-        residuals = np.vstack([fitted.residuals, residuals], dtype=fitted.residuals.dtype)
+        residuals = appended(fitted.residuals, residuals.astype(fitted.residuals.dtype))
         fit = fit._replace(regression=fitted._replace(residuals=residuals))
-    return Readout(fit, keys, rows, np.append(residual_rows, places))
+    return Readout(fit, keys, rows, appended(residual_rows, places))
 
 
 def _differences(keys: Keys, examples: Examples, is_changed: Mask) -> tuple[Mask, Mask]:
