@@ -13,7 +13,7 @@ from benchmarks.splits import guesses
 from memhead.heads.growing import GrowingHead, GrowingSettings
 
 FEW, MANY, ASKED, WIDTH, LABELS = 30_000, 300_000, 3000, 8, 5
-RUNS = ((FEW, 256), (MANY, 256), (MANY, 1024), (MANY, 4096))
+RUNS = ((FEW, 256), (MANY, 256), (MANY, 1024), (MANY, 2048))
 
 
 def patches(n_patches: int) -> tuple[Any, Any]:

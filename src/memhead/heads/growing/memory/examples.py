@@ -112,7 +112,13 @@ class Examples:
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         own = {k: it for k, it in vars(self).items() if k not in _SHARED and it is not None}
-        return replace(self, **{name: _rows_of(it, rows) for name, it in own.items()})
+        return replace(self, **{name: it[rows] for name, it in own.items()})
+
+    def _only(self, rows: Places) -> Self:
+        """Like `take`, for most of the rows, which stay lazy if they are."""
+        dense: Any = self.dense
+        dense = dense.only(rows) if isinstance(dense, LazyRows) else dense[rows]
+        return replace(replace(self, dense=self.cells[:, :0]).take(rows), dense=dense)
 
     def distinct(self) -> Self:
         """Make one example of the repeats within a class, in the place of the newest."""
@@ -125,18 +131,12 @@ class Examples:
             np.bincount(kinds[::-1], it)[order].astype(float)
             for it in (self.copies, self.weights, self.corrects)
         )
-        kept = self.take(len(self) - 1 - newest[order])
+        kept = self._only(len(self) - 1 - newest[order])
         # The rows that a repeat stands for are most likely more of its copies.
         copies = np.where(copies > kept.copies, np.maximum(copies, weights.round()), copies)
         if self.importance is not None:
             kept = replace(kept, importance=copies / np.bincount(kinds)[order])
         return replace(kept, copies=copies, weights=weights, corrects=corrects > 0)
-
-
-def _rows_of(array: Any, rows: Any) -> Any:
-    if isinstance(array, LazyRows) and len(some := array.only(rows)) > MOST_EXAMPLES:
-        return some
-    return array[rows]
 
 
 def ids_of(*parts: Floats, letters: Letters | None = None) -> NDArray[np.uint64]:

@@ -99,7 +99,7 @@ def align(examples: Examples, layout: Layout, labels: Labels) -> tuple[Fit, Read
     else:
         experts = experts._replace(fit=fit._replace(spacing=held.spacing))
         fit = with_decision(experts, readout, held, labels)
-        room = headroom(readout.with_fit(fit), examples, held, labels, *experts[1:3])
+        room = headroom(readout.with_fit(fit), examples, places, held, labels, experts[1:3])
         fit = fit._replace(headroom=room)
     return fit, readout.with_fit(fit)
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.decision.evidence import Labels
-from memhead.heads.growing.memory.examples import Examples, Mask, golden
+from memhead.heads.growing.memory.examples import Examples, Mask, Places, golden
 from memhead.heads.growing.readout import leave_one_out as left
-from memhead.heads.growing.readout.readout import Headroom, Readout
+from memhead.heads.growing.readout.kernel_ridge import fit_regression
+from memhead.heads.growing.readout.readout import Headroom, Readout, key_order
 
 _MOST_KEPT = 0.5
 """Only then is there a doubling to be had."""
@@ -19,28 +22,35 @@ _LEAST_GAIN, _NO_CHANCE = 0.01, 2.0
 def headroom(
     readout: Readout,
     examples: Examples,
+    places: Places,
     held: left.Held,
     labels: Labels,
-    fitted: Floats | float,
-    trees: Floats | None,
+    scores: tuple[Any, Floats | None],
 ) -> Headroom | None:
     """What the last doubling of the keys gained is the guess at what the next one would.
 
-    `fitted` and `trees` are as in `tests_of`. They are held, since their size has a ceiling.
+    The examples at `places` are the held ones. `scores` are the two of `tests_of`.
     """
-    decision, near = readout.fit.one_label, held.near
-    if not decision or (kept := float(examples.tests.sum()) / labels.n_rows) > _MOST_KEPT:
+    fit, near, (fitted, trees) = readout.fit, held.near, scores
+    decision, kept = fit.one_label, float(examples.tests.sum()) / labels.n_rows
+    is_in_half = golden(len(examples)) * 7 % 1 < 0.5  # Not the numbers that break ties.
+    if not decision or kept > _MOST_KEPT or not (is_tested := is_in_half[places]).any():
         return None
 
-    def is_right(copies: Floats) -> Mask:
+    def is_right(copies: Floats, fitted: Any) -> Mask:
         own = held._replace(near=near._replace(copies=copies))
         tests = left.tests_of(readout, own, fitted, trees)
         found: Mask = decision.log_odds(tests.evidence, labels).argmax(axis=1) == tests.truth
-        return found
+        return found[is_tested]
 
-    is_in_half = (golden(readout.keys.size) * 7 % 1 < 0.5)[near.places]  # Not the jitter's own.
-    gains = is_right(near.copies).astype(float) - is_right(near.copies * is_in_half)
-    truth = held.examples.truth
+    with_all = is_right(near.copies, fitted)
+    if fit.regression and len(fit.regression.centres) == len(examples):  # It has room to grow.
+        half, fitted = np.flatnonzero(is_in_half), fitted.copy()
+        own = half.searchsorted(places[is_tested])
+        fitted[is_tested] = fit_regression(fit, examples.take(half), len(labels.rows), own)[1]
+    is_key = is_in_half[key_order(fit, len(examples))[near.places]]
+    gains = with_all.astype(float) - is_right(near.copies * is_key, fitted)
+    truth = held.examples.truth[is_tested]
     shares = labels.rows[truth] / np.bincount(truth)[truth]
     gain = float(np.average(gains, weights=shares))
     error = np.linalg.norm(shares * (gains - gain)) / shares.sum()
