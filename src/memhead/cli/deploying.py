@@ -24,11 +24,15 @@ def serve(
     show_inputs: Annotated[
         bool, Option("--show-inputs", help="With --read-only, still show kept texts and photos.")
     ] = False,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(metavar="ORIGIN", help="A site whose pages may call it. Repeat it for several."),
+    ] = None,
 ) -> None:
     """Serve MODEL over HTTP, with a page to teach it."""
     from memhead import server
 
-    server.serve(model, host, port, token, read_only, encoder, show_inputs)
+    server.serve(model, host, port, token, read_only, encoder, show_inputs, allow_origin or ())
 
 
 def export(

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import logging
 import socket
+from collections.abc import Iterable
 from pathlib import Path
 
 from memhead.errors import MemheadError, import_extra
+from memhead.server.access import is_local, read_origin, read_token
 
 _log = logging.getLogger("memhead")
 
@@ -19,15 +21,20 @@ def serve(
     read_only: bool,
     encoder: str | None,
     show_inputs: bool = False,
+    origins: Iterable[str] = (),
 ) -> None:
     """Serve until interrupted."""
-    for module in ("fastapi", "python_multipart"):
+    for module in ("fastapi", "httptools", "prometheus_client", "python_multipart"):
         import_extra(module, "serve")
     uvicorn = import_extra("uvicorn", "serve")
-    from memhead.server.guard import is_local
+    from prometheus_client import disable_created_metrics
+
+    from memhead.server import output
+    from memhead.server.protocol import Protocol
     from memhead.server.routes import create_app
     from memhead.server.served import ServedModel
 
+    token, origins = read_token(token), [*map(read_origin, origins)]
     if not token and not is_local(host):
         raise MemheadError(
             f"Other machines can reach {host}, so the server needs a token. "
@@ -45,9 +52,15 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = f"[{host}]" if ":" in host else host
     _log.info("Serving %s at http://%s:%d/", path, address, listener.getsockname()[1])
+    output.keep_inputs_out()
+    # The times at which series began would double their number.
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     config = uvicorn.Config(
-        create_app(served, token),
-        log_level="warning",
+        create_app(served, token, origins, output.print_request),
+        http=Protocol,
+        ws="none",
+        log_level="error",  # It would warn at each offer of HTTP/2.
+        access_log=False,
         server_header=False,
         timeout_graceful_shutdown=5,
     )

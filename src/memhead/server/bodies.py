@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -124,13 +125,19 @@ class Prediction(Guess):
 
 
 class Answers(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())
+
     predictions: list[Prediction]
+    model_version: str = Field(description="Names the state of the model that gave them.")
 
 
 class Learned(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())
+
     rows: int
     labels: dict[str, int]
     new_labels: list[str]
+    model_version: str = Field(description="Names the model as it was saved with this lesson.")
     erased: int | None = Field(
         None, description="Rows skipped because their id was erased, if any."
     )
@@ -141,13 +148,13 @@ class Learned(BaseModel):
     ids: list[str] | None = Field(None, description="With `alone`, the rows' ids in the record.")
 
 
-def most_rows(labels: list[str], top: int) -> int:
+def most_rows(labels: Collection[str], top: int) -> int:
     """How many rows an answer has room for, were every guess the longest label."""
-    guess_bytes = 48 + max((len(label.encode()) for label in labels), default=0)
+    guess_bytes = 48 + max(map(len, map(str.encode, labels)), default=0)
     return max(1, MOST_ANSWER_BYTES // (32 + guess_bytes * max(1, min(top, len(labels)))))
 
 
-def check_room(n_rows: int, labels: list[str], top: int) -> None:
+def check_room(n_rows: int, labels: Collection[str], top: int) -> None:
     if n_rows > (most := most_rows(labels, top)):
         raise MemheadError(
             f"The answer could be over {MOST_ANSWER_BYTES // 10**6} MB, which is the limit. "

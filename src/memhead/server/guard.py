@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import hmac
-import ipaddress
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -12,28 +13,22 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from memhead.server.access import is_local
+
 MOST_BODY_BYTES = 32_000_000
 MOST_SILENT_SECONDS = 30
-OPEN_PATHS = ("/", "/health", "/openapi.json")
+OPEN_PATHS = ("/", "/health", "/ready", "/openapi.json")
 PAGE_FOLDER = "/page/"
 """These tell nothing of the model, and the page must load before it can ask for the token."""
 
 _TOO_LARGE = f"A request may have {MOST_BODY_BYTES // 10**6} MB. Send the data in parts."
 
 
-def is_local(host: str) -> bool:
-    """Whether only this machine can reach an address."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class Guard:
     """ASGI middleware."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: str | None, origins: Collection[str] = ()) -> None:
+        self._app, self._token, self._origins = app, token, origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (refusal := self._refusal(scope)):
@@ -68,19 +63,23 @@ class Guard:
             is_open = scope["path"] in OPEN_PATHS or scope["path"].startswith(PAGE_FOLDER)
             if not is_open and not (is_right and scheme.lower() == "bearer"):
                 return 401, "Send the server's token, as the header Authorization: Bearer TOKEN."
-        elif not is_local(_host_name(host)):
+        elif not _names_this_machine(host):
             # Another site can point its own name at this machine, and would then pass as the page.
             return 403, "Without a token, the server answers only to the name localhost."
-        elif origin is not None and origin.partition("://")[2] != host:
-            return 403, "Pages of other sites may not use this server."
+        elif origin not in (None, *self._origins) and str(origin).partition("://")[2] != host:
+            return (
+                403,
+                "Pages of other sites may not use this server without --allow-origin.",
+            )
         length = headers.get("content-length", "")
         if length.isdecimal() and float(length) > MOST_BODY_BYTES:
             return 413, _TOO_LARGE
         return None
 
 
-def _host_name(host: str) -> str:
+@functools.lru_cache(maxsize=8)
+def _names_this_machine(host: str) -> bool:
     try:
-        return urlsplit(f"//{host}").hostname or ""
+        return is_local(urlsplit(f"//{host}").hostname or "")
     except ValueError:
-        return ""
+        return False

@@ -15,7 +15,7 @@ from memhead.model.ask.inbox import Inbox
 from memhead.model.model import state_of
 from memhead.model.state import State
 from memhead.server import bodies
-from memhead.server.served import ServedModel
+from memhead.server.served import ServedModel, version_of
 from memhead.server.thumbnails import thumbnail
 
 MOST_INBOXES = 8
@@ -115,14 +115,11 @@ def inbox_routes(served: ServedModel) -> APIRouter:
 
     def answer(name: str, asking: Asking) -> Any:
         inbox, state = inboxes.get(name, max(asking.rows, default=0) + 1)
-        bodies.check_room(len(asking.rows), list(state.labels), asking.top + 4 * asking.explain)
+        bodies.check_room(len(asking.rows), state.labels, asking.top + 4 * asking.explain)
         found = bodies.listed(inbox.answers(state, asking.rows, asking.top, asking.explain))
         is_open_ended = asking.explain or state.labelling.separator
-        return {
-            "predictions": bodies.within_limit(found, served.shows_inputs)
-            if is_open_ended
-            else found
-        }
+        found = bodies.within_limit(found, served.shows_inputs) if is_open_ended else found
+        return {"predictions": found, "model_version": version_of(state)}
 
     @router.post("/next")
     def next_rows(name: str, ordering: Ordering) -> dict[str, list[int]]:

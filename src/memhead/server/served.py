@@ -25,6 +25,7 @@ from memhead.model.model import (
     next_change,
     state_of,
 )
+from memhead.model.state import State
 from memhead.model.transaction import gone_error
 from memhead.server.batching import Batcher
 from memhead.server.blas import BLAS
@@ -34,6 +35,7 @@ from memhead.storage.blocks import StaleError
 T = TypeVar("T")
 
 _PAUSE_SECONDS = 2.0
+_VERSION_DIGITS = 16
 _log = logging.getLogger("memhead")
 
 
@@ -88,6 +90,11 @@ class ServedModel:
             if stamp is None:
                 raise gone_error(self.path)
             self._reload()
+        return self._model
+
+    @property
+    def last_model(self) -> Model:
+        """What `model` last gave, also while the file is gone."""
         return self._model
 
     def how_served(self) -> dict[str, Any]:
@@ -229,6 +236,13 @@ class ServedModel:
         except FileNotFoundError:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def version_of(state: State) -> str:
+    """Name a served model by the checksum of the file that it was read from or saved as."""
+    provenance = state.provenance
+    assert provenance.home
+    return provenance.versions[provenance.home][0][:_VERSION_DIGITS]
 
 
 def _with_encoders(model: Model, previous: Model) -> Model:

@@ -9,14 +9,16 @@ from fastapi import APIRouter, Form, UploadFile
 from memhead.data.cells import as_text
 from memhead.model import Model
 from memhead.model.inspect import listing
+from memhead.model.lesson import Lesson
 from memhead.model.model import state_of
 from memhead.server import bodies
-from memhead.server.served import Saved, ServedModel
+from memhead.server.metrics import Metrics
+from memhead.server.served import Saved, ServedModel, version_of
 
 _LABELLING = ("multi_label", "label_separator", "none_label")
 
 
-def teaching_routes(served: ServedModel) -> APIRouter:
+def teaching_routes(served: ServedModel, metrics: Metrics) -> APIRouter:
     router = APIRouter()
 
     async def save(change: Callable[[Model], Any], *, alone: bool) -> tuple[Any, dict[str, Any]]:
@@ -31,7 +33,7 @@ def teaching_routes(served: ServedModel) -> APIRouter:
     ) -> bodies.Learned:
         options: dict[str, Any] = {"align": False, "opens_files": False} | reading
 
-        def change(model: Model) -> dict[str, Any]:
+        def change(model: Model) -> tuple[Model, Lesson, dict[str, Any]]:
             lesson = model.learn(data, labels, **options)
             found = {"rows": lesson.rows, "labels": lesson.labels, "new_labels": lesson.new_labels}
             if lesson.n_erased:
@@ -39,11 +41,13 @@ def teaching_routes(served: ServedModel) -> APIRouter:
             if lesson.tested:
                 found["tested"] = lesson.tested
             if alone and lesson.rows:
-                return found | {"ids": listing.newest_ids(state_of(model), lesson.rows)}
-            return found
+                found["ids"] = listing.newest_ids(state_of(model), lesson.rows)
+            return model, lesson, found
 
-        found, number = await save(change, alone=alone)
-        return bodies.Learned(**found, **(number if found["rows"] else {}))
+        (saved, lesson, found), number = await save(change, alone=alone)
+        metrics.count_lesson(lesson)
+        found["model_version"] = version_of(state_of(saved))
+        return bodies.Learned(**found, **(number if lesson.rows else {}))
 
     @router.post("/learn", response_model_exclude_unset=True)
     async def learn(teaching: bodies.Teaching) -> bodies.Learned:

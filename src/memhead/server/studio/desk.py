@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from memhead.errors import MemheadError
 from memhead.model import Model
 from memhead.model.history.recorded import describe_record
 from memhead.model.model import all_or_nothing, state_of, transaction_of
+from memhead.server.metrics import Metrics
 from memhead.server.served import ServedModel
 from memhead.server.studio import editing, requests, turning
 from memhead.server.studio.history import History
@@ -23,8 +25,8 @@ _MOST_REMEMBERED = 10_000
 
 
 class Desk:
-    def __init__(self, served: ServedModel) -> None:
-        self._served = served
+    def __init__(self, served: ServedModel, metrics: Metrics) -> None:
+        self._served, self._metrics = served, metrics
         # These leave no note in the log, and must not take effect if they come again later.
         self._cancelled = deque[str](maxlen=_MOST_REMEMBERED)
         self._idle = deque[tuple[str, int, int]](maxlen=_MOST_REMEMBERED)
@@ -47,7 +49,12 @@ class Desk:
         else:
             if isinstance(request, requests.Teach) and await asyncio.to_thread(self._lacks_record):
                 await self._in_turn(request, partial(self._make_way, request))
-            remarks.append(await self._in_turn(request, partial(self._edit, request, pictures)))
+            outcome = await self._in_turn(request, partial(self._edit, request, pictures))
+            remarks.append(outcome.remark)
+            # Accepted guesses would pass for a test that the model has got all right.
+            is_fair = isinstance(request, requests.Teach) and request.source is not None
+            for lesson in outcome.lessons:
+                self._metrics.count_lesson(lesson if is_fair else replace(lesson, tested=None))
         answer = await asyncio.to_thread(self._served.consistently, partial(self._answer, request))
         return answer | {"remark": " ".join(dict.fromkeys(filter(None, remarks)))}
 
@@ -66,17 +73,17 @@ class Desk:
 
     def _edit(
         self, request: requests.Edit, pictures: Sequence[bytes], model: Model, history: History
-    ) -> str:
+    ) -> editing.Outcome:
         if self._is_settled(request, history):
-            return ""
-        detail, remark = editing.edit(model, request, history, pictures)
+            return editing.Outcome({})
+        outcome = editing.edit(model, request, history, pictures)
         if request.key in self._cancelled:
             raise MemheadError("It was cancelled.")
         if not state_of(model).provenance.actions:
             self._idle.append(_extent(request))
         note = request.model_dump(include={"key", "tab", "kind", "part"})
-        transaction_of(model).note = note | {"size": _extent(request)[-1], "detail": detail}
-        return remark
+        transaction_of(model).note = note | {"size": _extent(request)[-1], "detail": outcome.detail}
+        return outcome
 
     def _lacks_record(self) -> bool:
         state = state_of(self._served.model())

@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
     detail: dict[str, Any]
     remark: str = ""
     """What the user should know beyond that it was done."""
+    lessons: Sequence[Lesson] = ()
 
 
 def edit(
@@ -163,7 +164,7 @@ def _teach(
         _FALL * any(it.tested and it.tested["has_fallen"] for it in lessons),
     ]
     detail = {"moves": grouped(moves)} | _of_lesson(before, state_of(model))
-    return Outcome(detail, " ".join(filter(None, remarks)))
+    return Outcome(detail, " ".join(filter(None, remarks)), lessons)
 
 
 def _named_as_in(state: State, request: requests.Teach) -> requests.Teach:
@@ -189,7 +190,7 @@ def _teach_unrecorded(
     """Only a failure would tell which row is bad, so none is skipped."""
     if not new:
         return Outcome({})
-    if _learn(model, request, new, False, False).n_erased:
+    if (lesson := _learn(model, request, new, False, False)).n_erased:
         raise MemheadError("Some of these rows were erased before. Label them one at a time.")
     state, log = state_of(model), transaction_of(model).log
     assert log
@@ -197,7 +198,7 @@ def _teach_unrecorded(
     with log.learned.lesson(state.provenance.relabels, ()):
         log.learned.record(it for pair in taught.items() for it in unrecorded_keys(state, *pair))
     detail = {"unrecorded": grouped(moves_between({}, taught))}
-    return Outcome(detail, _still_counting(taught.keys() & set(earlier)))
+    return Outcome(detail, _still_counting(taught.keys() & set(earlier)), [lesson])
 
 
 def _learn(

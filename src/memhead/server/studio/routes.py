@@ -20,6 +20,7 @@ from memhead.model.model import state_of
 from memhead.model.parts.categories import united
 from memhead.model.state import State
 from memhead.server import bodies, headless
+from memhead.server.metrics import Metrics
 from memhead.server.served import ServedModel
 from memhead.server.studio import requests
 from memhead.server.studio.desk import Desk
@@ -36,8 +37,8 @@ _DRAWING = threading.Lock()
 """Matplotlib's settings belong to the whole process."""
 
 
-def studio_routes(served: ServedModel) -> APIRouter:
-    router, desk = APIRouter(prefix="/studio", include_in_schema=False), Desk(served)
+def studio_routes(served: ServedModel, metrics: Metrics) -> APIRouter:
+    router, desk = APIRouter(prefix="/studio", include_in_schema=False), Desk(served, metrics)
 
     def read(question: Callable[[State, History], T]) -> T:
         def ask() -> T:
