@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 Job = TypeVar("Job")
+_Promise: TypeAlias = "Future[Any] | asyncio.Future[Any]"
 
 _MOST_JOBS = 256
 
@@ -25,7 +28,7 @@ class Batcher(Generic[Job]):
     ) -> None:
         self._work, self._threads, self._linger = work, threads, linger
         self._n_expected, self._expects_until = 1, 0.0
-        self._waiting: list[tuple[Job, Future[Any]]] = []
+        self._waiting: list[tuple[Job, _Promise]] = []
         self.n_running = 0
         self._changed = threading.Condition()
         for _ in range(threads):
@@ -34,13 +37,21 @@ class Batcher(Generic[Job]):
     def submit(self, job: Job) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_running_or_notify_cancel()  # A job is done even if its client leaves.
+        self._add(job, future)
+        return future
+
+    async def result(self, job: Job) -> Any:
+        """Like awaiting `submit`, but a whole batch wakes the event loop only once."""
+        self._add(job, future := asyncio.get_running_loop().create_future())
+        return await future
+
+    def _add(self, job: Job, future: _Promise) -> None:
         with self._changed:
             self._waiting.append((job, future))
             if len(self._waiting) == 1 or len(self._waiting) >= self._n_expected:
                 self._changed.notify()
-        return future
 
-    def _take(self) -> list[tuple[Job, Future[Any]]]:
+    def _take(self) -> list[tuple[Job, _Promise]]:
         """Take no more than an even share, or clients that wait in step would idle the others."""
         with self._changed:
             while len(self._waiting) < self._n_expected:
@@ -69,8 +80,23 @@ class Batcher(Generic[Job]):
                 self._n_expected = self._even_share()
                 self._expects_until = time.monotonic() + self._linger
                 self.n_running -= len(batch)
+            by_loop: dict[asyncio.AbstractEventLoop | None, list[tuple[_Promise, Any]]] = {}
             for (_, future), outcome in zip(batch, outcomes, strict=True):
-                if isinstance(outcome, Exception):
-                    future.set_exception(outcome)
-                else:
-                    future.set_result(outcome)
+                loop = future.get_loop() if isinstance(future, asyncio.Future) else None
+                by_loop.setdefault(loop, []).append((future, outcome))
+            for loop, own in by_loop.items():
+                if loop is None:
+                    _settle(own)
+                    continue
+                with contextlib.suppress(RuntimeError):  # The server has stopped meanwhile.
+                    loop.call_soon_threadsafe(_settle, own)
+
+
+def _settle(outcomes: list[tuple[_Promise, Any]]) -> None:
+    for future, outcome in outcomes:
+        if future.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

@@ -8,7 +8,6 @@ import hmac
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -21,6 +20,7 @@ OPEN_PATHS = ("/", "/health", "/ready", "/openapi.json")
 PAGE_FOLDER = "/page/"
 """These tell nothing of the model, and the page must load before it can ask for the token."""
 
+_READ_HEADERS = frozenset((b"authorization", b"content-length", b"host", b"origin"))
 _TOO_LARGE = f"A request may have {MOST_BODY_BYTES // 10**6} MB. Send the data in parts."
 
 
@@ -55,7 +55,11 @@ class Guard:
         return await self._app(scope, counted, send)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        headers = Headers(scope=scope)
+        headers = {
+            name.decode(): value.decode("latin-1")
+            for name, value in reversed(scope["headers"])  # Of two, the first counts.
+            if name in _READ_HEADERS
+        }
         host, origin = headers.get("host", ""), headers.get("origin")
         if self._token:
             scheme, _, given = headers.get("authorization", "").partition(" ")

@@ -6,6 +6,7 @@ import collections
 import heapq
 import threading
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from prometheus_client import (
@@ -39,10 +40,11 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         own: dict[str, Any] = {"namespace": "memhead", "registry": registry}
         ProcessCollector(registry=registry)
-        self._requests = Counter("requests", "Requests.", ["method", "route", "status"], **own)
-        self._seconds = Histogram(
+        requests = Counter("requests", "Requests.", ["method", "route", "status"], **own)
+        seconds = Histogram(
             "request_duration_seconds", "Time to respond.", ["route"], buckets=_SECONDS, **own
         )
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
         self._answers = Counter("answers", "Rows answered.", **own)
         self._unknown = Counter("unknown_answers", "Rows answered as unknown.", **own)
         self._review = Counter("review_answers", "Rows marked for review.", **own)
@@ -63,8 +65,8 @@ class Metrics:
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
         """`method` and `route` must come from a fixed set, since each value makes series."""
-        self._requests.labels(method, route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._requests(method, route, status).inc()
+        self._seconds(route).observe(seconds)
 
     def count_answers(self, answers: Sequence[Mapping[str, Any]]) -> None:
         """Each has the form of `bodies.Prediction`. An unknown row counts for no label."""

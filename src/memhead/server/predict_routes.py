@@ -3,14 +3,10 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Query, Response, UploadFile
 from fastapi.responses import JSONResponse
-from fastapi.routing import APIRoute
-from pydantic import ValidationError
-from starlette.requests import ClientDisconnect
 
 from memhead.encoders.cores import crowded
 from memhead.encoders.onnx_session import usable_cores
@@ -26,87 +22,54 @@ _MOST_BATCHED_TOP = 10
 _LINGER_SECONDS = 0.002
 
 
-class _DirectRoute(APIRoute):
-    """Hands a sound question straight to its endpoint. FastAPI reads any other, and says why not.
+class Answering:
+    """Gives the form of `bodies.Answers`. Short questions that wait together share one call."""
 
-    That spares its second pass over the JSON, and its search for dependencies that there are not.
-    """
+    def __init__(self, served: ServedModel, metrics: Metrics) -> None:
+        self._served, self._metrics = served, metrics
+        self._short_questions = Batcher(self._answer_together, usable_cores(), _LINGER_SECONDS)
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        general = super().get_route_handler()
+    async def predict(self, question: bodies.Question) -> Response:
+        """Label texts, rows or vectors."""
+        data, top, explain = question.data(), question.top, question.explain
+        is_short = len(data) <= _MOST_BATCHED_TEXTS and top <= _MOST_BATCHED_TOP and not explain
+        if question.texts and is_short:
+            return JSONResponse(await self._short_questions.result(question))
+        return JSONResponse(await asyncio.to_thread(self.answer, data, top, explain))
 
-        async def handle(request: Request) -> Response:
-            if request.headers.get("content-type", "").partition(";")[0] != "application/json":
-                return await general(request)
-            try:
-                question = bodies.Question.model_validate_json(await request.body())
-            except ValidationError:
-                return await general(request)
-            except ClientDisconnect:
-                return Response(status_code=400)
-            response: Response = await self.endpoint(question)
-            return response
-
-        return handle
-
-
-def _answer(served: ServedModel, data: list[Any], top: int, explain: int) -> dict[str, Any]:
-    model = served.model()
-    state = state_of(model)
-    bodies.check_room(len(data), state.labels, top + 4 * explain)
-    found = bodies.listed(model.predict(data, top=top, explain=explain, opens_files=False))
-    if explain or (found and "labels" in found[0]):
-        found = bodies.within_limit(found, served.shows_inputs)
-    return {"predictions": found, "model_version": version_of(state)}
-
-
-def predict_routes(served: ServedModel, metrics: Metrics) -> APIRouter:
-    router = APIRouter()
-
-    def answer(data: list[Any], top: int, explain: int = 0) -> dict[str, Any]:
-        """Return the form of `bodies.Answers`."""
-        found = served.consistently(lambda: _answer(served, data, top, explain))
-        metrics.count_answers(found["predictions"])
+    def answer(self, data: list[Any], top: int, explain: int = 0) -> dict[str, Any]:
+        found = self._served.consistently(lambda: self._answer(data, top, explain))
+        self._metrics.count_answers(found["predictions"])
         return found
 
-    def answer_together(questions: list[bodies.Question]) -> list[Any]:
-        texts = [text for question in questions for text in question.data()]
+    def _answer(self, data: list[Any], top: int, explain: int) -> dict[str, Any]:
+        model = self._served.model()
+        state = state_of(model)
+        bodies.check_room(len(data), state.labels, top + 4 * explain)
+        found = bodies.listed(model.predict(data, top=top, explain=explain, opens_files=False))
+        if explain or (found and "labels" in found[0]):
+            found = bodies.within_limit(found, self._served.shows_inputs)
+        return {"predictions": found, "model_version": version_of(state)}
+
+    def _answer_together(self, questions: list[bodies.Question]) -> list[Any]:
+        texts = [question.data() for question in questions]
         with contextlib.ExitStack() as stack:
-            if short_questions.n_running > 1:
+            if self._short_questions.n_running > 1:
                 stack.enter_context(crowded())
                 stack.enter_context(BLAS.on("one"))
-            whole = answer(texts, max(question.top for question in questions))
+            whole = self.answer([*itertools.chain(*texts)], max(it.top for it in questions))
         answers, parts = iter(whole["predictions"]), []
-        for question in questions:
-            own = list(itertools.islice(answers, len(question.data())))
+        for question, own_texts in zip(questions, texts, strict=True):
+            own = list(itertools.islice(answers, len(own_texts)))
             for it in own:
                 del it["runners_up"][question.top - 1 :]
             parts.append(whole | {"predictions": own})
         return parts
 
-    short_questions: Batcher[bodies.Question] = Batcher(
-        answer_together, usable_cores(), _LINGER_SECONDS
-    )
 
-    async def predict(question: bodies.Question) -> Response:
-        """Label texts, rows or vectors."""
-        data = question.data()
-        if (
-            question.texts
-            and not question.explain
-            and len(data) <= _MOST_BATCHED_TEXTS
-            and question.top <= _MOST_BATCHED_TOP
-        ):
-            return JSONResponse(await asyncio.wrap_future(short_questions.submit(question)))
-        return JSONResponse(await asyncio.to_thread(answer, data, question.top, question.explain))
-
-    router.add_api_route(
-        "/predict",
-        predict,
-        methods=["POST"],
-        response_model=bodies.Answers,
-        route_class_override=_DirectRoute,
-    )
+def predict_routes(answering: Answering) -> APIRouter:
+    router = APIRouter()
+    router.post("/predict", response_model=bodies.Answers)(answering.predict)
 
     @router.post(
         "/predict/images", response_model=bodies.Answers, response_model_exclude_unset=True
@@ -117,6 +80,6 @@ def predict_routes(served: ServedModel, metrics: Metrics) -> APIRouter:
         explain: Annotated[int, Query(ge=0, le=10)] = 0,
     ) -> Any:
         """Label uploaded images."""
-        return answer([image.file.read() for image in images], top, explain)
+        return answering.answer([image.file.read() for image in images], top, explain)
 
     return router
