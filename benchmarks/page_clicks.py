@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import csv
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import numpy as np
 from playwright.sync_api import Page, expect, sync_playwright
@@ -77,7 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         prepare(data, folder := Path(name))
         command = [sys.executable, "-m", "memhead", "serve", str(folder / "m"), "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        with Popen(command, stdout=DEVNULL, stderr=PIPE, text=True) as server:
             try:
                 assert server.stderr
                 address = next(it for it in server.stderr if "http://" in it).split()[-1]

@@ -39,7 +39,10 @@ end
 @contextlib.contextmanager
 def serving(path: Path) -> Iterator[int]:
     command = [sys.executable, "-m", "memhead", "serve", str(path), "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with (
+        path.with_suffix(".requests").open("w") as lines,
+        subprocess.Popen(command, stdout=lines, stderr=subprocess.PIPE, text=True) as server,
+    ):
         try:
             assert server.stderr is not None
             yield int(server.stderr.readline().rpartition(":")[2].strip("/\n"))

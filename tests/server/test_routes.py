@@ -243,6 +243,20 @@ def test_a_column_name_with_half_a_surrogate_pair(serve):
     assert client.post("/table", files={"table": b'{"a\\ud800": 1}\n'}).status_code == 200
 
 
+def test_an_offer_of_http_2_keeps_its_body_and_headers_are_bounded(serve, path):
+    client = serve()
+    assert client.get("/health").is_success  # The offer may come on a connection that is in use.
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    for _ in range(2):
+        assert client.post("/predict", json={"texts": ["hi"]}, headers=offer).status_code == 200
+    start = b"GET /health HTTP/1.1\r\nHost: localhost\r\n"
+    for earlier in (b"", start + b"\r\n"):
+        with socket.create_connection((client.base_url.host, client.base_url.port), 20) as endless:
+            endless.sendall(earlier + start + b"Cookie: ")
+            with pytest.raises(ConnectionError):
+                endless.sendall(b"a" * 50_000_000)
+
+
 def test_an_upload_that_stalls_does_not_block_the_shutdown(serve, path):
     client = serve()
     with socket.create_connection((client.base_url.host, client.base_url.port)) as stalled:
