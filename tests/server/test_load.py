@@ -35,28 +35,6 @@ def test_two_threads_share_the_jobs_that_waited():
     assert 1 < max(map(len, batches)) <= 8
 
 
-def test_a_batch_waits_for_the_clients_of_the_last_one_but_not_for_ever():
-    batches, has_begun, may_end = [], threading.Event(), threading.Event()
-
-    def work(jobs):
-        batches.append(jobs)
-        has_begun.set()
-        may_end.wait(10)
-        return jobs
-
-    batcher = Batcher(work, linger=60)
-    futures = [batcher.submit("first")]
-    has_begun.wait(10)
-    futures += [batcher.submit(job) for job in "ab"]
-    may_end.set()
-    futures[0].result(10)
-    time.sleep(0.05)  # Time enough to leave without the third.
-    batcher._linger = 0.01
-    batcher.submit("c").result(10)
-    assert batcher.submit("alone").result(10) == "alone"
-    assert batches == [["first"], ["a", "b", "c"], ["alone"]]
-
-
 def test_a_crowd_gets_the_answers_that_each_would_alone(serve, tmp_path, text_encoder, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     with Model.edit(tmp_path / "m", encoder=text_encoder) as model:

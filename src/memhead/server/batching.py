@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -17,17 +16,10 @@ _MOST_JOBS = 256
 
 
 class Batcher(Generic[Job]):
-    """`work` returns an outcome for each job: its result, or the exception that it raised.
+    """`work` returns an outcome for each job: its result, or the exception that it raised."""
 
-    Clients that were answered together ask again together. So for `linger` seconds after a batch,
-    the next one waits to be as large, and does not leave with the first job that comes.
-    """
-
-    def __init__(
-        self, work: Callable[[list[Job]], list[Any]], threads: int = 1, linger: float = 0
-    ) -> None:
-        self._work, self._threads, self._linger = work, threads, linger
-        self._n_expected, self._expects_until = 1, 0.0
+    def __init__(self, work: Callable[[list[Job]], list[Any]], threads: int = 1) -> None:
+        self._work, self._threads = work, threads
         self._waiting: list[tuple[Job, _Promise]] = []
         self.n_running = 0
         self._changed = threading.Condition()
@@ -48,26 +40,16 @@ class Batcher(Generic[Job]):
     def _add(self, job: Job, future: _Promise) -> None:
         with self._changed:
             self._waiting.append((job, future))
-            if len(self._waiting) == 1 or len(self._waiting) >= self._n_expected:
-                self._changed.notify()
+            self._changed.notify()
 
     def _take(self) -> list[tuple[Job, _Promise]]:
         """Take no more than an even share, or clients that wait in step would idle the others."""
         with self._changed:
-            while len(self._waiting) < self._n_expected:
-                left = self._expects_until - time.monotonic()
-                if self._waiting and left <= 0:
-                    break
-                self._changed.wait(left if self._waiting else None)
-            share = self._even_share()
+            self._changed.wait_for(lambda: self._waiting)
+            share = min(-(-(len(self._waiting) + self.n_running) // self._threads), _MOST_JOBS)
             batch, self._waiting = self._waiting[:share], self._waiting[share:]
             self.n_running += len(batch)
-            if self._waiting:
-                self._changed.notify()
             return batch
-
-    def _even_share(self) -> int:
-        return min(-(-(len(self._waiting) + self.n_running) // self._threads), _MOST_JOBS)
 
     def _run(self) -> None:
         while True:
@@ -77,8 +59,6 @@ class Batcher(Generic[Job]):
             except Exception as error:
                 outcomes = [error] * len(batch)
             with self._changed:
-                self._n_expected = self._even_share()
-                self._expects_until = time.monotonic() + self._linger
                 self.n_running -= len(batch)
             by_loop: dict[asyncio.AbstractEventLoop | None, list[tuple[_Promise, Any]]] = {}
             for (_, future), outcome in zip(batch, outcomes, strict=True):

@@ -19,7 +19,6 @@ from memhead.server.served import ServedModel, version_of
 
 _MOST_BATCHED_TEXTS = 8
 _MOST_BATCHED_TOP = 10
-_LINGER_SECONDS = 0.002
 
 
 class Answering:
@@ -27,7 +26,7 @@ class Answering:
 
     def __init__(self, served: ServedModel, metrics: Metrics) -> None:
         self._served, self._metrics = served, metrics
-        self._short_questions = Batcher(self._answer_together, usable_cores(), _LINGER_SECONDS)
+        self._short_questions = Batcher(self._answer_together, usable_cores())
 
     async def predict(self, question: bodies.Question) -> Response:
         """Label texts, rows or vectors."""

@@ -16,8 +16,8 @@ from memhead.server.refusals import REFUSED, refusal
 class Shortcut:
     """ASGI middleware that hands a sound question straight to the route's own function.
 
-    FastAPI's layers take as long as all else that is done for a request outside the model. It still
-    gets any question that is not plainly sound, to read it or to say what is wrong.
+    FastAPI's layers would be a large part of a request's cost outside the model. It still gets
+    any question that is not plainly sound, to read it or to say what is wrong.
     """
 
     def __init__(self, app: ASGIApp, predict: Callable[[Question], Awaitable[Response]]) -> None:
