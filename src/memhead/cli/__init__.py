@@ -77,6 +77,7 @@ for _command in (
     record.rebuild,
     adapting.adapt,
     record.compact,
+    deploying.bundle,
     deploying.export,
     deploying.serve,
     teaching.demo,

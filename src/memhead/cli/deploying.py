@@ -36,9 +36,9 @@ def export(
     out: Annotated[Path, Argument(metavar="OUT", help="The .onnx file to write.")],
     encoder: o.Encoder = None,
 ) -> None:
-    """Write MODEL, with its encoder, as one ONNX file."""
+    """Write MODEL, with its encoder, as one ONNX file, and its metadata as OUT.json."""
     from memhead.cli import terminal
-    from memhead.export import export_onnx
+    from memhead.export import export_onnx, notes_file
     from memhead.model import Model
 
     if out.exists() and out.suffix != ".onnx":
@@ -46,3 +46,17 @@ def export(
     inputs = export_onnx(Model.load(model, encoder), out)
     taken = ", ".join(map(repr, inputs[:8])) + f" and {len(inputs) - 8} more" * (len(inputs) > 8)
     terminal.report(f"Wrote {out}, {terminal.file_size(out)}. It takes {taken}.")
+    terminal.report(f"Its metadata is also in {notes_file(out)}.")
+
+
+def bundle(
+    model: o.ModelFile,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to make.")],
+    encoder: o.Encoder = None,
+) -> None:
+    """Write MODEL and its encoder to a folder, which answers and serves with no network."""
+    from memhead.cli import terminal
+    from memhead.model import Model
+
+    Model.load(model, encoder).bundle(out)
+    terminal.report(f"Wrote {out}, {terminal.file_size(out)}. Give it in place of the model.")

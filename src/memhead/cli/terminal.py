@@ -204,7 +204,8 @@ def describe_target(target: Mapping[str, Any]) -> str:
 
 
 def file_size(path: Path) -> str:
-    size = path.stat().st_size
+    files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]
+    size = sum(file.stat().st_size for file in files)
     return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 

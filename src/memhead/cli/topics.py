@@ -13,6 +13,7 @@ from memhead.cli.answers import Table
 from memhead.data.binding import NUMBERED_IN
 from memhead.errors import MemheadError
 from memhead.model import Model
+from memhead.storage.bundles import model_file
 from memhead.storage.container import is_model
 
 _TYPICAL_ROWS, _MOST_DESCRIBED, _WIDTH = 3, 50, 110
@@ -20,7 +21,7 @@ _TYPICAL_ROWS, _MOST_DESCRIBED, _WIDTH = 3, 50, 110
 
 def model_and_data(first: Path, rest: list[Path], encoder: str | None) -> tuple[Model, list[Path]]:
     """The first path may be a model, the place of one that is still to be made, or data."""
-    if is_model(first) or (first.suffix == ".memhead" and first.exists()):
+    if is_model(model_file(first)) or (first.suffix == ".memhead" and first.exists()):
         if not rest:
             raise MemheadError(f"There is no DATA after {first}. Name the rows to find topics in.")
         return Model.load(first, encoder), rest

@@ -52,15 +52,22 @@ _RUIN = "The model cannot learn its old rows again, so it works only with the sa
 class Encoder:
     """An encoder's identity, which a model saves, and its backend, which loads on first use."""
 
-    def __init__(self, identity: Identity, choice: Choice | None = None) -> None:
-        """`choice` is the function, or where the files are now if not where the identity says."""
+    def __init__(
+        self, identity: Identity, choice: Choice | None = None, bundled: Path | None = None
+    ) -> None:
+        """`choice` is the function, or where the files are now if not where the identity says.
+
+        `bundled` is a copy of the files that came with the model. Unlike a choice, it is never
+        stored as their new place.
+        """
         is_path = isinstance(choice, str | os.PathLike) and Path(choice).exists()
         self.identity, self.choice = identity, Path(str(choice)).absolute() if is_path else choice
+        self.bundled = bundled
         self._backend: Backend | None = None
         self._loading = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.identity, self.choice)
+        return Encoder, (self.identity, self.choice, self.bundled)
 
     @classmethod
     def create(cls, kind: Kind, choice: Choice | None, settings: Mapping[str, Any]) -> Self:
@@ -98,7 +105,7 @@ class Encoder:
         self.load()  # That proves the files.
         if tuning is self.identity.tuning:
             return self
-        other = Encoder(replace(self.identity, tuning=tuning), self.choice)
+        other = Encoder(replace(self.identity, tuning=tuning), self.choice, self.bundled)
         other._backend, probe = other._start(self.place())
         other.identity = replace(other.identity, probe=probe)
         return other
@@ -158,6 +165,8 @@ class Encoder:
         choice = None if self.choice is None else os.fspath(self.choice)
         name, revision, files = self.identity.name, self.identity.revision, self.identity.files
         if choice is None or choice in (name, f"{name}@{revision}"):
+            if self.bundled:
+                return hub.find_bundled(name, self.bundled, files)
             return hub.find_known(name, revision, files)
         if not Path(choice).exists():
             raise MemheadError(
@@ -165,6 +174,14 @@ class Encoder:
                 "Leave `encoder` out, or start a new model."
             )
         return hub.find_known(choice, None, files)
+
+    def needed_files(self) -> dict[str, Path]:
+        """All that it reads, by their names within its folder. They are proved the same first."""
+        self.load()
+        place, names = self.place(), list(self.identity.files)
+        # An older model's identity lists only the first part of a graph's weights.
+        names += [part for it in hub.ONNX_FILES if it in names for part in place.parts(it)]
+        return {name: place.folder / name for name in names}
 
     def _start(self, place: hub.Place) -> tuple[Backend, list[float]]:
         """Load the backend, and run it once."""

@@ -272,6 +272,17 @@ def find_known(name: str, revision: str | None, files: Iterable[str]) -> Place:
     return place
 
 
+def find_bundled(name: str, folder: Path, files: Iterable[str]) -> Place:
+    """Find the copy of an encoder in a bundle. With no revision, the Hub is never asked."""
+    for file in files:
+        if not (folder / file).is_file():
+            raise MemheadError(
+                f"The bundle lacks {folder / file}, a file of its encoder. Copy the whole bundle "
+                "again, or make a new one."
+            )
+    return Place(name, None, folder)
+
+
 def downloads() -> list[dict[str, Any]]:
     """The encoders that this process is fetching, with their bytes so far and, if known, in all."""
     found = []

@@ -12,9 +12,17 @@ from memhead.errors import MemheadError
 from memhead.heads.growing.decision.label_set import choose
 from memhead.model.ask.questions import Question
 from memhead.model.model import Model, state_of
+from memhead.storage.access import limits_of
 from memhead.storage.files import replacing
 
 _MOST_BYTES = 2**31 - 2**20  # Protocol Buffers hold under 2 GiB.
+_PLAIN_NOTES = ("prefix", "label_separator")
+"""All other entries of the metadata are JSON."""
+
+
+def notes_file(path: Path) -> Path:
+    """Where an export's metadata lies again, for the runtimes that cannot read it in the file."""
+    return path.with_name(f"{path.name}.json")
 
 
 def export_onnx(model: Model, path: Path) -> list[str]:
@@ -60,7 +68,13 @@ def export_onnx(model: Model, path: Path) -> list[str]:
             "The model is over 2 GB as ONNX, which is that format's limit. Serve it."
         )
     exported = graph.finish(outputs)
-    onnx.helper.set_model_props(exported, notes | {"labels": json.dumps(labels)})
-    with replacing(path, state.provenance.limits_for(str(path.resolve()))) as file:
+    notes["labels"] = json.dumps(labels)
+    onnx.helper.set_model_props(exported, notes)
+    values = {name: it if name in _PLAIN_NOTES else json.loads(it) for name, it in notes.items()}
+    limits = (*state.provenance.limits_for(str(path.resolve())), *limits_of(path))
+    # Both are written before either replaces its old file, so that a full disk leaves a pair.
+    with replacing(notes_file(path), limits) as beside, replacing(path, limits) as file:
+        beside.write(json.dumps(values).encode())
+        beside.flush()
         file.write(exported.SerializeToString())
     return [given.name for given in exported.graph.input]

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from memhead.data.schema import Reading
 from memhead.encoders import Choice
 from memhead.errors import MemheadError
-from memhead.model import transaction
+from memhead.model import bundling, transaction
 from memhead.model.adapt import adapting
+from memhead.model.answer_columns import AnswerColumns
 from memhead.model.ask import discovering, predicting
 from memhead.model.feed import embedding, label_lists
 from memhead.model.feed.inputs import Data, Progress
@@ -29,7 +30,7 @@ from memhead.model.mend import erasing, label_changes, merging, relabelling, und
 from memhead.model.mend import fixes as fix_tables
 from memhead.model.parts.options import Options, check_unchanged, parse_options
 from memhead.model.parts.provenance import Provenance
-from memhead.model.predictions import Predictions, joined
+from memhead.model.predictions import Predictions, joined, with_columns
 from memhead.model.state import State
 from memhead.model.teach import (
     compacting,
@@ -40,6 +41,7 @@ from memhead.model.teach import (
     rebuilding,
 )
 from memhead.record.record import Record
+from memhead.storage.bundles import model_file
 from memhead.storage.log import read_history
 from memhead.storage.migrations import FORMAT
 
@@ -56,7 +58,7 @@ class Model:
     `letters="off"`, the model keeps no groups of characters, which show much of a text.
 
     Wherever a method takes `data`, that is a list of texts, images, vectors or dicts, an array,
-    a data frame, or one or more `pathlib.Path`s. Its `reading` options name a
+    a data frame, a database cursor, or one or more `pathlib.Path`s. Its `reading` options name a
     table's `label`, `id`, `time` and `text` columns, the `only` ones to learn from, its
     `decimal` mark and its `encoding`.
 
@@ -115,13 +117,15 @@ class Model:
         (version, arrays, meta), options, provenance, is_due, *more = pickled["_state"]
         state = State.unpack(version, arrays, meta, options["encoder"])
         state = replace(state, options=Options(**options), provenance=Provenance(**provenance))
+        if home := state.provenance.home:
+            state = bundling.with_bundled_encoders(state, Path(home))
         vars(self).update(pickled)
         record = Record.from_plain(more[0]) if any(more) else None
         self._hold(replace(state, alignment_due=is_due, record=record))
 
     @classmethod
     def load(cls, path: PathName, encoder: Choice | None = None) -> Self:
-        """Open a model file. `encoder` is its function, or the new place of its encoder's files."""
+        """Open a model file or a bundle. `encoder` is its function, or its encoder's new place."""
         model = cls()
         state = model._state = transaction.load(Path(path), encoder)
         check_unchanged(state.head, state.vectorizer, state.options, {})
@@ -137,6 +141,33 @@ class Model:
             raise MemheadError("Model.edit saves the model when its block ends. Do not save.")
         self._change(calibrating.with_target_renewed)
         self._change(transaction.save, Path(path), overwrite)
+
+    def bundle(self, out: PathName) -> None:
+        """Write the model and its encoders to a folder, which `load` opens with no network.
+
+        The log, with its record of examples, is left out. The folder appears whole or not at all.
+
+        Parameters
+        ----------
+        out : str or path
+            The folder to make.
+
+        Raises
+        ------
+        MemheadError
+            If `out` exists, or the model has no labels, or its encoder is a function.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> model = Model()
+        >>> _ = model.learn([[0.0, 1.0], [9.0, 1.0]], ["left", "right"])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.bundle(f"{folder}/sides")
+        ...     Model.load(f"{folder}/sides").labels
+        ['left', 'right']
+        """
+        bundling.bundle(state_of(self), Path(out))
 
     @classmethod
     @contextlib.contextmanager
@@ -179,7 +210,7 @@ class Model:
     @staticmethod
     def history(path: PathName) -> list[dict[str, Any]]:
         """List the changes in a model file's log, oldest first."""
-        return read_history(Path(path))
+        return read_history(model_file(Path(path)))
 
     @staticmethod
     def undo(path: PathName, change: int | None = None) -> dict[str, Any]:
@@ -326,7 +357,11 @@ class Model:
             raise MemheadError(f"`top` must be at least 1, not {top}.")
         rows = Data.of(data, None, reading, progress, echo=echo)
         state, keep = _state_to_answer(self), predicting.only_predictions
-        yield from predicting.answers(state, rows, top, keep, explain=explain)
+        chunks = predicting.answers(state, rows, top, keep, explain=explain)
+        if top > 1 or echo or explain:
+            columns = AnswerColumns.of(state, top, explain)
+            chunks = (with_columns(chunk, columns) for chunk in chunks)
+        yield from chunks
 
     def evaluate(
         self,

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.model.answer_columns import AnswerColumns
 from memhead.model.sorting import sort_into
 
 
@@ -38,9 +39,54 @@ class Predictions:
     """With a precision target: true where the row is unknown, or its confidence under the limit."""
     label_sets: list[dict[str, float]] | None = field(default=None, repr=False, kw_only=True)
     """Where a row may have several labels: each that it is given, with its own probability."""
+    _columns: AnswerColumns = field(default=AnswerColumns(), repr=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """Return the answers by column, as `pandas.DataFrame` and `polars.DataFrame` take them.
+
+        Returns
+        -------
+        dict
+            A list of plain values for each column that `memhead predict` writes: `id`, `label`,
+            `confidence` and `unknown`, then `review` with a precision target, and those that `top`,
+            `explain` and `echo` add. A runner-up that a row lacks is None.
+
+            With several labels a row, `label` has them joined, and `confidence` is one number for
+            the whole answer. `labels` and `confidences` then have a list for each row.
+
+        Examples
+        --------
+        >>> from memhead import Model
+        >>> model = Model()
+        >>> _ = model.learn([[0, 1], [0, 2], [9, 1], [9, 2]], ["left", "left", "right", "right"])
+        >>> columns = model.predict([[0, 1], [9, 2]], top=2).to_dict()
+        >>> list(columns)
+        ['id', 'label', 'confidence', 'unknown', 'label_2', 'confidence_2']
+        >>> columns["label"]
+        ['left', 'right']
+        """
+        own: dict[str, list[Any]] = {"id": list(self.ids), "label": list(self.labels)}
+        own |= {"confidence": self.confidence.tolist(), "unknown": self.unknown.tolist()}
+        if self.review is not None:
+            own["review"] = self.review.tolist()
+        if self.label_sets is not None:
+            own["labels"] = [list(it) for it in self.label_sets]
+            own["confidences"] = [list(it.values()) for it in self.label_sets]
+        rows = list(map(self._details, range(len(self))))
+        own |= {name: [it[at] for it in rows] for at, name in enumerate(self._columns.details())}
+        echoed = {name: list(cells) for name, cells in self.inputs if name != "id"}
+        names = self._columns.header(list(own), list(echoed))
+        return dict(zip(names, [*own.values(), *echoed.values()], strict=True))
+
+    def _details(self, row: int) -> list[Any]:
+        cells: list[Any] = [cell for pair in self.runners_up[row] for cell in pair]
+        cells += [None] * (2 * self._columns.n_runners_up - len(cells))
+        if self.explanations:
+            cells += self._columns.reasons(self.explanations[row]).values()
+        return cells
 
     @property
     def has_files(self) -> bool:
@@ -63,6 +109,10 @@ class Predictions:
         return sort_into(Path(folder), files)
 
 
+def with_columns(predictions: Predictions, columns: AnswerColumns) -> Predictions:
+    return replace(predictions, _columns=columns)
+
+
 def joined(parts: Iterable[Predictions]) -> Predictions:
     """Put chunks of answers end to end."""
     chunks = list(parts)
@@ -75,6 +125,7 @@ def joined(parts: Iterable[Predictions]) -> Predictions:
         [row for chunk in chunks for row in chunk.runners_up],
         [image for chunk in chunks for image in chunk._images],
         explanations=[it for chunk in chunks for it in chunk.explanations],
+        _columns=chunks[0]._columns if chunks else AnswerColumns(),
         review=np.concatenate(reviews) if reviews else None,
         label_sets=[it for chunk in chunks for it in chunk.label_sets or ()] or None,
         inputs=[

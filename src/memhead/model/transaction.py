@@ -12,13 +12,14 @@ from typing import Any
 
 from memhead.encoders import Choice
 from memhead.errors import MemheadError
+from memhead.model.bundling import with_bundled_encoders
 from memhead.model.history.recorded import record_of, warn_if_left_behind, warn_of_missing_log
 from memhead.model.history.restoring import warn_of_gaps
 from memhead.model.state import State
 from memhead.record import other_logs
 from memhead.record.manifest import Manifest
 from memhead.record.record import Record
-from memhead.storage import container, files, places, upkeep
+from memhead.storage import bundles, container, files, places, upkeep
 from memhead.storage.access import limits_of
 from memhead.storage.blocks import RecordChange, stale_error
 from memhead.storage.learned import Relabel
@@ -42,6 +43,7 @@ def gone_error(path: Path) -> GoneError:
 
 def load(path: Path, encoder: Choice | None = None) -> State:
     """Read a model. That needs no transaction, since a file is only ever replaced whole."""
+    path = bundles.model_file(path)
     stored = container.read(path, FORMAT)
     try:
         state = State.unpack(stored.format, stored.arrays, stored.meta, encoder)
@@ -54,7 +56,7 @@ def load(path: Path, encoder: Choice | None = None) -> State:
         note = "%s is from an earlier release, so its first answer waits for a new fit. "
         _log.info(f"{note}The first change or `Model.align` saves that.", path)
     upkeep.catch_up(path)
-    return _stored_at(state, path, stored.checksum)
+    return _stored_at(with_bundled_encoders(state, path), path, stored.checksum)
 
 
 def is_current(state: State, path: Path) -> bool:
@@ -72,6 +74,7 @@ def is_newest(state: State, path: Path) -> bool:
 @contextlib.contextmanager
 def transaction(path: Path, *, logged: bool = True) -> Iterator[Transaction]:
     """Keep other writers waiting. Without `logged`, a log is kept up but none is started."""
+    bundles.refuse_change(path)
     if logged:  # A file that is no model gets no lock file beside it.
         container.stated_checksum(path, FORMAT)
     with files.lock(path), contextlib.ExitStack() as stack:

@@ -28,7 +28,7 @@ from memhead.model.model import (
 from memhead.model.transaction import gone_error
 from memhead.server.batching import Batcher
 from memhead.server.blas import BLAS
-from memhead.storage import files
+from memhead.storage import bundles, files
 from memhead.storage.blocks import StaleError
 
 T = TypeVar("T")
@@ -63,6 +63,7 @@ class ServedModel:
         read_only: bool = False,
         show_inputs: bool = False,
     ) -> None:
+        path, read_only = bundles.model_file(path), read_only or bundles.is_bundle(path)
         self.read_only, self.shows_inputs = read_only, show_inputs or not read_only
         self.path, self.encoder = path, encoder
         self._loading, self._aligning = threading.Lock(), threading.Lock()

@@ -20,6 +20,7 @@ import numpy as np
 
 from memhead.data.readers import objects
 from memhead.data.readers.base import Hints, Source, empty_error, refusing_damage
+from memhead.data.readers.cursors import FetchedRows, fetched
 from memhead.data.readers.delimited import open_delimited
 from memhead.data.readers.documents import is_mail_name
 from memhead.data.readers.fields import with_learned_fields
@@ -51,9 +52,12 @@ def here(calls: Sequence[tuple[Path | None, Callable[[], _T]]]) -> Iterator[_T]:
 
 @contextlib.contextmanager
 def open_sources(data: Any, hints: Hints, at_files: AtFiles = here) -> Iterator[list[Source]]:
-    """Open a path, a list of paths, a frame, an array or a list of rows."""
+    """Open a path, a list of paths, a frame, a cursor, an array or a list of rows."""
     if isinstance(data, list) and data and isinstance(data[0], Source):  # They are open already.
         yield data
+        return
+    if isinstance(data := fetched(data), FetchedRows):
+        yield [with_learned_fields(data.source(), hints)]
         return
     if hasattr(data, "tocsr"):
         yield [objects.open_sparse(data)]

@@ -15,6 +15,7 @@ from memhead.data.detection import LABEL_NAMES, TEXT_NAMES
 from memhead.data.labels import Labels, given_labels
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, Source, column_key
+from memhead.data.readers.cursors import fetched
 from memhead.data.readers.index import without_index
 from memhead.data.readers.parts import as_one_table
 from memhead.data.schema import NO_TIME, Reading, Schema
@@ -59,6 +60,9 @@ class Data:
     skip_bad: bool = False
     is_lesson: bool = False
     """Only a lesson chooses the encoder by its language, since no other verb keeps the choice."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rows", fetched(self.rows))  # A verb may open them twice.
 
     @classmethod
     def of(

@@ -14,6 +14,7 @@ from memhead.data.binding import column_of, first_rows
 from memhead.data.cells import as_text, is_one_value
 from memhead.data.detection import LABEL_NAMES
 from memhead.data.readers import open_sources
+from memhead.data.readers.cursors import is_cursor
 from memhead.data.readers.base import Hints, Source, column_key
 from memhead.data.readers.objects import as_frame, as_list
 from memhead.data.readers.text import TextFile
@@ -61,7 +62,7 @@ def _cells(given: Any, reading: Reading) -> Iterator[_Cells]:
             sentences = [own] if is_one_value(own) else list(own) or [""]
             yield from ((f"The label {name!r}", name, it) for it in sentences)
         return
-    if not isinstance(given, os.PathLike) and as_frame(given) is None:
+    if not (isinstance(given, os.PathLike) or is_cursor(given)) and as_frame(given) is None:
         given = as_list(given, "the labels")
         if not any(isinstance(it, Mapping | os.PathLike) for it in given):
             for number, item in enumerate(given, 1):
