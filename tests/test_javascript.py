@@ -90,7 +90,7 @@ def test_in_chromium(site, cases):
             with sync_playwright() as playwright:
                 page = playwright.chromium.launch(executable_path=chromium).new_page()
                 page.goto(f"http://127.0.0.1:{server.server_port}/")
-                page.get_by_label("text").fill("tax form deadline")
+                page.get_by_label("input").fill("tax form deadline")
                 page.get_by_role("button").click()
                 expect(page.get_by_role("status")).to_contain_text("taxes (", timeout=20_000)
                 for file, (rows, expected) in cases.items():

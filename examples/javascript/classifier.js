@@ -30,7 +30,7 @@ export class Classifier {
   constructor(session, notes) {
     this.#session = session;
     this.#notes = notes;
-    this.#tokenizer = notes.tokenizer && new Tokenizer(notes.tokenizer, {});
+    this.#tokenizer = notes.tokenizer && makeTokenizer(notes.tokenizer);
   }
 
   /**
@@ -119,6 +119,14 @@ export class Classifier {
       };
     });
   }
+}
+
+function makeTokenizer(config) {
+  // The library's own Whitespace step takes only ASCII for letters, and so would split "café".
+  const pattern = { Regex: "\\w+|[^\\w\\s]+" };
+  const words = { type: "Split", pattern, behavior: "Removed", invert: true };
+  const isWhitespace = config.pre_tokenizer?.type === "Whitespace";
+  return new Tokenizer(isWhitespace ? { ...config, pre_tokenizer: words } : config, {});
 }
 
 /** Lower case with single spaces. The detour through upper case turns ß into ss, as memhead does. */

@@ -38,7 +38,8 @@ def tuned_vectors(monkeypatch):
 def check(model, new, inputs, wanted, folder):
     plain = model.embed(inputs)
     new.save(folder / "m")
-    found = Model.load(folder / "m").embed(inputs)
+    Model.load(folder / "m").bundle(folder / "bundle")
+    found = Model.load(folder / "bundle").embed(inputs)
     assert_allclose(found[:, -wanted.shape[1] :], wanted, atol=5e-4)
     assert np.abs(found - plain).max() > 0.01
     assert_array_equal(model.embed(inputs), plain)

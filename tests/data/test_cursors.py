@@ -14,13 +14,14 @@ from tests.model.test_model import file_of
 from tests.model.test_tables import orders
 
 QUERY = "SELECT * FROM orders"
+FRAME = orders(gaps=0.1).astype({"wrapped": "Int64"}).reset_index(names="id")  # As SQLite has it.
 
 
 @pytest.fixture
 def database(monkeypatch):
     monkeypatch.setattr(cursors, "_ROWS_AT_ONCE", 7)
     connection = sqlite3.connect(":memory:")
-    orders(gaps=0.1).to_sql("orders", connection, index_label="id")
+    FRAME.to_sql("orders", connection, index=False)
     yield connection
     connection.close()
 
@@ -52,7 +53,7 @@ def test_it_teaches_what_the_frame_does(database, factory, tmp_path):
     database.row_factory = factory
     from_cursor, from_frame = Model(), Model()
     from_cursor.learn(database.execute(QUERY), align=False)
-    from_frame.learn(orders(gaps=0.1).reset_index(names="id"), align=False)
+    from_frame.learn(FRAME, align=False)
     assert file_of(from_cursor, tmp_path) == file_of(from_frame, tmp_path)
 
 
@@ -80,7 +81,11 @@ def test_nulls_decimals_dates_and_json_are_read_as_their_spelling_is():
         for at in range(20)
     ]
     written = [
-        {"price": it["price"] and float(it["price"]), "due": str(it["due"] or ""), "more": it["more"]}
+        {
+            "price": it["price"] and float(it["price"]),
+            "due": str(it["due"] or ""),
+            "more": it["more"],
+        }
         for it in rows
     ]
     model = Model()

@@ -17,7 +17,7 @@ def test_a_frame_of_it_is_the_commands_csv(memhead):
     frame = orders().rename(columns={"Price": "confidence", "label": "kind"})
     frame.to_csv("t.csv", index=False)
     memhead("learn", "m", "t.csv", "--label", "kind", "--record", "inputs")
-    memhead("calibrate", "m", "t.csv", "--precision", 0.8)
+    memhead("calibrate", "m", "--precision", 0.8)
     written = memhead("predict", "m", "t.csv", "--top", 9, "--explain", 1, "--echo").out
     columns = Model.load("m").predict(Path("t.csv"), top=9, explain=1, echo=True).to_dict()
     assert {"review", "label_3", "rival_input", "answer_confidence", "input_kind"} < {*columns}

@@ -40,7 +40,11 @@ def contents(folder):
 
 
 def test_it_stands_for_the_model_once_moved_and_holds_no_record(memhead, router, encoder):
-    commands = [["predict", "t.csv", "--top", 2], ["eval", "t.csv", "--json"], ["discover", "t.csv"]]
+    commands = [
+        ["predict", "t.csv", "--top", 2],
+        ["eval", "t.csv", "--json"],
+        ["discover", "t.csv"],
+    ]
     expected = [memhead(verb, router, *rest).out for verb, *rest in commands]
     memhead("bundle", router, "--out", "made")
     shutil.rmtree(encoder)
@@ -169,7 +173,9 @@ def test_the_server_follows_the_nightly_job_and_refuses_lessons(router, encoder)
     tiny.write_csv("tonight.csv", tiny.texts("greetings"))
     script = Path(__file__).parents[2] / "examples/deploy/nightly.sh"
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    subprocess.run([script, "m", "tonight.csv", "t.csv"], env=os.environ | {"PATH": path}, check=True)
+    subprocess.run(
+        [script, "m", "tonight.csv", "t.csv"], env=os.environ | {"PATH": path}, check=True
+    )
     shutil.rmtree(encoder)
     answers = client.post("/predict", json={"texts": QUERIES}).json()["predictions"]
     assert [it["label"] for it in answers] == ["cards", "refunds", "greetings"]

@@ -38,9 +38,9 @@ def predict(
     """Label each row, as CSV: id,label,confidence,unknown, and with a target review."""
     from memhead.cli import answers, terminal
     from memhead.model import Model
-    from memhead.model.answer_columns import AnswerColumns
     from memhead.model.ask import predicting
     from memhead.model.feed.inputs import Data
+    from memhead.model.inspect.listing import answer_columns
     from memhead.model.model import state_of
     from memhead.model.sorting import NOTHING_TO_SORT
 
@@ -49,7 +49,7 @@ def predict(
     loaded = Model.load(model, encoder)
     info = state_of(loaded).describe()  # Unlike `info`, this opens no log.
     noun = "image" if "image" in info["columns"].values() else "file"
-    columns = AnswerColumns.of(state_of(loaded), top, explain)
+    columns = answer_columns(state_of(loaded), top, explain)
     writer = answers.Writer(columns, info["label_separator"], spreadsheet, bool(sort_into))
     n_copied = 0
     reading = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}

@@ -5,11 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 from memhead.data.schema import FIELD_KINDS
-from memhead.model.inspect.listing import input_columns
-from memhead.model.state import State
 
 _NO_EXPLANATION: dict[str, Any] = {"examples": [], "rival": None, "columns": [], "words": {}}
 
@@ -25,13 +23,6 @@ class AnswerColumns:
     kinds: Mapping[str, str] = field(default_factory=dict)
     """The kind of each column that the model reads."""
     label_column: str | None = None
-
-    @classmethod
-    def of(cls, state: State, top: int, explain: int) -> Self:
-        schema = state.taught_vectorizer().schema
-        shows_inputs = bool(explain and input_columns(state))
-        n_runners_up = min(top, len(state.labels)) - 1
-        return cls(n_runners_up, explain, shows_inputs, schema.kinds, schema.label)
 
     def details(self) -> list[str]:
         """The names of the columns for runners-up and explanations."""

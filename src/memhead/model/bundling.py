@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +20,7 @@ def bundle(state: State, out: Path) -> None:
         if encoder.identity.backend == "callable":
             raise MemheadError(
                 f"The model's encoder is the function {encoder.identity.name}, and a bundle holds "
-                "no code. Ship the model's file with your program, and give Model.load the function."
+                "no code. Ship the model's file, and give Model.load that function."
             )
     limits = state.provenance.limits_for(str(out.resolve()))
     with bundles.creating(out, encoders, limits) as folder:
@@ -34,7 +33,7 @@ def bundle(state: State, out: Path) -> None:
 
 def with_bundled_encoders(state: State, file: Path) -> State:
     """If `file` lies in a bundle, have the model that it holds use the encoders there."""
-    folders: Mapping[str, Path] = bundles.encoder_folders(file)
+    folders = bundles.encoder_folders(file)
     if not (folders and state.vectorizer):
         return state
     encoders = {

@@ -19,7 +19,6 @@ from memhead.encoders import Choice
 from memhead.errors import MemheadError
 from memhead.model import bundling, transaction
 from memhead.model.adapt import adapting
-from memhead.model.answer_columns import AnswerColumns
 from memhead.model.ask import discovering, predicting
 from memhead.model.feed import embedding, label_lists
 from memhead.model.feed.inputs import Data, Progress
@@ -359,7 +358,7 @@ class Model:
         state, keep = _state_to_answer(self), predicting.only_predictions
         chunks = predicting.answers(state, rows, top, keep, explain=explain)
         if top > 1 or echo or explain:
-            columns = AnswerColumns.of(state, top, explain)
+            columns = listing.answer_columns(state, top, explain)
             chunks = (with_columns(chunk, columns) for chunk in chunks)
         yield from chunks
 

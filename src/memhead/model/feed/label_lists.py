@@ -14,8 +14,8 @@ from memhead.data.binding import column_of, first_rows
 from memhead.data.cells import as_text, is_one_value
 from memhead.data.detection import LABEL_NAMES
 from memhead.data.readers import open_sources
-from memhead.data.readers.cursors import is_cursor
 from memhead.data.readers.base import Hints, Source, column_key
+from memhead.data.readers.cursors import is_cursor
 from memhead.data.readers.objects import as_frame, as_list
 from memhead.data.readers.text import TextFile
 from memhead.data.schema import Reading

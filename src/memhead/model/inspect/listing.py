@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from memhead.model.answer_columns import AnswerColumns
 from memhead.model.history.recorded import catalog_of, current_record, record_of, warn_of_unrecorded
 from memhead.model.mend.label_changes import existing
 from memhead.model.state import State
@@ -89,3 +90,11 @@ def input_columns(state: State) -> list[str]:
     """The names that an example's `input` may have."""
     names = record.manifest.columns if (record := record_of(state)) else ()
     return [name.removeprefix(codec.CELL) for name in names if name.startswith(codec.CELL)]
+
+
+def answer_columns(state: State, top: int, explain: int) -> AnswerColumns:
+    """The columns in which this model's answers are listed."""
+    schema = state.taught_vectorizer().schema
+    shows_inputs = bool(explain and input_columns(state))
+    n_runners_up = min(top, len(state.labels)) - 1
+    return AnswerColumns(n_runners_up, explain, shows_inputs, schema.kinds, schema.label)
