@@ -52,6 +52,7 @@ def test_it_stands_for_the_model_once_moved_and_holds_no_record(memhead, router,
     assert [memhead(verb, "moved", *rest).out for verb, *rest in commands] == expected
     assert "refunds" in memhead("info", "moved").out
     assert pickle.loads(pickle.dumps(Model.load("moved"))).predict(["pin"]).labels == ["cards"]
+    assert "a bundle has no record" in memhead("eval", "moved", code=2).err
     assert contents("moved") == before
     assert set(before) == {
         "memhead-bundle.json",

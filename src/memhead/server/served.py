@@ -141,7 +141,9 @@ class ServedModel:
 
     def require_writable(self) -> None:
         if self.read_only:
-            raise ReadOnlyError("This server is read-only. Start it without --read-only to teach.")
+            raise ReadOnlyError(
+                "This server is read-only. To teach, serve a model's file without --read-only."
+            )
 
     def _write(self, jobs: list[_Job]) -> list[Any]:
         outcomes: list[Any] = []

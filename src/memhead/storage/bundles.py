@@ -84,7 +84,11 @@ def copy_file(source: Path, target: Path) -> None:
 def _workplace(out: Path) -> Iterator[Path]:
     """A hidden folder beside `out`, which only this writer uses."""
     workplace = files.partial_of(out)
-    workplace.mkdir(exist_ok=True)
+    try:
+        workplace.mkdir(exist_ok=True)
+    except OSError as error:
+        error.filename = str(out)  # The user has never heard of the hidden one.
+        raise
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(files.lock(workplace / "writer", waits=False))

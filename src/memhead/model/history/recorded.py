@@ -14,6 +14,7 @@ from memhead.record.catalog import Catalog
 from memhead.record.manifest import Manifest
 from memhead.record.record import Record
 from memhead.storage.blocks import Saved, StaleError, stale_error
+from memhead.storage.bundles import is_bundle
 from memhead.storage.container import version_at
 from memhead.storage.migrations import FORMAT
 from memhead.storage.places import find_place, has_log, left_behind, log_folder
@@ -43,6 +44,11 @@ def catalog_of(state: State, action: str) -> Catalog:
     state.mendable_copy(action)
     record = current_record(state)
     if not (record and record.manifest.n_rows):
+        if (home := state.provenance.home) and is_bundle(Path(home).parent):
+            raise MemheadError(
+                f"The model cannot {action}: a bundle has no record of its rows. Use the model "
+                "that it was made from."
+            )
         raise MemheadError(
             f"The model cannot {action}: none of its rows is in a record. They are {UNRECORDED}. "
             f"{WAY_OUT}"
