@@ -18,6 +18,7 @@ from tests.model.test_tables import orders
 
 EXAMPLE = Path(__file__).parents[1] / "examples/javascript"
 TEXTS = ["Lost CARD, money back", " pin ", "", "cafe\u0301 🙂 hello", "tax form " * 400, "a\nb"]
+QUICK_START = "--liftoff-only"  # V8 would spend seconds on optimising WebAssembly for a few rows.
 IN_PAGE = """async ([file, rows]) => {
     const { Classifier } = await import("./classifier.js");
     const graph = new Uint8Array(await (await fetch(file)).arrayBuffer());
@@ -73,9 +74,17 @@ def check(answers, expected):
         assert answer["label"] == label or not answer["confidence"]  # That row was not read.
 
 
+def test_no_other_file_is_lost_to_the_metadata(memhead):
+    memhead("learn", "m", tiny.write_npz("t.npz", ["a", "b"]))
+    Path("rows.json").write_text("[]")
+    assert "rows.json exists" in memhead("export", "m", "rows", code=2).err
+    memhead("export", "m", "rows.onnx")
+    assert json.loads(Path("rows.onnx.json").read_text())["labels"] == ["a", "b"]
+
+
 def test_in_node(site, cases):
     for file, (rows, expected) in cases.items():
-        command = [program("node"), EXAMPLE / "predict.js", site / file]
+        command = [program("node"), QUICK_START, EXAMPLE / "predict.js", site / file]
         lines = "\n".join(map(json.dumps, rows))
         out = subprocess.check_output(command, input=lines, encoding="utf-8", timeout=120)
         check([json.loads(it) for it in out.splitlines()], expected)
@@ -88,7 +97,8 @@ def test_in_chromium(site, cases):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             with sync_playwright() as playwright:
-                page = playwright.chromium.launch(executable_path=chromium).new_page()
+                flags = [f"--js-flags={QUICK_START}"]
+                page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
                 page.goto(f"http://127.0.0.1:{server.server_port}/")
                 page.get_by_label("input").fill("tax form deadline")
                 page.get_by_role("button").click()

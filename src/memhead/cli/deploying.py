@@ -41,8 +41,9 @@ def export(
     from memhead.export import export_onnx, notes_file
     from memhead.model import Model
 
-    if out.exists() and out.suffix != ".onnx":
-        raise MemheadError(f"{out} exists, and would be lost. Name an .onnx file.")
+    for file in (out, notes_file(out)):
+        if file.exists() and out.suffix != ".onnx":
+            raise MemheadError(f"{file} exists, and would be lost. Name an .onnx file.")
     inputs = export_onnx(Model.load(model, encoder), out)
     taken = ", ".join(map(repr, inputs[:8])) + f" and {len(inputs) - 8} more" * (len(inputs) > 8)
     terminal.report(f"Wrote {out}, {terminal.file_size(out)}. It takes {taken}.")

@@ -22,7 +22,7 @@ _PLAIN_NOTES = ("prefix", "label_separator")
 
 def notes_file(path: Path) -> Path:
     """Where an export's metadata lies again, for the runtimes that cannot read it in the file."""
-    return path.with_name(f"{path.name}.json")
+    return Path(f"{path}.json")
 
 
 def export_onnx(model: Model, path: Path) -> list[str]:
