@@ -40,7 +40,7 @@ def predict(
     from memhead.model import Model
     from memhead.model.ask import predicting
     from memhead.model.feed.inputs import Data
-    from memhead.model.inspect.listing import input_columns
+    from memhead.model.inspect.listing import answer_columns
     from memhead.model.model import state_of
     from memhead.model.sorting import NOTHING_TO_SORT
 
@@ -49,8 +49,8 @@ def predict(
     loaded = Model.load(model, encoder)
     info = state_of(loaded).describe()  # Unlike `info`, this opens no log.
     noun = "image" if "image" in info["columns"].values() else "file"
-    has_inputs = bool(explain and input_columns(state_of(loaded)))
-    writer = answers.Writer(info, spreadsheet, top, explain, has_inputs, bool(sort_into))
+    columns = answer_columns(state_of(loaded), top, explain)
+    writer = answers.Writer(columns, info["label_separator"], spreadsheet, bool(sort_into))
     n_copied = 0
     reading = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
     with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu) as out:

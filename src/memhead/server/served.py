@@ -29,7 +29,7 @@ from memhead.model.state import State
 from memhead.model.transaction import gone_error
 from memhead.server.batching import Batcher
 from memhead.server.blas import BLAS
-from memhead.storage import files
+from memhead.storage import bundles, files
 from memhead.storage.blocks import StaleError
 
 T = TypeVar("T")
@@ -65,6 +65,7 @@ class ServedModel:
         read_only: bool = False,
         show_inputs: bool = False,
     ) -> None:
+        path, read_only = bundles.model_file(path), read_only or bundles.is_bundle(path)
         self.read_only, self.shows_inputs = read_only, show_inputs or not read_only
         self.path, self.encoder = path, encoder
         self._loading, self._aligning = threading.Lock(), threading.Lock()
@@ -147,7 +148,9 @@ class ServedModel:
 
     def require_writable(self) -> None:
         if self.read_only:
-            raise ReadOnlyError("This server is read-only. Start it without --read-only to teach.")
+            raise ReadOnlyError(
+                "This server is read-only. To teach, serve a model's file without --read-only."
+            )
 
     def _write(self, jobs: list[_Job]) -> list[Any]:
         outcomes: list[Any] = []
