@@ -13,14 +13,8 @@ from tests.model.test_tables import orders
 
 ROOT = Path(__file__).parents[1]
 GUIDES = [
-    "tickets",
-    "decisions",
-    "following",
-    "photos",
-    "tables",
-    "memory-head",
-    "reference",
-    "deploying",
+    *(f"guides/{it}" for it in ("tickets", "photos", "tables", "deploying")),
+    *(f"reference/{it}" for it in ("decisions", "following", "memory-head", "models")),
 ]
 
 
@@ -78,7 +72,7 @@ def test_the_readme_prints_what_it_shows(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):

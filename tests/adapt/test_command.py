@@ -88,9 +88,9 @@ def test_the_guide_runs(memhead, bert, monkeypatch):
     monkeypatch.setattr("memhead.encoders.hub.DEFAULT_TEXT", str(bert))
     write("tickets.csv", rows(90))
     write("inbox.csv", rows(9, seed=1))
-    lines = "".join(blocks("docs/adapting.md", "sh")).splitlines()
+    lines = "".join(blocks("docs/reference/adapting.md", "sh")).splitlines()
     commands = [line.split()[1:] for line in lines if line.startswith("memhead ")]
     assert all(memhead(*command).out for command in commands)
-    (program,) = blocks("docs/adapting.md", "python")
+    (program,) = blocks("docs/reference/adapting.md", "python")
     exec(program, {})
     assert Model.load("better.memhead").info()["adapted"]

@@ -1,4 +1,4 @@
-"""docs/claims.md against the results that it rests on."""
+"""docs/figures/claims.md against the results that it rests on."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.claims import RESULTS, RUNS
 from memhead.bench.protocol import METRICS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "claims.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/figures/claims.md").read_text(encoding="utf-8")
 
 
 def test_every_figure_with_an_error_is_in_a_result():

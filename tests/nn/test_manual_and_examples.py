@@ -17,7 +17,7 @@ from tests.nn.tiny_models import save_classifier
 
 
 def test_the_manual_s_code_runs(pytestconfig, tmp_path, monkeypatch):
-    manual = (pytestconfig.rootpath / "docs" / "pytorch.md").read_text(encoding="utf-8")
+    manual = (pytestconfig.rootpath / "docs/reference/pytorch.md").read_text(encoding="utf-8")
     blocks, names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
     assert blocks
     monkeypatch.chdir(tmp_path)

@@ -120,7 +120,7 @@ def documented(listed):
 
     For the commands and routes, it points to `--help` and `/openapi.json`, which show all of them.
     """
-    pages = [_ROOT / "README.md", *_ROOT.glob("docs/*.md")]
+    pages = [_ROOT / "README.md", *_ROOT.glob("docs/**/*.md")]
     manual = "\n".join(page.read_text(encoding="utf-8") for page in pages)
     shown = set(re.findall(r"\w+|\*\*", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))))
     kept = {}

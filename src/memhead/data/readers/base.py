@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -121,7 +121,12 @@ def _widened(
 
 def column_key(name: object) -> str:
     """Columns are matched by name, whatever its case and spacing."""
-    plain = unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").replace("_", " ")
+    return _key_of(str(name))
+
+
+@lru_cache(4096)  # A call about one row of a table asks for hundreds.
+def _key_of(name: str) -> str:
+    plain = unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("_", " ")
     return " ".join(plain.split()).casefold()
 
 
