@@ -6,6 +6,7 @@ import math
 import operator
 import struct
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import astuple
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from memhead.errors import MemheadError, import_extra
 from memhead.heads.base import LARGEST_VALUE, Floats
 from memhead.heads.codes import category_code
 from memhead.heads.growing import GrowingHead, GrowingSettings
-from memhead.heads.growing.stream import StreamingHead
+from memhead.heads.growing.stream.head import StreamingHead
 from memhead.heads.memory import MemoryHead, MemorySettings
 from memhead.heads.settings import revised
 from memhead.storage.heads import from_pickle, to_pickle
@@ -46,16 +47,14 @@ class _HeadClassifier(base.Classifier):
         return True
 
     def _learn_one(self, x: dict[Any, Any], y: Any, weight: float) -> None:
-        features, x = self._features, _with_codes(x)
-        if not features.names.issuperset(x):
-            # Sorted, so that the order of a dict's keys changes nothing.
-            features = _Features([*features.order, *sorted(x.keys() - features.names, key=repr)])
-        if not features.order:
-            raise MemheadError("The first row has no features. Give it one or more.")
+        features = self._features
+        if (row := features.usual_vector(x)) is None:
+            features = features.with_those_of(x := _with_codes(x))
+            row = features.vector(x)
         number = self._numbers.get(y, len(self._numbers))
         if not self._labels:  # Until the first row, any parameter may change.
             self._head = self._new_head()
-        self._learn(features.vector(x), number, weight, features is not self._features)
+        self._learn(row, number, weight, features is not self._features)
         self._features = features
         if number == len(self._labels):
             self._numbers[y] = number
@@ -64,8 +63,11 @@ class _HeadClassifier(base.Classifier):
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         if not self._labels:
             return {}
-        shares = self._probabilities(self._features.vector(_with_codes(x)))
-        return dict(zip(self._labels, shares.tolist(), strict=True))
+        return dict(zip(self._labels, self._probabilities(self._row(x)).tolist(), strict=True))
+
+    def _row(self, x: dict[Any, Any]) -> Floats:
+        row = self._features.usual_vector(x)
+        return self._features.vector(_with_codes(x)) if row is None else row
 
     def _state(self, head: object) -> dict[str, Any]:
         """Return what a pickle holds: plain values, and `head` in place of our own."""
@@ -98,8 +100,26 @@ class _Features:
         self._get_all = operator.itemgetter(*self.order) if len(self.order) > 1 else None
         self._pack = struct.Struct(f"{len(self.order)}d").pack
 
+    def with_those_of(self, x: Mapping[Any, Any]) -> _Features:
+        if not (x or self.order):
+            raise MemheadError("The first row has no features. Give it one or more.")
+        # Sorted, so that the order of a dict's keys changes nothing.
+        new = sorted(x.keys() - self.names, key=repr)
+        return _Features([*self.order, *new]) if new else self
+
+    def usual_vector(self, x: Mapping[Any, Any]) -> Floats | None:
+        """The short way, for a dict of just these features in which all are sound numbers."""
+        # Indexing a `defaultdict` would add to it.
+        if self._get_all and type(x) is dict and len(x) == len(self.order):
+            try:
+                if math.hypot(*(values := self._get_all(x))) <= LARGEST_VALUE:
+                    return np.frombuffer(self._pack(*values))
+            except (KeyError, TypeError, OverflowError):
+                pass
+        return None
+
     def vector(self, x: Mapping[Any, Any]) -> Floats:
-        values = self._values(x)
+        values = [x.get(name, 0) for name in self.order]
         if not _are_sound(values):
             name, value = next(
                 it for it in zip(self.order, values, strict=True) if not _are_sound(it[1:])
@@ -109,16 +129,6 @@ class _Features:
                 "River's StatImputer before the classifier, or leave the feature out."
             )
         return np.frombuffer(self._pack(*values))  # Twice as fast as `np.array`.
-
-    def _values(self, x: Mapping[Any, Any]) -> Sequence[Any]:
-        # Indexing a `defaultdict` would add to it.
-        if self._get_all and type(x) is dict:
-            try:
-                values: Sequence[Any] = self._get_all(x)
-                return values
-            except KeyError:
-                pass
-        return [x.get(name, 0) for name in self.order]
 
 
 def _with_codes(x: dict[Any, Any]) -> dict[Any, Any]:
@@ -162,25 +172,31 @@ class GrowingHeadClassifier(_HeadClassifier):
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn one row, which counts as `w` rows. With a weight of 0 it is passed over."""
-        if not (isinstance(w, Real) and 0 <= w <= LARGEST_VALUE):
+        if not (isinstance(w, (float, Real)) and 0 <= w <= LARGEST_VALUE):
             raise MemheadError(f"A row's weight must be a finite number of 0 or more, not {w!r}.")
         if w:
             self._learn_one(x, y, float(w))
 
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        """Return the likeliest label, or None before the first row."""
+        return self._labels[self._head.guess(self._row(x))] if self._labels else None
+
     def __getstate__(self) -> dict[str, Any]:
         stream = self._head
-        return self._state((to_pickle(stream.head), [tuple(it) for it in stream.waiting]))
+        return self._state((to_pickle(stream.head), [*stream.waiting], astuple(stream.watch)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if not isinstance(stream := state["_head"], tuple):
             stream = in_format_1(vars(stream)["_head"]), vars(stream)["_waiting"]
-        self._restore(state, StreamingHead(from_pickle(stream[0]), stream[1]))
+        self._restore(state, StreamingHead(from_pickle(stream[0]), *stream[1:]))
 
     def _new_head(self) -> StreamingHead:
         return StreamingHead(GrowingHead(GrowingSettings(self.max_units, self.growth)))
 
     def _learn(self, row: Floats, number: int, weight: float, is_wider: bool) -> None:
-        revised(self._head.head.settings, vars(self))  # All are fixed, so this can only refuse.
+        settings = self._head.settings
+        if self.max_units != settings.max_units or self.growth != settings.growth:
+            revised(settings, vars(self))  # Both are fixed, so this can only refuse.
         if is_wider:
             self._head.widen(len(row))
         self._head.learn(row, number, weight)

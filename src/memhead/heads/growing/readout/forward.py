@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from memhead.heads.base import Floats
@@ -43,12 +45,21 @@ def newest_rows(examples: Examples, most: int, are_dated: bool) -> tuple[Places,
     return places[asked <= firsts], asked[asked <= firsts, None]
 
 
-def choose_drift(
-    readout: Readout, examples: Examples, width: float, most: int, are_dated: bool
-) -> Drift | None:
-    """`readout` has the views and the ridge, and no regression."""
+class DriftTrial(NamedTuple):
+    """The drifts to try, of which the first is none, and the rows to try them on."""
+
+    drifts: list[Drift]
+    places: Places
+    lags: Floats
+    is_rival: Mask
+
+
+def drift_trial(
+    examples: Examples, n_labels: int, width: float, most: int, are_dated: bool
+) -> DriftTrial | None:
+    """There is none if too few rows could tell."""
     places, lags = newest_rows(examples, most, are_dated)
-    is_rival = _rivals(examples, places, lags, len(readout.rows))
+    is_rival = _rivals(examples, places, lags, n_labels)
     is_telling = is_rival.any(axis=1)
     places, lags, is_rival = places[is_telling], lags[is_telling], is_rival[is_telling]
     if len(examples) < _LEAST_ROWS or len(places) < _LEAST_ROWS // 4:
@@ -57,6 +68,16 @@ def choose_drift(
     shortest = max(_SHORTEST, are_dated * _SHORTEST_DATED * n_rows)
     horizons = [it for it in shortest * _STEP ** np.arange(4) if it <= 1.01 * n_rows]
     drifts = [Drift(float(it), width) for it in (np.inf, *horizons)]
+    return DriftTrial(drifts, places, lags, is_rival)
+
+
+def choose_drift(
+    readout: Readout, examples: Examples, width: float, most: int, are_dated: bool
+) -> Drift | None:
+    """`readout` has the views and the ridge, and no regression."""
+    if not (trial := drift_trial(examples, len(readout.rows), width, most, are_dated)):
+        return None
+    drifts, places, lags, is_rival = trial
     fit, keys, rows = readout.fit, readout.keys, examples.take(places)
     points, losses = Points.of_examples(fit.views, rows), np.empty((len(drifts), len(rows)))
     for chunk in readout.chunks(len(rows)):
@@ -68,12 +89,17 @@ def choose_drift(
             weights = local.weights_of(fit.views, near, fit.ridge, local.count(keys))
             scores = keys.by_label(weights, near.places, len(readout.rows))
             own[chunk] = row_losses(scores, rows.truth[chunk], is_rival[chunk])
+    return best_drift(drifts, losses)
+
+
+def best_drift(drifts: list[Drift], losses: Floats) -> Drift | None:
+    """`losses` has the shape (drifts, rows)."""
     gains = losses[0] - losses
     best = int(gains.sum(axis=1).argmax())
     # The 1 keeps many gains that are all tiny from counting.
     return (
         drifts[best]
-        if gains[best].sum() > _NO_CHANCE * gains[best].std() * len(rows) ** 0.5 + 1
+        if gains[best].sum() > _NO_CHANCE * gains[best].std() * losses.shape[1] ** 0.5 + 1
         else None
     )
 

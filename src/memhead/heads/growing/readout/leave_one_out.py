@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.decision.evidence import Tests, joined, log_loss
+from memhead.heads.growing.decision.evidence import Evidence, Tests, joined, log_loss
 from memhead.heads.growing.decision.unknown import Fitting
 from memhead.heads.growing.memory.examples import Examples, Places, evenly, sample
 from memhead.heads.growing.readout import local
 from memhead.heads.growing.readout.keys import Points
 from memhead.heads.growing.readout.readout import Fit, Readout, key_order, local_evidence, to_keys
-from memhead.heads.growing.views.view import Kernel, summed
+from memhead.heads.growing.views.view import Kernel, View, summed
 
 _RIDGES = (0.03, 0.15, 0.75)
 _WIDTH_NEIGHBOUR = 8
@@ -68,17 +69,21 @@ def hold(
         is_own = key_order(readout.fit, len(examples))[near.places] == held[:, None]
         near.copies[:] -= is_own * own.tested_copies[:, None]
     if len(own):
-        same = 1e-9 if all(it.is_narrow for it in views) else local.SAME_WIDE / 30
-        reaches = _reach(near, 1, same), 2 * _reach(near, _WIDTH_NEIGHBOUR, same)
+        found = reaches(views, np.mean(near.distances, axis=0), near.copies)
     else:
-        reaches = hold(readout, examples, evenly(len(examples), _MOST_PROBED))[-2:]
-    return Held(own, points, near, are_keys, *reaches)
+        found = hold(readout, examples, evenly(len(examples), _MOST_PROBED))[-2:]
+    return Held(own, points, near, are_keys, *found)
 
 
-def _reach(near: local.Near, rank: int, same: float) -> float:
+def reaches(views: Sequence[View], distances: Floats, copies: Floats) -> tuple[float, float]:
+    """Return the spacing and the width, from some rows' neighbours."""
+    same = 1e-9 if all(it.is_narrow for it in views) else local.SAME_WIDE / 30
+    return _reach(distances, copies, 1, same), 2 * _reach(distances, copies, _WIDTH_NEIGHBOUR, same)
+
+
+def _reach(distances: Floats, copies: Floats, rank: int, same: float) -> float:
     """The mean squared distance to the nearest other point, or to the next, and so on."""
-    distances = np.mean(near.distances, axis=0)
-    others = np.where((distances > same) & (near.copies > 0), distances, np.inf)
+    others = np.where((distances > same) & (copies > 0), distances, np.inf)
     ranked = np.sort(others, axis=1)[:, :rank]
     found = np.where(np.isfinite(ranked), ranked, 0).max(axis=1)
     return float(found.mean()) if found.any() else 1.0
@@ -103,10 +108,13 @@ def with_local_kernels(readout: Readout, held: Held) -> Fit:
         )
         return log_loss(scores, 0 * rows.truth, rows.test_weights)
 
-    losses = (
-        [loss(ridge) + abs(place - 1) for place, ridge in enumerate(_RIDGES)] if len(rows) else [0]
-    )
-    return fit.with_views(views)._replace(ridge=_RIDGES[int(np.argmin(losses))])
+    return fit.with_views(views)._replace(ridge=best_ridge(loss, len(rows)))
+
+
+def best_ridge(loss: Callable[[float], float], n_rows: int) -> float:
+    """`loss` is that of so many held rows. Any ridge but the middle one must gain a little."""
+    losses = [loss(ridge) + abs(place - 1) for place, ridge in enumerate(_RIDGES)] if n_rows else [0]
+    return _RIDGES[int(np.argmin(losses))]
 
 
 def tests_of(readout: Readout, held: Held, fitted: Floats | float, trees: Floats | None) -> Tests:
@@ -118,9 +126,8 @@ def tests_of(readout: Readout, held: Held, fitted: Floats | float, trees: Floats
     ]
     evidence = joined(parts)
     evidence = evidence._replace(scores=evidence.scores + fitted, trees=trees)
-    if evidence.to_means is not None and held.are_keys:
-        sizes = readout.rows[rows.truth]  # Without the row, its mean is N / (N − 1) times as far.
-        evidence.to_means[np.arange(len(rows)), rows.truth] *= (sizes + 1) / (sizes - 1)
+    if held.are_keys:
+        take_out_of_means(evidence, rows.truth, readout.rows)
     if (labels := keys.truth[near.places]).ndim == 2:
         is_other = labels != rows.truth[:, None]
     else:
@@ -129,9 +136,19 @@ def tests_of(readout: Readout, held: Held, fitted: Floats | float, trees: Floats
     weights, variance = local.regress(fit.views, others, fit.ridge, local.count(keys))
     scores = keys.by_label(weights, near.places, len(readout.rows))
     strangers = Fitting(variance, scores.max(axis=1, keepdims=True))
-    base = 1 / len(readout.rows) if fit.regression and rows.truth.ndim == 1 else 0.0
+    return as_tests(fit, evidence, rows, strangers, keys.size)
+
+
+def take_out_of_means(evidence: Evidence, truth: Places, rows: Floats) -> None:
+    """Without a row, the mean of its class is N / (N − 1) times as far."""
+    if evidence.to_means is not None:
+        evidence.to_means[np.arange(len(truth)), truth] *= (rows[truth] + 1) / (rows[truth] - 1)
+
+
+def as_tests(fit: Fit, evidence: Evidence, rows: Examples, strangers: Fitting, n_keys: int) -> Tests:
+    base = 1 / evidence.scores.shape[1] if fit.regression and rows.truth.ndim == 1 else 0.0
     far = Fitting(np.full((1, 1), local.own_kernel(fit.views)), np.full((1, 1), base))
-    lone = _lone(fit, keys.size)
+    lone = _lone(fit, n_keys)
     return Tests(evidence, rows.truth, rows.weights, rows.tests, strangers, lone, far)
 
 

@@ -1,0 +1,85 @@
+"""The choices of `fit_plainly` for a stream, from the compiled kernels' evidence."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from memhead.heads.base import Floats
+from memhead.heads.growing.decision.evidence import Labels, log_loss, row_losses
+from memhead.heads.growing.decision.one_label import fit_one_label
+from memhead.heads.growing.decision.unknown import Fitting
+from memhead.heads.growing.memory.examples import Examples, Places, evenly
+from memhead.heads.growing.readout import leave_one_out as left
+from memhead.heads.growing.readout.forward import best_drift, drift_trial, newest_rows
+from memhead.heads.growing.readout.readout import Fit
+from memhead.heads.growing.stream.keys import Neighbours, StreamKeys
+from memhead.heads.growing.views.dense import dense_view
+from memhead.heads.growing.readout.align import plain_views
+from memhead.heads.growing.memory.layout import Layout
+from memhead.heads.growing.views.time import Drift
+from memhead.heads.growing.views.view import Kernel
+
+MOST_HELD = 256
+
+
+def fitted_keys(members: Examples, labels: Labels, room: int) -> StreamKeys:
+    """Repeats have their own times, so they are taken as one only if time does not count."""
+    members = replace(members, times=members.stamps)
+    distinct = members.distinct()
+    keys = timeless = StreamKeys(plain_views(distinct, Layout()), distinct, labels.rows, room)
+    held = _left_out(keys, distinct, left.choose_held(distinct, MOST_HELD))
+    fit = _with_kernel(keys, distinct, held)
+    keys.use(fit)
+    if distinct is not members:
+        keys = StreamKeys(fit, members, labels.rows, room)
+    if drift := _drift(keys, members):
+        keys.use(fit._replace(drift=drift))
+        held = keys.neighbours(*newest_rows(members, MOST_HELD, False), [drift.horizon])[0]
+    else:
+        keys, members = timeless, distinct
+    keys.use(_with_decision(keys, members, held, labels))
+    return keys
+
+
+def _left_out(keys: StreamKeys, examples: Examples, places: Places) -> Neighbours:
+    """Each one's own key counts for a copy less."""
+    found = keys.neighbours(places, np.zeros(len(places)), [np.inf])[0]
+    found.copies[:] -= (found.places == places[:, None]) * examples.tested_copies[places, None]
+    return found
+
+
+def _with_kernel(keys: StreamKeys, examples: Examples, held: Neighbours) -> Fit:
+    fit, truth = keys.fit, examples.truth[held.asked]
+    probed = held if len(truth) else _left_out(keys, examples, evenly(len(examples), MOST_HELD))
+    spacing, width = left.reaches(fit.views, probed.distances, probed.copies)
+    assert fit.dense
+    fit = fit._replace(dense=fit.dense._replace(kernel=Kernel(width)), spacing=spacing)
+
+    def loss(ridge: float) -> float:
+        keys.use(fit._replace(ridge=ridge))
+        scores = keys.scores(held).astype(np.float32)
+        return log_loss(scores, truth, examples.test_weights[held.asked])
+
+    return fit._replace(ridge=left.best_ridge(loss, len(truth)))
+
+
+def _drift(keys: StreamKeys, examples: Examples) -> Drift | None:
+    width = keys.fit.views[0].kernel.width
+    if not (trial := drift_trial(examples, len(keys.classes), width, MOST_HELD, False)):
+        return None
+    found = keys.neighbours(trial.places, trial.lags, [it.horizon for it in trial.drifts])
+    truth = examples.truth[trial.places]
+    losses = [row_losses(keys.scores(it), truth, trial.is_rival) for it in found]
+    return best_drift(trial.drifts, np.array(losses))
+
+
+def _with_decision(keys: StreamKeys, examples: Examples, held: Neighbours, labels: Labels) -> Fit:
+    rows, others = examples.take(held.asked), held._replace(near=held.near.copy())
+    others.copies[:] *= examples.truth[held.places] != rows.truth[:, None]
+    strange = keys.evidence(others)
+    strangers = Fitting(strange.variance, strange.scores.max(axis=1, keepdims=True))
+    left.take_out_of_means(evidence := keys.evidence(held), rows.truth, labels.rows)
+    tests = left.as_tests(keys.fit, evidence, rows, strangers, len(examples))
+    return keys.fit._replace(one_label=fit_one_label(tests, labels))
