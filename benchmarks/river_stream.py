@@ -58,20 +58,26 @@ def race(makers: Makers, rows: Rows, rounds: int) -> dict[str, tuple[float, floa
 
 def main() -> None:
     folder = data_folder(__doc__)
-    letter = as_rows(*features(folder / "features/letter/train.npz"))
-    race(PAIR, letter[:100], 1)  # Loading the compiled kernels is no part of a row's cost.
+    made_up = make_classification(MOST_ROWS, 36, n_informative=16, n_classes=6, random_state=0)
+    tables = {
+        "Letter": as_rows(*features(folder / "features/letter/train.npz")),
+        "Made-up table": as_rows(*made_up),
+    }
+    race(PAIR, tables["Letter"][:100], 1)  # Loading the kernels is no part of a row's cost.
     table = []
-    for name, rows in [("Letter", letter), *wider_streams(folder)]:
-        (ours, our_time), (theirs, their_time) = race(PAIR, rows, 3).values()
+    for name, rows in [*tables.items(), *wider_streams(folder)]:
+        (ours, our_time), (theirs, their_time) = race(
+            PAIR, rows, 3 if name in tables else 1
+        ).values()
         sizes = f"{len(rows):,}", len(rows[0][0]), len({label for _, label in rows})
         figures = f"{ours:.1f}; {theirs:.1f}", f"{our_time:,.0f}; {their_time:,.0f}"
         table.append((name, *sizes, *figures, f"{their_time / our_time:.2f}"))
     header = ("Accuracy, %: memhead; tree", "µs a row", "Our rate over the tree's")
     print_table(("Stream", "Rows", "Features", "Classes", *header), table)
-    results = race({"memhead": GrowingHeadClassifier} | OTHERS, letter, 1)
+    results = [race(OTHERS, rows, 1) for rows in tables.values()]
     print_table(
-        ("On letter", "Accuracy, %", "µs a row"),
-        [(name, f"{right:.1f}", f"{time:,.0f}") for name, (right, time) in results.items()],
+        ("Accuracy, %; µs a row", *tables),
+        [(name, *("{:.1f}; {:,.0f}".format(*it[name]) for it in results)) for name in OTHERS],
     )
 
 

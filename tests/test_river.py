@@ -92,6 +92,18 @@ def test_a_stream_guesses_its_likeliest_label_and_learns_the_units_of_one_lesson
     assert_equal(arrays, whole.to_state()[0])
 
 
+def test_neither_questions_nor_pickles_change_what_a_stream_learns():
+    asked, silent = GrowingHeadClassifier(), GrowingHeadClassifier()
+    for at, (x, y) in enumerate(rows := clusters(STREAMS["mixed"] + [5, 0] * 50)[1]):
+        asked.predict_one(x if at % 3 else {0: 9.0})
+        for model in (asked, silent):
+            model.learn_one(x, y if at < 600 or y == 5 else (y + 1) % 5)
+        if at % 41 == 0:
+            silent = pickle.loads(pickle.dumps(silent))
+    assert_equal(asked.__getstate__(), silent.__getstate__())
+    assert asked.predict_proba_one(rows[0][0]) == silent.predict_proba_one(rows[0][0])
+
+
 def test_a_new_label_is_guessed_from_its_first_row():
     model = GrowingHeadClassifier()
     for x, y in clusters(STREAMS["mixed"])[1]:

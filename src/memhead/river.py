@@ -197,8 +197,6 @@ class GrowingHeadClassifier(_HeadClassifier):
         settings = self._head.settings
         if self.max_units != settings.max_units or self.growth != settings.growth:
             revised(settings, vars(self))  # Both are fixed, so this can only refuse.
-        if is_wider:
-            self._head.widen(len(row))
         self._head.learn(row, number, weight)
 
     def _probabilities(self, row: Floats) -> Floats:

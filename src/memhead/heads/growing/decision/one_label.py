@@ -105,7 +105,7 @@ def _fitting(evidence: Evidence, labels: Labels) -> Fitting:
 
 def fit_one_label(tests: Tests, labels: Labels) -> OneLabel:
     evidence, truth, rows = tests.evidence, tests.truth, labels.rows
-    in_class = tests.weights / np.bincount(truth, tests.weights, len(rows))[truth]
+    in_class = _in_class(tests)
     # Rows of none are to be unknown, so they do not set the limit. And a rare class is sparser:
     # counted by its rows, most of it would be given up as unknown.
     is_known = truth != labels.none
@@ -120,8 +120,7 @@ def fit_one_label(tests: Tests, labels: Labels) -> OneLabel:
     )
     if len(rows) == 1 or not len(truth):
         return OneLabel(GUESSES, Curve(), rule)
-    weights = _tempered(in_class * automatic(rows)[truth], tests.counts)
-    decision = OneLabel(_fit_weights(evidence, rows, truth, weights), Curve(), rule)
+    decision = OneLabel(fit_weights(tests, rows), Curve(), rule)
     log_odds, novelty = decision.log_odds(evidence, labels), decision.novelty(evidence, labels)
     is_right, as_seen = (
         log_odds.argmax(axis=1) == truth,
@@ -133,6 +132,11 @@ def fit_one_label(tests: Tests, labels: Labels) -> OneLabel:
     return decision._replace(curve=curve, is_useless=is_useless)
 
 
+def _in_class(tests: Tests) -> Floats:
+    """Each row's share of the tests of its class."""
+    return tests.weights / np.bincount(tests.truth, tests.weights)[tests.truth]
+
+
 def _tempered(weights: Floats, counts: Floats) -> Floats:
     """No row counts for too many others, and the sum is the number that they are worth."""
     if not len(weights):
@@ -142,10 +146,12 @@ def _tempered(weights: Floats, counts: Floats) -> Floats:
     return worth
 
 
-def _fit_weights(evidence: Evidence, rows: Floats, truth: Places, weights: Floats) -> Floats:
+def fit_weights(tests: Tests, rows: Floats) -> Floats:
     """A logistic regression in which some labels may be wrong."""
     from scipy import optimize, special  # Slow to import, and not needed to predict.
 
+    evidence, truth = tests.evidence, tests.truth
+    weights = _tempered(_in_class(tests) * automatic(rows)[truth], tests.counts)
     shape = evidence.scores.shape
     terms = [np.broadcast_to(0 if it is None else it, shape) for it in _terms(evidence, rows)]
     # Only a row's own class and its nearest rivals matter. Its own comes first.

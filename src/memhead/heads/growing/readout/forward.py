@@ -104,6 +104,12 @@ def best_drift(drifts: list[Drift], losses: Floats) -> Drift | None:
     )
 
 
+def is_steady(losses: Floats) -> bool:
+    """Whether every drift does clearly worse than none. `losses` are as for `best_drift`."""
+    costs = losses[1:] - losses[0]
+    return bool((costs.sum(axis=1) > _NO_CHANCE * costs.std(axis=1) * costs.shape[1] ** 0.5).all())
+
+
 def _first_lags(lags: Floats, truth: Places) -> Floats:
     """For each row, the lag of the oldest of its class."""
     firsts = np.zeros(truth.max() + 1)

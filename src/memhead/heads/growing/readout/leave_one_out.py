@@ -113,7 +113,9 @@ def with_local_kernels(readout: Readout, held: Held) -> Fit:
 
 def best_ridge(loss: Callable[[float], float], n_rows: int) -> float:
     """`loss` is that of so many held rows. Any ridge but the middle one must gain a little."""
-    losses = [loss(ridge) + abs(place - 1) for place, ridge in enumerate(_RIDGES)] if n_rows else [0]
+    losses = (
+        [loss(ridge) + abs(place - 1) for place, ridge in enumerate(_RIDGES)] if n_rows else [0]
+    )
     return _RIDGES[int(np.argmin(losses))]
 
 
@@ -145,7 +147,9 @@ def take_out_of_means(evidence: Evidence, truth: Places, rows: Floats) -> None:
         evidence.to_means[np.arange(len(truth)), truth] *= (rows[truth] + 1) / (rows[truth] - 1)
 
 
-def as_tests(fit: Fit, evidence: Evidence, rows: Examples, strangers: Fitting, n_keys: int) -> Tests:
+def as_tests(
+    fit: Fit, evidence: Evidence, rows: Examples, strangers: Fitting, n_keys: int
+) -> Tests:
     base = 1 / evidence.scores.shape[1] if fit.regression and rows.truth.ndim == 1 else 0.0
     far = Fitting(np.full((1, 1), local.own_kernel(fit.views)), np.full((1, 1), base))
     lone = _lone(fit, n_keys)

@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from memhead.heads.base import Floats
-from memhead.heads.growing.decision.evidence import Labels, log_loss, row_losses
-from memhead.heads.growing.decision.one_label import fit_one_label
+from memhead.heads.growing.decision.evidence import Labels, Tests, log_loss, row_losses
+from memhead.heads.growing.decision.one_label import GUESSES, fit_one_label, fit_weights
 from memhead.heads.growing.decision.unknown import Fitting
 from memhead.heads.growing.memory.examples import Examples, Places, evenly
+from memhead.heads.growing.memory.layout import Layout
+from memhead.heads.growing.readout import forward
 from memhead.heads.growing.readout import leave_one_out as left
-from memhead.heads.growing.readout.forward import best_drift, drift_trial, newest_rows
+from memhead.heads.growing.readout.align import plain_views
 from memhead.heads.growing.readout.readout import Fit
 from memhead.heads.growing.stream.keys import Neighbours, StreamKeys
-from memhead.heads.growing.views.dense import dense_view
-from memhead.heads.growing.readout.align import plain_views
-from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.views.time import Drift
 from memhead.heads.growing.views.view import Kernel
 
 MOST_HELD = 256
+"""Each choice is made on so many rows."""
 
 
-def fitted_keys(members: Examples, labels: Labels, room: int) -> StreamKeys:
-    """Repeats have their own times, so they are taken as one only if time does not count."""
+def fitted_keys(members: Examples, labels: Labels, room: int) -> tuple[StreamKeys, bool]:
+    """Return the read-out, and whether the stream clearly does not drift.
+
+    Repeats have their own times, so they are taken as one only if time does not count.
+    """
     members = replace(members, times=members.stamps)
     distinct = members.distinct()
     keys = timeless = StreamKeys(plain_views(distinct, Layout()), distinct, labels.rows, room)
@@ -34,13 +37,17 @@ def fitted_keys(members: Examples, labels: Labels, room: int) -> StreamKeys:
     keys.use(fit)
     if distinct is not members:
         keys = StreamKeys(fit, members, labels.rows, room)
-    if drift := _drift(keys, members):
+    drift, is_steady = _drift(keys, members)
+    if drift:
         keys.use(fit._replace(drift=drift))
-        held = keys.neighbours(*newest_rows(members, MOST_HELD, False), [drift.horizon])[0]
+        held = keys.neighbours(*forward.newest_rows(members, MOST_HELD, False), [drift.horizon])[0]
     else:
         keys, members = timeless, distinct
-    keys.use(_with_decision(keys, members, held, labels))
-    return keys
+    tests = _tests(keys, members, held, labels)
+    can_fit = len(labels.rows) > 1 and len(tests.truth)
+    keys.weigh_by(fit_weights(tests, labels.rows) if can_fit else GUESSES)
+    keys.calibration = partial(fit_one_label, tests, labels)
+    return keys, is_steady
 
 
 def _left_out(keys: StreamKeys, examples: Examples, places: Places) -> Neighbours:
@@ -65,21 +72,20 @@ def _with_kernel(keys: StreamKeys, examples: Examples, held: Neighbours) -> Fit:
     return fit._replace(ridge=left.best_ridge(loss, len(truth)))
 
 
-def _drift(keys: StreamKeys, examples: Examples) -> Drift | None:
+def _drift(keys: StreamKeys, examples: Examples) -> tuple[Drift | None, bool]:
     width = keys.fit.views[0].kernel.width
-    if not (trial := drift_trial(examples, len(keys.classes), width, MOST_HELD, False)):
-        return None
+    if not (trial := forward.drift_trial(examples, len(keys.classes), width, MOST_HELD, False)):
+        return None, False
     found = keys.neighbours(trial.places, trial.lags, [it.horizon for it in trial.drifts])
     truth = examples.truth[trial.places]
-    losses = [row_losses(keys.scores(it), truth, trial.is_rival) for it in found]
-    return best_drift(trial.drifts, np.array(losses))
+    losses = np.array([row_losses(keys.scores(it), truth, trial.is_rival) for it in found])
+    return forward.best_drift(trial.drifts, losses), forward.is_steady(losses)
 
 
-def _with_decision(keys: StreamKeys, examples: Examples, held: Neighbours, labels: Labels) -> Fit:
+def _tests(keys: StreamKeys, examples: Examples, held: Neighbours, labels: Labels) -> Tests:
     rows, others = examples.take(held.asked), held._replace(near=held.near.copy())
     others.copies[:] *= examples.truth[held.places] != rows.truth[:, None]
     strange = keys.evidence(others)
     strangers = Fitting(strange.variance, strange.scores.max(axis=1, keepdims=True))
     left.take_out_of_means(evidence := keys.evidence(held), rows.truth, labels.rows)
-    tests = left.as_tests(keys.fit, evidence, rows, strangers, len(examples))
-    return keys.fit._replace(one_label=fit_one_label(tests, labels))
+    return left.as_tests(keys.fit, evidence, rows, strangers, len(examples))

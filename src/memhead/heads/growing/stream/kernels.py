@@ -27,6 +27,7 @@ from memhead.heads.jit import kernel
 Singles: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Bits: TypeAlias = NDArray[np.int32]
 
 SPREAD, STAMP, GOLDEN = range(3)
 TRUTH, WEIGHT = range(2)
@@ -35,8 +36,9 @@ DISTANCE, RANK, PRESENCE, COPIES, FRESHNESS = range(5)
 SCORES, SUPPORT, NEARNESS, TO_MEANS = range(4)
 AT_ONCE = 4
 """So many features are measured in one pass over the keys."""
-_GROUPS = 67
-"""A prime, so that labels which take turns are spread over all groups."""
+_GROUPS, _GROUP_SIZE = 67, 8
+"""The first is a prime above δ, so that labels which take turns are spread over all groups."""
+_MOST_BITS = np.int32(2**31 - 1)
 
 
 @kernel
@@ -81,36 +83,64 @@ def _rank(
 
 
 @kernel
-def _smallest(values: NDArray[np.int32], places: Integers) -> None:
-    """Write the places of the least values, in order.
+def _fold(values: Bits, minima: Bits) -> None:
+    """Write each group's least value. The places of a group are `len(minima)` apart."""
+    size = len(minima)
+    for group in range(size):
+        minima[group] = values[group]
+    for start in range(size, len(values), size):
+        part = values[start : start + size]
+        for group in range(len(part)):
+            minima[group] = min(minima[group], part[group])
 
-    The δ-th least of some groups' minima is a bound that few more than δ values meet.
+
+@kernel
+def _candidates(values: Bits, count: int, found: Integers) -> int:
+    """Write some places among which are those of the `count` least values. Return how many.
+
+    The `count`-th least of some groups' minima is a bound that few more values meet.
     """
-    count, n_rounds, bound = len(places), len(values) // _GROUPS, np.int32(2**31 - 1)
-    if n_rounds > 1:
-        minima = np.empty(_GROUPS, np.int32)
-        for group in range(_GROUPS):
-            minima[group] = bound
-        for round_ in range(n_rounds):
-            for group in range(len(minima)):
-                minima[group] = min(minima[group], values[np.uint64(_GROUPS * round_ + group)])
-        for group in range(_GROUPS):
-            n_within = np.int32(0)
-            for other in range(len(minima)):
-                n_within = np.int32(n_within + (minima[other] <= minima[group]))
-            bound = min(bound, minima[group] if n_within >= count else bound)
-    least, n_found = np.empty(count, np.int32), 0
-    for key in range(len(values)):
-        value = values[key]
-        if value <= bound:
-            at = min(n_found, count - 1)
-            while at > 0 and least[at - 1] > value:
-                least[at], places[at] = least[at - 1], places[at - 1]
-                at -= 1
-            least[at], places[at] = value, key
-            n_found += 1
-            if n_found >= count:
-                bound = np.int32(least[count - 1] - 1)
+    size = max(len(values) // _GROUP_SIZE, min(len(values), _GROUPS))
+    fine, coarse = np.empty(size, np.int32), np.empty(min(size, _GROUPS), np.int32)
+    _fold(values, fine)
+    _fold(fine, coarse)
+    bound = _MOST_BITS
+    for group in range(len(coarse)):
+        n_within = np.int32(0)
+        for other in range(len(coarse)):
+            n_within = np.int32(n_within + (coarse[other] <= coarse[group]))
+        bound = min(bound, coarse[group] if n_within >= count else _MOST_BITS)
+    # Each place is written, and kept by counting it, since a branch would often be mispredicted.
+    groups, n_groups, n_found = np.empty(size, np.int64), 0, 0
+    for group in range(size):
+        groups[np.uint64(n_groups)] = group
+        n_groups += fine[group] <= bound
+    for at in range(n_groups):
+        place = groups[at]
+        while place < len(values):
+            found[np.uint64(n_found)] = place
+            n_found += values[np.uint64(place)] <= bound
+            place += size
+    return n_found
+
+
+@kernel
+def _smallest(values: Bits, places: Integers) -> None:
+    """Write the places of the least values, in order."""
+    count, found = len(places), np.empty(len(values), np.int64)
+    for candidate in range(_candidates(values, count, found)):
+        # With the place in its lower half, one number is enough to sort by.
+        entry, at = np.int64(values[found[candidate]]) << 32 | found[candidate], candidate
+        if at >= count:
+            at = count - 1
+            if entry > places[at]:
+                continue
+        while at > 0 and places[np.uint64(at - 1)] > entry:
+            places[np.uint64(at)] = places[np.uint64(at - 1)]
+            at -= 1
+        places[at] = entry
+    for at in range(count):
+        places[at] &= 2**32 - 1
 
 
 @kernel
@@ -173,18 +203,13 @@ def _solve(matrix: Doubles, vector: Doubles) -> None:
         for i in range(pivot):
             factor = matrix[j, i] * inverse
             vector[i] -= factor * vector[j]
-            for k in range(_half_or_all(i, size)):
+            for k in range(min((i | 15) + 1, size)):  # Whole vectors are quicker than up to i.
                 matrix[i, k] -= factor * matrix[j, k]
     for i in range(size):
         total = vector[i]
         for k in range(i):
             total -= matrix[i, k] * vector[k]
         vector[i] = total / matrix[i, i]
-
-
-@kernel
-def _half_or_all(i: int, size: int) -> int:
-    return min((i | 15) + 1, size)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,15 +99,18 @@ class StreamKeys:
         else:
             self._set(floor=local.SAME_WIDE)
         self.use(fit)
+        self.calibration: Callable[[], one_label.OneLabel] | None = None
+        """Makes the whole decision, which is slow, when probabilities are first asked for."""
 
     def use(self, fit: Fit) -> None:
         """Answer by this fit from now on. It has the centre and metric of the first."""
         horizon, width = fit.drift.horizon if fit.drift else np.inf, fit.views[0].kernel.width
         self._set(width=width, ridge=fit.ridge, spacing=fit.spacing, horizon=horizon)
-        if decision := fit.one_label:
-            self._set(weights=decision.weights, **decision.curve._asdict())
-            self._set(**decision.unknown._asdict())
         self.fit = fit
+
+    def weigh_by(self, weights: Floats) -> None:
+        """Take a decision's weights, which are all that a guess needs of it."""
+        self._set(weights=weights)
 
     def renumber(self, numbers: Places) -> None:
         """Give each label this number."""
@@ -116,6 +120,7 @@ class StreamKeys:
     def append(self, row: Floats, label: int, weight: float) -> None:
         """A new label is the next number. The row has the view's width."""
         assert self.room > 0
+        assert label <= len(self.classes)
         self.room -= 1
         if label == len(self.classes):
             self.classes = np.vstack([self.classes, np.zeros(self.classes.shape[1])])
@@ -123,6 +128,14 @@ class StreamKeys:
             row, label, weight, self.frame, self.points, self.columns, self.marks, self.facts,
             self.classes, self.rules,
         )  # fmt: skip
+
+    def probabilities(self, row: Floats) -> tuple[Floats, int]:
+        """Also return the likeliest label."""
+        if calibration := self.calibration:
+            decision = calibration()
+            self._set(**decision.curve._asdict(), **decision.unknown._asdict())
+            self.calibration = None
+        return (shares := np.empty(len(self.classes))), self.guess(row, shares)
 
     def guess(self, row: Floats, shares: Floats = _NO_SHARES) -> int:
         """Return the likeliest label. `shares` gets each one's probability, if it is given."""
