@@ -13,9 +13,9 @@ from memhead.heads.growing.memory.examples import Mask
 
 _DEVIATIONS = np.array([0.7, 0.2, 1.5, 0.5])
 """How far a curve's fields are expected to move. A few rows cannot move them much further."""
-_LEVELS = (-1.5, 2.0)
-_LEAST_LOG_ODDS = -60.0
-_MOST_NOISE, _USUAL_DISSENT = 0.9, 0.1
+LEVELS = (-1.5, 2.0)
+LEAST_LOG_ODDS = -60.0
+MOST_NOISE, USUAL_DISSENT = 0.9, 0.1
 RIVALS = 32
 """A fit looks at so many of each row's best labels."""
 
@@ -53,11 +53,11 @@ class Curve(NamedTuple):
         return Curve(*(float(value + step) for value, step in zip(self, steps, strict=False)))
 
     def noise(self, dissent: Floats) -> Floats:
-        found: Floats = _MOST_NOISE / (1 + np.exp(-self.log_noise - self.by_dissent * dissent))
+        found: Floats = MOST_NOISE / (1 + np.exp(-self.log_noise - self.by_dissent * dissent))
         return found
 
     def sharpness(self, novelty: Floats) -> Floats:
-        found: Floats = np.exp(self.log_sharpness + self.tilt * np.clip(novelty + 1, *_LEVELS))
+        found: Floats = np.exp(self.log_sharpness + self.tilt * np.clip(novelty + 1, *LEVELS))
         return found
 
     def shares(
@@ -65,7 +65,7 @@ class Curve(NamedTuple):
     ) -> Floats:
         """The first column stands for `n_more` other labels too."""
         gaps = (log_odds.max(axis=1, keepdims=True) - log_odds) * self.sharpness(novelty)
-        odds = np.exp(np.maximum(-gaps, _LEAST_LOG_ODDS))
+        odds = np.exp(np.maximum(-gaps, LEAST_LOG_ODDS))
         noise = self.noise(dissent)
         total = odds.sum(axis=1, keepdims=True)
         total = total + n_more * odds[:, :1] if n_more else total
@@ -79,7 +79,7 @@ def dissent_of(support: Floats, log_odds: Floats) -> Floats:
     One key's worth of that usual share is added, so a row with no keys near it gets 0.
     """
     is_other = (log_odds < log_odds.max(axis=1, keepdims=True)).astype(support.dtype)
-    against = (support * is_other).sum(axis=1, keepdims=True) * (1 / _USUAL_DISSENT)
+    against = (support * is_other).sum(axis=1, keepdims=True) * (1 / USUAL_DISSENT)
     found: Floats = np.log((against + 1) / (support.sum(axis=1, keepdims=True) + 1))
     return found
 

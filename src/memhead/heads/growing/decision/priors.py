@@ -15,7 +15,7 @@ from memhead.heads.base import Floats, Label
 Priors: TypeAlias = str | Mapping[Label, float]
 
 NAMED_PRIORS = ("auto", "seen", "equal")
-_FEW_ROWS = 12.0
+FEW_ROWS = 12.0
 
 
 def checked_priors(priors: Any) -> Priors:
@@ -40,10 +40,10 @@ def automatic(rows: Floats) -> Floats:
 
     But where small classes come in all sizes, they are a long tail, and are as rare as they seem.
     """
-    n_sizes = len(np.unique(rows[rows <= 2 * _FEW_ROWS]))
-    spare = max(rows.mean() - _FEW_ROWS, 0) * (1 - np.exp(-((n_sizes / _FEW_ROWS) ** 2)))
+    n_sizes = len(np.unique(rows[rows <= 2 * FEW_ROWS]))
+    spare = max(rows.mean() - FEW_ROWS, 0) * (1 - np.exp(-((n_sizes / FEW_ROWS) ** 2)))
     lacks = (rows.mean() - spare - rows).clip(0)
-    weights: Floats = rows + lacks * np.exp(-((rows / _FEW_ROWS) ** 2))
+    weights: Floats = rows + lacks * np.exp(-((rows / FEW_ROWS) ** 2))
     return weights
 
 

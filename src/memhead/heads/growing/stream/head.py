@@ -36,7 +36,7 @@ class _Period(NamedTuple):
 class StreamingHead:
     """Classes are numbered from 0, in their order of arrival. Rows must have been checked.
 
-    `waiting` has each row's vector and class, and may have its weight. `watch` is a `Watch`'s state.
+    `waiting` has each row's vector and class, and may have its weight. `watch` is as in `Watch`.
     """
 
     def __init__(

@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from memhead.heads.jit import kernel
 
 Singles: TypeAlias = NDArray[np.float32]
-Doubles: TypeAlias = NDArray[np.float64]
+Doubles: TypeAlias = NDArray[Any]
 Integers: TypeAlias = NDArray[np.int64]
 Bits: TypeAlias = NDArray[np.int32]
 
@@ -449,6 +449,7 @@ def weigh_keys(
     facts: Doubles,
     classes: Doubles,
     rules: Any,
+    needs_doubt: bool,
     evidence: Doubles,
     variances: Doubles,
 ) -> None:
@@ -456,5 +457,5 @@ def weigh_keys(
     for at in range(len(asked)):
         point, own = points[asked[at]], evidence[at]
         variances[at] = _weigh(
-            point, points, marks, facts, classes, rules[0], places[at], near[at], np.bool_(1), own
+            point, points, marks, facts, classes, rules[0], places[at], near[at], needs_doubt, own
         )

@@ -10,30 +10,38 @@ import numpy as np
 from memhead.heads.base import Floats
 from memhead.heads.growing.decision import confidence, one_label, priors
 from memhead.heads.growing.decision.evidence import Evidence
+from memhead.heads.growing.decision.unknown import Unknown
 from memhead.heads.growing.memory.examples import Examples, Places, golden
-from memhead.heads.growing.readout import local, readout
-from memhead.heads.growing.readout.readout import Fit
+from memhead.heads.growing.readout import local
+from memhead.heads.growing.readout.local import (
+    _FADE,
+    _JITTER,
+    _LEAST_DISTANCE,
+    _LEAST_NOISE,
+    _LEAST_VARIANCE,
+)
+from memhead.heads.growing.readout.readout import _LEAST_COPIES, Fit
 from memhead.heads.growing.stream import kernels
-from memhead.heads.growing.views import dense
+from memhead.heads.growing.views.dense import _FARTHEST
 from memhead.heads.growing.views.time import FRESHEST, lags_of
 
 _CONSTANTS = {
-    "farthest": dense._FARTHEST,
-    "fade": local._FADE,
-    "least_gap": local._LEAST_DISTANCE / 1000,
-    "least_noise": local._LEAST_NOISE,
-    "least_variance": local._LEAST_VARIANCE,
-    "least_copies": readout._LEAST_COPIES,
+    "farthest": _FARTHEST,
+    "fade": _FADE,
+    "least_gap": _LEAST_DISTANCE / 1000,
+    "least_noise": _LEAST_NOISE,
+    "least_variance": _LEAST_VARIANCE,
+    "least_copies": _LEAST_COPIES,
     "freshest": FRESHEST,
-    "few_rows": priors._FEW_ROWS,
-    "enough_rows": one_label._ENOUGH_ROWS,
-    "usual_dissent": confidence._USUAL_DISSENT,
-    "most_noise": confidence._MOST_NOISE,
-    "least_log_odds": confidence._LEAST_LOG_ODDS,
+    "few_rows": priors.FEW_ROWS,
+    "enough_rows": one_label.ENOUGH_ROWS,
+    "usual_dissent": confidence.USUAL_DISSENT,
+    "most_noise": confidence.MOST_NOISE,
+    "least_log_odds": confidence.LEAST_LOG_ODDS,
 }
 _OF_VIEW = ("floor", "least_distance", "jitter")
 _OF_FIT = ("width", "ridge", "spacing", "horizon")
-_OF_DECISION = (*confidence.Curve._fields, *one_label.Unknown._fields)
+_OF_DECISION = (*confidence.Curve._fields, *Unknown._fields)
 _RULE = np.dtype(
     [
         *((name, float) for name in (*_CONSTANTS, *_OF_VIEW, *_OF_FIT, *_OF_DECISION, "now")),
@@ -93,9 +101,9 @@ class StreamKeys:
         self.classes[examples.truth[starts], 1:] = np.column_stack([masses, sums / masses[:, None]])
         self.classes[:, kernels.ROWS] = rows
         self.rules = np.zeros(1, _RULE)
-        self._set(**_CONSTANTS, levels=confidence._LEVELS, neighbours=local.NEIGHBOURS, size=size)
+        self._set(**_CONSTANTS, levels=confidence.LEVELS, neighbours=local.NEIGHBOURS, size=size)
         if view.is_narrow:
-            self._set(least_distance=local._LEAST_DISTANCE, jitter=local._JITTER)
+            self._set(least_distance=_LEAST_DISTANCE, jitter=_JITTER)
         else:
             self._set(floor=local.SAME_WIDE)
         self.use(fit)
@@ -161,9 +169,12 @@ class StreamKeys:
         return scores
 
     def evidence(self, found: Neighbours) -> Evidence:
-        n_rows, arrays = len(found.asked), (self.points, self.marks, self.facts, self.classes)
+        n_rows = len(found.asked)
         values, variances = np.empty((n_rows, 4, len(self.classes))), np.empty(n_rows)
-        kernels.weigh_keys(*found, *arrays, self.rules, values, variances)
+        kernels.weigh_keys(
+            *found, self.points, self.marks, self.facts, self.classes, self.rules, True, values,
+            variances,
+        )  # fmt: skip
         scores, support, nearness, to_means = np.ascontiguousarray(values.swapaxes(0, 1))
         edge, none = found.near[:, kernels.RANK, -1:] / self.fit.spacing, np.zeros((n_rows, 1))
         corrections = none > 0, 0 * scores, none

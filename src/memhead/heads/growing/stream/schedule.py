@@ -36,7 +36,7 @@ def usual_wait(n_examples: int, shortest: int, drift: Drift | None, is_steady: b
         return min(max(int(drift.horizon), _WITH_DRIFT, shortest), n_examples, longest)
     if n_examples < _TOO_FEW or (is_steady and n_examples >= _ENOUGH):
         return longest
-    return min(n_examples if is_steady or n_examples < _WITH_DRIFT else n_examples // 2, longest)
+    return min(n_examples, longest)
 
 
 @dataclass(slots=True)
