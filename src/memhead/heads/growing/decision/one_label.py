@@ -18,7 +18,7 @@ GUESSES = np.array([1.0, 0.7, 6.0, 2.0, 6.0, 0.4])
 _TRUST = 2.0
 """Doubling such a weight must gain half of this in log likelihood."""
 _MOST_WEIGHT, _LEAST_GAIN = 100.0, 0.5
-ENOUGH_ROWS = 1024
+_ENOUGH_ROWS = 1024
 """A class with so many is not small, however large the others are."""
 _NONE_CLAIM = 1.5
 """The score of the class of none counts so many times as much against all labels."""
@@ -80,7 +80,7 @@ def _terms(evidence: Evidence, rows: Floats) -> list[Floats | None]:
     """A regression shrinks the scores of a small class, whose mean is then the better witness."""
     nearness, to_means, edge = cast(tuple[Floats, Floats, Floats], evidence[-3:])
     dtype, priors = evidence.scores.dtype, automatic(rows)
-    sizes = np.minimum(rows, ENOUGH_ROWS)
+    sizes = np.minimum(rows, _ENOUGH_ROWS)
     boosts = np.sqrt(sizes.mean() / sizes).astype(dtype)
     # A class may lie in several places, and then a key says more than its mean.
     centrality = -np.log(np.minimum(to_means, (edge + 1) * np.exp(-nearness) - 0.5) + 0.1)

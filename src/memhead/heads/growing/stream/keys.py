@@ -10,6 +10,7 @@ import numpy as np
 from memhead.heads.base import Floats
 from memhead.heads.growing.decision import confidence, one_label, priors
 from memhead.heads.growing.decision.evidence import Evidence
+from memhead.heads.growing.decision.one_label import _ENOUGH_ROWS
 from memhead.heads.growing.decision.unknown import Unknown
 from memhead.heads.growing.memory.examples import Examples, Places, golden
 from memhead.heads.growing.readout import local
@@ -34,7 +35,7 @@ _CONSTANTS = {
     "least_copies": _LEAST_COPIES,
     "freshest": FRESHEST,
     "few_rows": priors.FEW_ROWS,
-    "enough_rows": one_label.ENOUGH_ROWS,
+    "enough_rows": _ENOUGH_ROWS,
     "usual_dissent": confidence.USUAL_DISSENT,
     "most_noise": confidence.MOST_NOISE,
     "least_log_odds": confidence.LEAST_LOG_ODDS,
