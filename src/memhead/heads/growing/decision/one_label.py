@@ -19,7 +19,7 @@ GUESSES = np.array([1.0, 0.7, 6.0, 2.0, 6.0, 0.4])
 _TRUST = 2.0
 """Doubling such a weight must gain half of this in log likelihood."""
 _MOST_WEIGHT, _LEAST_GAIN = 100.0, 0.5
-_ENOUGH_ROWS = 1024
+ENOUGH_ROWS = 1024
 """A class with so many is not small, however large the others are."""
 _NONE_CLAIM = 1.5
 """The score of the class of none counts so many times as much against all labels."""
@@ -96,7 +96,7 @@ def _terms(evidence: Evidence, rows: Floats) -> list[Floats | None]:
 @functools.lru_cache(8)
 def _by_size(sizes: bytes, dtype: Any) -> Any:
     """What `_terms` has for every row alike, from the bytes of the classes' sizes."""
-    priors, capped = automatic(rows := np.frombuffer(sizes)), np.minimum(rows, _ENOUGH_ROWS)
+    priors, capped = automatic(rows := np.frombuffer(sizes)), np.minimum(rows, ENOUGH_ROWS)
     parts = np.log(priors / priors.mean()), np.sqrt(capped.mean() / capped), np.sqrt(rows)
     return tuple(it.astype(dtype) for it in parts)
 

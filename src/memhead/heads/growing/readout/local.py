@@ -24,17 +24,17 @@ from memhead.heads.growing.views.view import View, summed, weighted
 
 NEIGHBOURS = 32
 """δ, with the one at the edge, which does not count."""
-_FADE = 0.005
+FADE = 0.005
 """A key fades out over this last share of the way to the edge, so rounding changes no score."""
-_JITTER = 0.1
+JITTER = 0.1
 """In a table many keys are equally far. Each is taken to be farther by up to this fixed share."""
 SAME_WIDE = 3e-5
 """Wide vectors are rounded, and within this squared distance are the same. Copies of one input with
 other dates are each taken to be a fixed share of this away, or all would tie at the edge."""
-_LEAST_DISTANCE, _NO_KEY = 1e-12, 1e4
-_LEAST_NOISE = 7.5e-4
+LEAST_DISTANCE, _NO_KEY = 1e-12, 1e4
+LEAST_NOISE = 7.5e-4
 """With less, float32 could not tell a point that two classes have from a singular system."""
-_LEAST_VARIANCE = 1e-6
+LEAST_VARIANCE = 1e-6
 
 
 class Near(NamedTuple):
@@ -92,11 +92,11 @@ def nearest(
         if clock.lags is not None:
             ranks = ranks + (fresh < 0) * ranks.max(axis=1, keepdims=True)
     if are_narrow:
-        ranks = (ranks + _LEAST_DISTANCE) * (1 + _JITTER * shares)
+        ranks = (ranks + LEAST_DISTANCE) * (1 + JITTER * shares)
     places = smallest(ranks, count(keys))
     ranks = along_rows(ranks, places)
     edge = ranks.max(axis=1, keepdims=True)
-    presence = np.clip((edge - ranks) / (_FADE * np.abs(edge) + _LEAST_DISTANCE / 1000), 0.0, 1.0)
+    presence = np.clip((edge - ranks) / (FADE * np.abs(edge) + LEAST_DISTANCE / 1000), 0.0, 1.0)
     if keys.size <= NEIGHBOURS:
         presence = np.ones_like(ranks)
     if candidates is not None:
@@ -126,7 +126,7 @@ def count(keys: Keys) -> int:
 
 def trusted(copies: Floats, ridge: float) -> Floats:
     """A key's noise is the ridge over this, which is never less than the least noise."""
-    trust: Floats = ridge * copies / (ridge + _LEAST_NOISE * (copies - 1))
+    trust: Floats = ridge * copies / (ridge + LEAST_NOISE * (copies - 1))
     return trust
 
 
@@ -141,7 +141,7 @@ def regress(views: Sequence[View], near: Near, ridge: float, size: int) -> tuple
     weights = system.solved(near.freshness)
     timeless = weights if near.freshness is None else system.solved(None)
     variance = own_kernel(views) - np.vecdot(timeless, system.kernel)[:, None]
-    return weights, np.maximum(variance, _LEAST_VARIANCE)
+    return weights, np.maximum(variance, LEAST_VARIANCE)
 
 
 class _System(NamedTuple):

@@ -37,7 +37,7 @@ _SAME_NARROW = 1e-11
 """Within this squared distance, a row repeats a key."""
 _SAME_TIME = 5e-6
 """Half a second, in days."""
-_LEAST_COPIES = 0.01
+LEAST_COPIES = 0.01
 """A key with fewer has been taken back, or left out."""
 
 
@@ -240,7 +240,7 @@ def local_evidence(
         scores = (weights[:, None] @ residuals).sum(axis=1)
     else:
         scores = keys.by_label(weights, near.places, n_labels)
-    counts = near.presence * (near.copies > _LEAST_COPIES).astype(dtype := weights.dtype)
+    counts = near.presence * (near.copies > LEAST_COPIES).astype(dtype := weights.dtype)
     repeats = counts
     for view, own in zip(fit.views, near.distances, strict=True):
         radius = _SAME_NARROW if view.is_narrow else min(local.SAME_WIDE, fit.spacing / 1000)

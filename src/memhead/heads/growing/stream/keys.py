@@ -10,32 +10,24 @@ import numpy as np
 from memhead.heads.base import Floats
 from memhead.heads.growing.decision import confidence, one_label, priors
 from memhead.heads.growing.decision.evidence import Evidence
-from memhead.heads.growing.decision.one_label import _ENOUGH_ROWS
 from memhead.heads.growing.decision.unknown import Unknown
 from memhead.heads.growing.memory.examples import Examples, Places, golden
 from memhead.heads.growing.readout import local
-from memhead.heads.growing.readout.local import (
-    _FADE,
-    _JITTER,
-    _LEAST_DISTANCE,
-    _LEAST_NOISE,
-    _LEAST_VARIANCE,
-)
-from memhead.heads.growing.readout.readout import _LEAST_COPIES, Fit
+from memhead.heads.growing.readout.readout import LEAST_COPIES, Fit
 from memhead.heads.growing.stream import kernels
-from memhead.heads.growing.views.dense import _FARTHEST
+from memhead.heads.growing.views.dense import FARTHEST
 from memhead.heads.growing.views.time import FRESHEST, lags_of
 
 _CONSTANTS = {
-    "farthest": _FARTHEST,
-    "fade": _FADE,
-    "least_gap": _LEAST_DISTANCE / 1000,
-    "least_noise": _LEAST_NOISE,
-    "least_variance": _LEAST_VARIANCE,
-    "least_copies": _LEAST_COPIES,
+    "farthest": FARTHEST,
+    "fade": local.FADE,
+    "least_gap": local.LEAST_DISTANCE / 1000,
+    "least_noise": local.LEAST_NOISE,
+    "least_variance": local.LEAST_VARIANCE,
+    "least_copies": LEAST_COPIES,
     "freshest": FRESHEST,
     "few_rows": priors.FEW_ROWS,
-    "enough_rows": _ENOUGH_ROWS,
+    "enough_rows": one_label.ENOUGH_ROWS,
     "usual_dissent": confidence.USUAL_DISSENT,
     "most_noise": confidence.MOST_NOISE,
     "least_log_odds": confidence.LEAST_LOG_ODDS,
@@ -104,7 +96,7 @@ class StreamKeys:
         self.rules = np.zeros(1, _RULE)
         self._set(**_CONSTANTS, levels=confidence.LEVELS, neighbours=local.NEIGHBOURS, size=size)
         if view.is_narrow:
-            self._set(least_distance=_LEAST_DISTANCE, jitter=_JITTER)
+            self._set(least_distance=local.LEAST_DISTANCE, jitter=local.JITTER)
         else:
             self._set(floor=local.SAME_WIDE)
         self.use(fit)

@@ -13,7 +13,7 @@ from memhead.heads.growing.memory.layout import WIDE, Layout
 from memhead.heads.growing.views.scale import factors_of
 from memhead.heads.growing.views.view import Kernel
 
-_FARTHEST = 1e6
+FARTHEST = 1e6
 """Points are clipped here, so that their squares are finite in float32."""
 
 
@@ -58,7 +58,7 @@ class DenseView(NamedTuple):
         return part
 
     def points(self, part: Floats) -> Floats:
-        points: Floats = np.clip(part * self.metric.astype(self.dtype), -_FARTHEST, _FARTHEST)
+        points: Floats = np.clip(part * self.metric.astype(self.dtype), -FARTHEST, FARTHEST)
         return points
 
     def spreads(self, examples: Examples) -> Floats:
