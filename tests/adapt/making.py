@@ -16,9 +16,9 @@ from tests import tiny
 LABELS = ("cards", "refunds", "greetings")
 
 
-def bert_folder(folder):
+def bert_folder(folder, width=128, n_layers=2):
     transformers.set_seed(0)
-    sizes = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"hidden_size": width, "num_hidden_layers": n_layers, "num_attention_heads": 2}
     config = transformers.BertConfig(
         vocab_size=25, intermediate_size=32, max_position_embeddings=16, **sizes
     )

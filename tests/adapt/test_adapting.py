@@ -1,16 +1,21 @@
 """`Model.adapt`: what it gains, what it reads, and what it refuses."""
 
+import contextlib
 import copy
 import logging
 import pickle
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_array_equal
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from memhead import MemheadError, Model, NoGainError
+from memhead.encoders.tuning import Spot
 from memhead.model.model import state_of
+from memhead.storage import container
+from memhead.storage.migrations import FORMAT
 from tests.adapt import making
 from tests.adapt.making import LABELS, learned, rows
 
@@ -51,6 +56,16 @@ def test_a_file_and_a_pickle_hold_the_tuning(frozen, adapted, tmp_path):
         assert_array_equal(
             state_of(twin).head.tuned_on.prints, state_of(adapted).head.tuned_on.prints
         )
+
+
+@pytest.mark.parametrize("spot", [{"dtype": "O"}, {"dtype": "u1"}, {"offset": -4}, {"offset": 0.5}])
+def test_a_file_whose_tuning_is_not_of_floats_in_the_encoder_is_refused(adapted, spot, tmp_path):
+    arrays, meta = state_of(adapted).pack()
+    first = meta["inputs"]["tuning"]["weights"][0]
+    first[1] = Spot(*first[1])._replace(**spot)
+    container.write(tmp_path / "m", container.pack(FORMAT, arrays, meta))
+    with pytest.raises(MemheadError, match="does not hold a model"):
+        Model.load(tmp_path / "m")
 
 
 def test_vectors_and_models_of_the_plain_encoder_are_refused(frozen, adapted, tmp_path):
@@ -97,14 +112,92 @@ class TestInputs:
             model.adapt(self.FEW[1:])
         new = model.adapt(self.FEW)
         assert tuning(new) == wanted
-        assert not any(row["input"] for row in new.examples())
+        assert new.info()["record"] == model.info()["record"]
+        assert not (record and any(row["input"] for row in new.examples()))
 
-    def test_adapting_again_after_an_erase_is_as_if_the_row_had_never_been(self, bert, caplog):
-        model = learned(bert, self.FEW, "vectors", id="id").adapt(self.FEW)
-        model.erase(self.FEW[0]["id"])
+    @pytest.mark.parametrize("mode", ["none", "vectors", "inputs"])
+    def test_a_record_that_lacks_rows_hands_on_its_mode_and_what_it_skips(
+        self, bert, mode, tmp_path
+    ):
+        first = [{"text": it["text"], "label": it["label"]} for it in self.FEW]
+        first, second = making.write(tmp_path / "first.csv", first), rows(9, 1, ("taxes",))
+        with Model.edit(tmp_path / "m", encoder=bert) as model:
+            model.learn(first, record="none")
+            model.learn(second, record="vectors")
+            model.describe({"hi": "hello"})
+        with Model.edit(tmp_path / "m") as model:
+            model.erase(second[0]["id"])
+            model.learn(third := rows(3, seed=2), record=mode)
+        model = Model.load(tmp_path / "m")
+        model.adapt([first, making.write(tmp_path / "rest.csv", second[1:] + third)]).save(
+            tmp_path / "new"
+        )
+        with Model.edit(tmp_path / "new") as new:
+            assert new.info()["labels"] == model.info()["labels"]
+            assert new.info()["record"] == {"keeps": mode, "rows": 102 * (mode != "none")}
+            assert new.learn(first).rows == 0
+            lesson = new.learn(second + third)
+            assert (lesson.rows, lesson.n_erased) == (0, 1)
+
+    def test_a_target_outlasts_the_record_that_it_was_set_on(self, bert):
+        easy = [
+            it | {"text": " ".join(it["text"].split()[:1] * 3) + f" {it['text']}"}
+            for it in rows(300)
+        ]
+        model = learned(bert, easy[150:], None)
+        model.calibrate(easy[:150], precision=0.5, keep=0.7)
+        new = model.adapt(easy[150:])
+        new.learn(rows(3, seed=1, labels=("taxes",)), record="vectors")
+        new.erase("1-0")
+        assert len(state_of(new).evidence) >= new.info()["adapted"]["held_out"]
+        assert (state_of(new).keep, new.info()["target"]["precision"]) == (0.7, 0.5)
+
+    def test_rows_with_the_texts_of_held_out_ones_are_not_tuned_on(self, bert):
+        def table(first):
+            sized = enumerate(self.FEW, first)
+            return [{"text": it["text"], "size": at / 2, "label": it["label"]} for at, it in sized]
+
+        model = Model(encoder=bert, columns={"text": "text"})
+        model.learn(table(0), record="inputs")
+        new = model.adapt(table(1)[::-1])
+        assert tuning(new) == tuning(model.adapt())
+        assert new.evaluate()["rows"] == 90 - new.info()["adapted"]["rows"] > 0
+
+    @pytest.mark.parametrize("change", ["learn", "erase"])
+    def test_a_change_to_the_file_in_the_meantime_is_not_lost_unsaid(
+        self, bert, change, tmp_path, caplog
+    ):
+        learned(bert, self.FEW).save(tmp_path / "m")
+        waiting = [rows(3, seed=1) if change == "learn" else self.FEW[0]["id"]]
+
+        def progress(stage, *_):
+            if stage == "Tuning" and waiting:
+                with Model.edit(tmp_path / "m") as served:
+                    getattr(served, change)(waiting.pop())
+
+        refusal = pytest.raises(MemheadError, match="has changed since")
+        with refusal if change == "erase" else contextlib.nullcontext():
+            Model.load(tmp_path / "m").adapt(progress=progress)
+        assert ("lacks those changes" in caplog.text) == (change == "learn")
+
+    def test_the_caller_s_modes_of_pytorch_change_nothing(self, bert, wanted):
+        torch.set_default_dtype(torch.float64)
+        try:
+            with torch.inference_mode():
+                assert tuning(learned(bert, self.FEW).adapt()) == wanted
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+    @pytest.mark.parametrize("has_ids", [True, False])
+    def test_adapting_again_after_an_erase_is_as_if_the_row_had_never_been(
+        self, bert, has_ids, caplog
+    ):
+        data = [{k: it for k, it in row.items() if has_ids or k != "id"} for row in self.FEW]
+        model = learned(bert, data, "vectors", id="id" if has_ids else None).adapt(data)
+        model.erase(model.examples()[0]["id"])
         assert "have seen" in caplog.text
         assert "Adapting again" in caplog.text
-        again, never = model.adapt(self.FEW), learned(bert, self.FEW[1:]).adapt()
+        again, never = model.adapt(data), learned(bert, self.FEW[1:]).adapt()
         assert tuning(again) == tuning(never) != tuning(model)
 
     def test_mended_labels_count_and_not_those_of_the_data(self, bert):
@@ -206,13 +299,15 @@ def test_a_run_that_resumes_equals_an_unbroken_one(bert, tmp_path, monkeypatch, 
 
 def test_another_file_is_not_taken_for_a_checkpoint(bert, tmp_path):
     (path := tmp_path / "notes").write_text("mine")
-    with pytest.raises(MemheadError, match="not a checkpoint"):
+    with pytest.raises(MemheadError, match=r"not a checkpoint.*Move or delete"):
         learned(bert, rows(90)).adapt(checkpoint=path)
     assert path.read_text() == "mine"
 
 
 @pytest.mark.usefixtures("any_gain")
-def test_it_keeps_to_its_minutes_by_a_clock_in_which_a_step_takes_ten_seconds(frozen, monkeypatch):
+def test_it_keeps_to_its_minutes_by_a_clock_in_which_a_step_takes_ten_seconds(
+    frozen, monkeypatch, tmp_path
+):
     class Time:
         now = 1.0
 
@@ -231,9 +326,17 @@ def test_it_keeps_to_its_minutes_by_a_clock_in_which_a_step_takes_ten_seconds(fr
         time.now += 10
 
     with register_optimizer_step_post_hook(tick):
-        frozen.adapt(minutes=3, progress=progress)
+        first = frozen.adapt(minutes=3, progress=progress, checkpoint=tmp_path / "run")
         assert 150 < time.now <= 181
         assert shares == sorted(shares)
         assert 0.7 < shares[-1] < 1
         with pytest.raises(MemheadError, match="no time to tune"):
             frozen.adapt(minutes=0.5, progress=progress)
+        start = time.now
+        with pytest.raises(MemheadError, match="ran out before"):
+            frozen.adapt(minutes=0.05, progress=progress)
+        assert time.now - start == 5
+        # A tuning that was hurried to its end serves again, unless there is now more time.
+        for minutes in (3, 4):
+            again = frozen.adapt(minutes=minutes, checkpoint=tmp_path / "run")
+            assert (tuning(again) == tuning(first)) == (minutes == 3)

@@ -1,6 +1,7 @@
 """`memhead adapt`, and its result on a machine without PyTorch."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from memhead import Model
+from memhead import MemheadError, Model
 from tests.adapt.making import rows, write
 from tests.test_docs import blocks
 
@@ -21,17 +22,20 @@ def model(memhead, bert):
 
 
 @pytest.mark.usefixtures("any_gain")
-def test_it_resumes_reports_and_clears_up(memhead, model, monkeypatch):
+@pytest.mark.parametrize(("stop", "code"), [(KeyboardInterrupt, 130), (MemheadError, 2)])
+def test_it_resumes_reports_and_clears_up(memhead, model, monkeypatch, stop, code):
     before = Path(model).read_bytes()
+    Path(model).chmod(0o600)
     with monkeypatch.context() as patch:
 
         def interrupt(*_):
-            raise KeyboardInterrupt
+            raise stop
 
         patch.setattr("memhead.model.adapt.adapting._remade", interrupt)
-        stopped = memhead("adapt", model, "rows.csv", "--out", "new", code=130)
+        stopped = memhead("adapt", model, "rows.csv", "--out", "new", code=code)
     assert "goes on from new.adapting" in stopped.err
     assert not Path("new").exists()
+    assert os.name != "posix" or not Path("new.adapting").stat().st_mode & 0o077
     monkeypatch.setattr("memhead.cli.adapting._SECONDS_BETWEEN_LINES", -1)
     done = memhead("adapt", model, "rows.csv", "--out", "new")
     assert "Resuming" in done.err
@@ -53,6 +57,14 @@ def test_without_a_gain_it_shows_its_progress_and_writes_nothing(memhead, model,
     assert "s left" in result.err
     assert "Adapting does not help" in result.err
     assert set(Path().iterdir()) == files
+
+
+def test_another_file_in_the_checkpoint_s_place_stays(memhead, model):
+    Path("new.adapting").write_text("mine")
+    refusal = memhead("adapt", model, "rows.csv", "--out", "new", code=2).err
+    assert "checkpoint of memhead adapt" in refusal
+    assert "goes on" not in refusal
+    assert Path("new.adapting").read_text() == "mine"
 
 
 def test_without_pytorch_it_names_the_extra(memhead, model, monkeypatch):

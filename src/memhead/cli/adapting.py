@@ -35,26 +35,36 @@ def adapt(
 
     old = Model.load(model)
     checkpoint = o.new_file(out).with_name(f"{out.name}.adapting")
+    lock, found = Path(f"{checkpoint}.lock"), _written_at(checkpoint)
     how: dict[str, Any] = {"minutes": minutes, "label": label, "encoding": encoding}
     try:
         with _progress() as progress:
             new = old.adapt(data or None, checkpoint=checkpoint, progress=progress, **how)
+        new.save(o.new_file(out))
     except NoGainError as error:
-        _remove(checkpoint)
+        _remove(checkpoint, lock)
         terminal.say(f"{error} Nothing was written.")
         raise Exit(1) from error
-    except KeyboardInterrupt:
-        if checkpoint.exists():
-            terminal.say(f"Stopped. The same command goes on from {checkpoint}.")
+    except BaseException:
+        if _written_at(checkpoint) != found:
+            terminal.say(
+                f"Stopped. The same command goes on from {checkpoint}. That has seen the rows, so "
+                "delete it if you do not go on."
+            )
+        elif not found:
+            _remove(lock)
         raise
-    new.save(o.new_file(out))
-    _remove(checkpoint)
+    _remove(checkpoint, lock)
     terminal.report(as_sentence((info := new.info())["adapted"]))
     terminal.print_size(out, info)
 
 
-def _remove(checkpoint: Path) -> None:
-    for path in (checkpoint, Path(f"{checkpoint}.lock")):
+def _written_at(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
         with contextlib.suppress(OSError):
             path.unlink()
 

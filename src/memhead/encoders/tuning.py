@@ -9,12 +9,15 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+_DTYPES = ("<f4", "<f2")
 
 
 class Spot(NamedTuple):
@@ -80,11 +83,17 @@ class Tuning:
 
     @classmethod
     def unpack(cls, arrays: Mapping[str, NDArray[Any]], meta: Mapping[str, Any]) -> Tuning:
-        changes = (
+        """Raise a ValueError for one that `pack` cannot have given."""
+        changes = tuple(
             Change(weight, spot and Spot(*spot), arrays[f"{number}.up"], arrays[f"{number}.down"])
             for number, (weight, spot) in enumerate(meta["weights"])
         )
-        return cls(tuple(changes), meta["notes"])
+        for _, spot, up, down in changes:
+            # NumPy would read a file's bytes as any type that is named, even as pointers.
+            is_placed = not spot or (spot.dtype in _DTYPES and operator.index(spot.offset) >= 0)
+            if not (is_placed and up.ndim == down.ndim == 2 and up.shape[1] == len(down)):
+                raise ValueError("the encoder's tuning is not a change to a matrix of floats")
+        return cls(changes, meta["notes"])
 
 
 def digest_of(weight: NDArray[np.float32]) -> str:
@@ -94,7 +103,7 @@ def digest_of(weight: NDArray[np.float32]) -> str:
 def spot_of(weight: NDArray[np.float32], files: Mapping[str, bytes]) -> Spot | None:
     """Find a weight by its values. An ONNX graph has lost its name, and often transposed it."""
     matrix = weight.reshape(len(weight), -1)
-    for dtype in ("<f4", "<f2"):
+    for dtype in _DTYPES:
         for is_transposed in (False, True):
             wanted = (matrix.T if is_transposed else matrix).astype(dtype).tobytes()
             for file, content in files.items():

@@ -28,8 +28,9 @@ class LowRank(nn.Module):
         generator = torch.Generator().manual_seed(0)
         for layer in self._layers:
             n_outputs, n_inputs = layer.weight.flatten(1).shape
-            self.ups.append(torch.zeros(n_outputs, _RANK))
-            self.downs.append(torch.randn(_RANK, n_inputs, generator=generator) / n_inputs**0.5)
+            draws = torch.randn(_RANK, n_inputs, generator=generator, dtype=torch.float32)
+            self.ups.append(draws.new_zeros(n_outputs, _RANK))
+            self.downs.append(draws / n_inputs**0.5)
             layer.register_forward_hook(self._changed)
 
     def changes(self, files: dict[str, bytes]) -> list[Change]:

@@ -37,7 +37,7 @@ _BATCH_ROWS = 16
 _PASSES, _LEAST_STEPS, _MOST_STEPS = 3, 100, 2000
 """Few rows get more passes. Very many get fewer, unless the caller has set a time."""
 _HEAD_RATE, _BACKBONE_RATE = 1e-3, 1e-3
-_WARM_UP = 0.08
+_WARM_UP, _DONE = 0.08, 1 - 1e-9
 _SHARPNESS = 16.0
 _SECONDS_BETWEEN_SAVES = 10
 _log = logging.getLogger("memhead")
@@ -59,6 +59,8 @@ class Task:
 class Run:
     deadline: float | None
     """By `time.monotonic`."""
+    minutes: float | None
+    """Those that the caller has allowed for all the work."""
     checkpoint: Path | None
     limits: Sequence[Limit]
     """Who may open the checkpoint, which has seen the rows."""
@@ -82,6 +84,7 @@ class _CosineHead(nn.Module):
 class Tuner:
     """For one task. The encoder itself does not change."""
 
+    @torch.inference_mode(False)
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self.twin = encoder, twin_of(encoder)
         self._low_rank = self.twin.low_rank = LowRank(self.twin.network)
@@ -89,6 +92,7 @@ class Tuner:
             raise refusal(encoder, "it has no linear layers or plain convolutions")
         self.twin.to(fastest_device())
 
+    @torch.inference_mode(False)
     def tune(self, task: Task, run: Run) -> Tuning:
         head = _CosineHead(task).to(fastest_device())
         steps = _Steps(task, run, nn.ModuleList([head, self._low_rank]), self.twin.batch)
@@ -130,7 +134,7 @@ class _Steps:
     def next_pass(self) -> Iterator[tuple[Tensor, Tensor]]:
         number, self._pass = self._pass, self._pass + 1
         batches = self._batches(number)
-        while self._step // self._a_pass == number and self._share < 1 - 1e-9:
+        while self._step // self._a_pass == number and self._share < _DONE:
             rows, before = batches[self._step % self._a_pass], time.monotonic()
             middle = self._share + 0.5 / self._planned
             factor = max(min(middle / _WARM_UP, (1 - middle) / (1 - _WARM_UP)), 0)
@@ -155,7 +159,7 @@ class _Steps:
 
         Smoothing would make all other labels equally far, and so undo what the encoder knows.
         """
-        shares = torch.zeros(len(rows), len(self._task.means))
+        shares = torch.zeros(len(rows), len(self._task.means), dtype=torch.float32)
         for own, row in zip(shares, rows, strict=True):
             labels = list(self._task.labels[row])
             own[labels] = 1 / len(labels)
@@ -166,7 +170,7 @@ class _Steps:
         of_time = (now - before) / max(deadline - before, 1e-9) if deadline else 0.0
         self._share = min(self._share + max(1 / self._planned, (1 - self._share) * of_time), 1.0)
         self._step += 1
-        if now - self._saved >= _SECONDS_BETWEEN_SAVES or self._share >= 1 - 1e-9:
+        if now - self._saved >= _SECONDS_BETWEEN_SAVES or self._share >= _DONE:
             self._save()
             self._saved = now
         pace = (now - self._started) / (self._share - self._first_share)
@@ -178,6 +182,7 @@ class _Steps:
             for number, own in self.optimizer.state_dict()["state"].items():
                 tensors |= {f"adam.{number}.{name}": it for name, it in own.items()}
             notes = {"task": self._task.name, "step": self._step, "share": self._share}
+            notes["minutes"] = self._run.minutes
             _checkpoint.write(self._run.checkpoint, tensors, notes, self._run.limits)
 
     def _resume(self) -> None:
@@ -186,11 +191,21 @@ class _Steps:
         _checkpoint.check_writable(path)
         if not path.exists():
             return
-        tensors, notes = _checkpoint.read(path)
+        try:
+            tensors, notes = _checkpoint.read(path)
+        except MemheadError:
+            tensors, notes = {}, {}
         if "task" not in notes:
-            raise MemheadError(f"{path} is a SlowLearner's, and would be lost. Give another path.")
+            raise MemheadError(
+                f"{path} is damaged, or is not a checkpoint of `Model.adapt`, and would be lost. "
+                "Move or delete it, and adapt again."
+            )
         if notes["task"] != self._task.name:
             _log.warning("%s is from other rows or another encoder, so tuning starts afresh.", path)
+            return
+        was_cut_short = notes["share"] >= _DONE and notes["step"] < self._planned
+        if was_cut_short and (self._run.minutes or math.inf) > (notes.get("minutes") or math.inf):
+            _log.info("%s is from a run that had less time, so tuning starts afresh.", path)
             return
         state = self.optimizer.state_dict()
         for key in [key for key in tensors if key.startswith("adam.")]:

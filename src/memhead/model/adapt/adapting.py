@@ -5,27 +5,29 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from memhead.data.schema import Reading
-from memhead.errors import MemheadError, import_extra
+from memhead.errors import import_extra
 from memhead.heads.base import Floats
 from memhead.heads.growing import GrowingHead
 from memhead.model.adapt.clock import Clock
 from memhead.model.adapt.estimate import estimate, timed_estimate
 from memhead.model.adapt.split import Split, split
-from memhead.model.adapt.task import task_of, tuned_kind
+from memhead.model.adapt.task import marks_of, task_of, tuned_kind
+from memhead.model.adapt.unrecorded import recorded_anew, recorded_as_before
 from memhead.model.adapt.verdict import verdict
 from memhead.model.feed.inputs import Data, Progress, opened
 from memhead.model.history.recorded import n_unrecorded, record_of
 from memhead.model.inspect.calibrating import with_target_renewed
-from memhead.model.mend.label_options import with_labelling
 from memhead.model.parts.provenance import Provenance
 from memhead.model.parts.vectorizer import Vectorizer
 from memhead.model.state import State
-from memhead.model.teach import learning
 from memhead.model.teach.rebuilding import encoded_rows, remade, whole_catalog
 from memhead.record.record import Record
+from memhead.storage.container import version_at
+from memhead.storage.migrations import FORMAT
 
 _log = logging.getLogger("memhead")
 
@@ -42,11 +44,17 @@ def adapt(
     tuned_kind(state)
     state.mendable_copy("be adapted")
     import_extra("torch", "torch")
-    if not (data and n_unrecorded(state, record_of(state) or Record())):
-        return _adapted(state, data, clock, checkpoint)
-    with opened(state, data) as inputs:  # A pipe can be opened only once.
-        data = replace(data, rows=inputs.sources)
-        return _adapted(_recorded_anew(state, data), data, clock, checkpoint)
+    record = record_of(state) or Record()
+    if data and n_unrecorded(state, record):
+        with opened(state, data) as inputs:  # A pipe can be opened only once.
+            data = replace(data, rows=inputs.sources)
+            blank = _blank(state, state.taught_vectorizer())
+            whole = recorded_anew(state, record, blank, replace(data, progress=clock.encoded))
+            new = recorded_as_before(_adapted(whole, data, clock, checkpoint), state, record)
+    else:
+        new = _adapted(state, data, clock, checkpoint)
+    _warn_of_later_changes(state)
+    return new
 
 
 def _adapted(state: State, data: Data | None, clock: Clock, checkpoint: Path | None) -> State:
@@ -56,7 +64,8 @@ def _adapted(state: State, data: Data | None, clock: Clock, checkpoint: Path | N
 
     plain = was.with_tuning(kind, None)
     tuner = Tuner(plain.encoders[kind])
-    rows = split(state, catalog, data, tuner.twin.most_rows // len(plain.schema.of(kind)))  # type: ignore[arg-type]
+    most_rows = tuner.twin.most_rows // len(plain.schema.of(kind))  # type: ignore[arg-type]
+    rows = split(state, catalog, data, most_rows, partial(marks_of, state, tuner.twin))
     frozen = _remade(state, plain, rows, clock) if was.tuned_encoder else state
     task = task_of(frozen, rows, tuner.twin)
     frozen = _knowing(frozen, (vectors for vectors, _ in rows.recorded(frozen, rows.is_tuned_on)))
@@ -64,7 +73,7 @@ def _adapted(state: State, data: Data | None, clock: Clock, checkpoint: Path | N
     note = "Tuning on %s rows, with %s held out."
     _log.info(note, f"{len(task.rows):,}", f"{before['rows']:,}")
     limits = state.provenance.limits_for(str(checkpoint))
-    tuning = tuner.tune(task, Run(clock.deadline(), checkpoint, limits, clock.tuned))
+    tuning = tuner.tune(task, Run(clock.deadline(), clock.minutes, checkpoint, limits, clock.tuned))
     tuned = plain.with_tuning(kind, tuning)
     tuner.check(tuned.encoders[kind])
     new = _remade(state, tuned, rows, clock)
@@ -77,22 +86,16 @@ def _adapted(state: State, data: Data | None, clock: Clock, checkpoint: Path | N
     return with_target_renewed(new).aligned_if_due()
 
 
-def _recorded_anew(state: State, data: Data) -> State:
-    """For a model whose record lacks rows, the data must be those that it learned."""
-    blank = with_labelling(_blank(state, state.taught_vectorizer()), state.labelling)
-    blank = replace(blank, old_names=state.old_names)
-    policy = learning.Policy(align=False, record="vectors", warns=False)
-    taught, _ = learning.learn(blank, replace(data, skip_bad=True), policy, None)
-    had, has = state.head.label_rows, taught.head.label_rows
-    if odd := sorted(it for it in had | has if had.get(it) != has.get(it)):
-        raise MemheadError(
-            f"The model's rows are not all in a record, so it has to be made again from the data. "
-            f"But that has {has.get(odd[0], 0):,} rows of {odd[0]!r}, and the model "
-            f"{had.get(odd[0], 0):,}. Give just the rows that it learned, or learn a new model."
-        )
-    return replace(
-        taught, target=state.target, provenance=taught.provenance.made_from(state.provenance)
-    )
+def _warn_of_later_changes(state: State) -> None:
+    """In the minutes that adapting takes, a server may well teach the model's file."""
+    if home := state.provenance.home:
+        loaded, *_ = state.provenance.versions[home]
+        if version_at(Path(home), FORMAT) not in (None, loaded):
+            _log.warning(
+                "%s has changed since it was loaded, and the adapted model lacks those changes. "
+                "`Model.history` lists them. Make them on the new model too, or adapt again.",
+                home,
+            )
 
 
 def _blank(state: State, vectorizer: Vectorizer) -> State:
@@ -106,11 +109,7 @@ def _remade(state: State, vectorizer: Vectorizer, rows: Split, clock: Clock) -> 
     blank = _blank(state, vectorizer)
     assert blank.growing
     blank.growing.layout = vectorizer.layout(*vectorizer.extras(rows.source))
-
-    def report(_: str, n_rows: int, __: float | None) -> None:
-        clock.report("Encoding", n_rows)
-
-    fresh = encoded_rows(vectorizer, rows.source, Reading(), report)
+    fresh = encoded_rows(vectorizer, rows.source, Reading(), clock.encoded)
     return remade(state, rows.catalog, blank, fresh)
 
 

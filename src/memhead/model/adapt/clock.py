@@ -19,8 +19,10 @@ class Clock:
         is_number = isinstance(minutes, Real) and not isinstance(minutes, bool)
         if minutes is not None and not (is_number and 0 < minutes < math.inf):
             raise MemheadError(f"`minutes` must be a number above 0, not {minutes!r}.")
-        self._minutes, self._progress, self._start = minutes, progress, time.monotonic()
+        self.minutes = None if minutes is None else float(minutes)
+        self._progress, self._start = progress, time.monotonic()
         self._expected: float | None = None
+        self._has_deadline = False
         self.after_tuning = 0.0
         """The seconds that are expected for the work that follows the tuning."""
 
@@ -30,17 +32,21 @@ class Clock:
 
     def deadline(self) -> float | None:
         """When the tuning must end, by `time.monotonic`."""
-        if self._minutes is None:
+        if self.minutes is None:
             return None
         reserve = _MARGIN * self.after_tuning
         needed = (self.elapsed + reserve) / (1 - _LEAST_TUNING) / 60
-        if needed > self._minutes:
+        if needed > self.minutes:
             raise MemheadError(
-                f"{self._minutes:g} minutes leave no time to tune: loading, encoding the rows "
+                f"{self.minutes:g} minutes leave no time to tune: loading, encoding the rows "
                 f"again and the estimates take most of {math.ceil(10 * needed) / 10:g}. Give more "
                 "`minutes`, or leave that out."
             )
-        return self._start + 60 * self._minutes - reserve
+        self._has_deadline = True
+        return self._start + 60 * self.minutes - reserve
+
+    def encoded(self, _source: str, n_rows: int, _done: float | None) -> None:
+        self.report("Encoding", n_rows)
 
     def tuned(self, n_rows: int, seconds_left: float) -> None:
         self._expected = self.elapsed + seconds_left + self.after_tuning
@@ -48,6 +54,11 @@ class Clock:
 
     def report(self, stage: str, n_rows: int) -> None:
         """The share that is reported is one of the whole time, once tuning has shown its pace."""
+        if self.minutes and not self._has_deadline and self.elapsed > 60 * self.minutes:
+            raise MemheadError(
+                f"{self.minutes:g} minutes leave no time to tune: they ran out before it could "
+                "start. Give several times as many `minutes`, or leave that out."
+            )
         if self._progress:
             done = min(self.elapsed / self._expected, 0.99) if self._expected else None
             self._progress(stage, n_rows, done)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from memhead.record import rows as codec
 from memhead.record.catalog import Catalog, Mask
 from memhead.record.descriptions import are_descriptions, descriptions_in
 from memhead.record.digests import digests_of
+
+Marks: TypeAlias = Callable[[Batch], list[bytes]]
+"""For each row, a digest of what the tuning sees of it."""
 
 _HELD_SHARE, _MOST_HELD_SHARE = 0.1, 0.2
 _ENOUGH_HELD, _MOST_HELD, _LEAST_HELD = 200, 1000, 10
@@ -54,15 +57,13 @@ class Split:
 
     def batches(self, state: State) -> Iterator[Batch]:
         """Give all rows to tune on, with their labels."""
-        schema, catalog = replace(state.taught_vectorizer().schema, id=None), self.catalog
+        catalog = self.catalog
         labelled = (
             pair
             for group in catalog.groups(catalog.live)
             for pair in zip(self.is_tuned_on[group.places], catalog.labels_of(group), strict=True)
         )
-        for batch in BatchReader(schema, Reading()).open(
-            self.source, _ROWS_AT_ONCE, needs_labels=False
-        ):
+        for batch in _unlabelled_batches(state, self.source):
             is_wanted, labels = zip(*(next(labelled) for _ in range(len(batch))), strict=True)
             held = {row for row, it in enumerate(is_wanted) if not it}
             yield replace(batch, labels=list(labels)).without(held)
@@ -79,10 +80,16 @@ class _Given:
     n_unused: int = 0
 
 
-def split(state: State, catalog: Catalog, data: Data | None, most_rows: int) -> Split:
+def split(
+    state: State, catalog: Catalog, data: Data | None, most_rows: int, marks_of: Marks
+) -> Split:
     given = _read(state, catalog, data) if data else _Given()
+    is_held, source = _held(state, catalog), _source(state, catalog, given, bool(data))
     is_offered = np.isin(catalog.digests, np.array(list(given.cells), np.uint64)) | (data is None)
-    is_tuned_on = catalog.live & is_offered & ~(is_held := _held(state, catalog))
+    if given.strangers:
+        is_offered |= _take_twins(state, catalog, source, given, marks_of)
+    _tell_of(given)
+    is_tuned_on = catalog.live & is_offered & ~is_held
     # Digests are as good as drawn by chance, and keep repeats together.
     if len(digests := np.sort(catalog.digests[is_tuned_on])) > most_rows:
         is_tuned_on &= catalog.digests < digests[most_rows]
@@ -94,17 +101,46 @@ def split(state: State, catalog: Catalog, data: Data | None, most_rows: int) -> 
             "The data has no row to tune on. Give rows whose labels the model has, such as those "
             "that it learned."
         )
+    return Split(catalog, source, catalog.live & is_held, is_tuned_on, strangers)
+
+
+def _source(state: State, catalog: Catalog, given: _Given, has_data: bool) -> Source:
     try:
         source = kept_inputs(catalog, given.cells | _described(state, catalog))
         for _ in source.chunks(_ROWS_AT_ONCE):  # A missing input must not wait for the tuning.
             pass
     except NoInputError as error:
-        lack = "and the data lacks it too. Give all" if data else "so give as data all"
+        lack = "and the data lacks it too. Give all" if has_data else "so give as data all"
         raise MemheadError(
             f"The record has not kept the input of the row {error.row_id!r}, {lack} the rows that "
             "the model learned. A model that is learned with `record='inputs'` needs none."
         ) from error
-    return Split(catalog, source, catalog.live & is_held, is_tuned_on, strangers)
+    return source
+
+
+def _unlabelled_batches(state: State, source: Source) -> Iterator[Batch]:
+    schema = replace(state.taught_vectorizer().schema, id=None)
+    yield from BatchReader(schema, Reading()).open(source, _ROWS_AT_ONCE, needs_labels=False)
+
+
+def _take_twins(
+    state: State, catalog: Catalog, source: Source, given: _Given, marks_of: Marks
+) -> Mask:
+    """Take out the strangers that have the texts or photos of the model's rows, and mark those.
+
+    The tuning sees no other cell. So with a newer export, in which some number has changed, it
+    would else learn the very rows that are to test it.
+    """
+    own = [mark for batch in _unlabelled_batches(state, source) for mark in marks_of(batch)]
+    known, seen, others = set(own), set[bytes](), []
+    for batch in given.strangers:
+        seen.update(marks := marks_of(batch))
+        others.append(batch.without({row for row, it in enumerate(marks) if it in known}))
+    given.strangers = list(filter(len, others))
+    places = np.concatenate([group.places for group in catalog.groups(catalog.live)])
+    found = np.zeros_like(catalog.live)
+    found[places] = [mark in seen for mark in own]
+    return found
 
 
 def _held(state: State, catalog: Catalog) -> Mask:
@@ -134,9 +170,16 @@ def _read(state: State, catalog: Catalog, data: Data) -> _Given:
             for batch in inputs.reader.read(stream):
                 labels = [labelling.today(own, state.old_names) for own in batch.labels or ()]
                 batch = replace(batch, labels=labels)
-                gone = erased.among(keys_of(schema, labelling, batch))
+                keys = keys_of(schema, labelling, batch)
+                gone = erased.among(keys)
+                if erased:  # Only an id can show that a row is none of those.
+                    gone |= {row for row in range(len(batch)) if not (keys.ids and keys.ids[row])}
                 _sort(state, catalog, batch, gone, given)
         inputs.reader.finish()
+    return given
+
+
+def _tell_of(given: _Given) -> None:
     if count := sum(map(len, given.strangers)):
         _log.warning(
             "%d rows of the data are not in the model. The encoder is tuned on them, but the model "
@@ -144,9 +187,11 @@ def _read(state: State, catalog: Catalog, data: Data) -> _Given:
             count,
         )
     if given.n_unused:
-        note = "Left out %d rows that are bad, were erased or have a label that the model lacks."
-        _log.warning(note, given.n_unused)
-    return given
+        _log.warning(
+            "Left out %d rows that are bad, have a label that the model lacks, or were erased. "
+            "Once rows have been erased, any with no id that the model lacks is taken for one.",
+            given.n_unused,
+        )
 
 
 def _sort(state: State, catalog: Catalog, batch: Batch, gone: set[int], given: _Given) -> None:

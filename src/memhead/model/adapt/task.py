@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from memhead.data.batches import Batch
 from memhead.data.schema import Column
 from memhead.encoders.identity import Kind
 from memhead.errors import MemheadError
@@ -18,7 +20,7 @@ from memhead.model.state import State
 
 if TYPE_CHECKING:
     from memhead.nn._tuner import Task
-    from memhead.nn._twins import Twin
+    from memhead.nn._twins import Item, Twin
 
 _NO_LABEL = ""
 
@@ -43,8 +45,7 @@ def task_of(state: State, split: Split, twin: Twin) -> Task:
     rows: list[Any] = []
     labels = []
     for batch in split.batches(state):
-        by_column = [twin.items(cells_to_encode(it, batch)) for it in _columns(state)]
-        rows += zip(*by_column, strict=True)
+        rows += _items_of(state, twin, batch)
         labels += [own or (_NO_LABEL,) for own in batch.labels or ()]
     for row, own in zip(rows, labels, strict=True):
         name.update(json.dumps(own).encode() + b"".join(item.tobytes() for item in row))
@@ -53,6 +54,16 @@ def task_of(state: State, split: Split, twin: Twin) -> Task:
         raise MemheadError("The rows to tune on all have one label. Adapting needs two or more.")
     targets = [[numbers[label] for label in own] for own in labels]
     return Task(rows, targets, *_means(state, split, numbers), name.hexdigest())
+
+
+def marks_of(state: State, twin: Twin, batch: Batch) -> list[bytes]:
+    """Rows have the same mark if the tuning cannot tell them apart."""
+    rows = _items_of(state, twin, batch)
+    return [b"".join(hashlib.sha256(item.tobytes()).digest() for item in row) for row in rows]
+
+
+def _items_of(state: State, twin: Twin, batch: Batch) -> Iterator[tuple[Item, ...]]:
+    return zip(*(twin.items(cells_to_encode(it, batch)) for it in _columns(state)), strict=True)
 
 
 def _columns(state: State) -> list[list[Column]]:
