@@ -84,6 +84,14 @@ def test_a_graph_of_other_weights_than_those_beside_it_is_refused(bert, tmp_path
         learned(path.parent, rows(90)).adapt()
 
 
+def test_weights_that_cannot_be_found_are_refused_before_any_tuning(bert, monkeypatch):
+    monkeypatch.setattr("memhead.nn._low_rank.spot_of", lambda *_: None)
+    stages = []
+    with pytest.raises(MemheadError, match="as plain floats"):
+        learned(bert, rows(90)).adapt(progress=lambda stage, *_: stages.append(stage))
+    assert not stages
+
+
 def test_a_long_text_gives_windows_from_all_over_and_most_often_its_start(bert):
     twin, rng = twin_of(Encoder.create("text", bert, {})), np.random.default_rng(0)
     (ids,) = twin.items([" ".join(tiny.VOCABULARY[4:])])

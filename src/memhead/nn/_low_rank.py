@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from memhead.encoders.tuning import Change, digest_of, spot_of
+from memhead.encoders.tuning import Change, Spot, digest_of, spot_of
 
 _RANK, _MOST_BLOCKS = 16, 6
 
@@ -33,14 +33,17 @@ class LowRank(nn.Module):
             self.downs.append(draws / n_inputs**0.5)
             layer.register_forward_hook(self._changed)
 
-    def changes(self, files: dict[str, bytes]) -> list[Change]:
-        """Return those of the layers that have moved, each with its spot if the files have it."""
+    def spots(self, files: dict[str, bytes]) -> list[Spot | None]:
+        """Find where the files have each layer's weight."""
+        return [spot_of(layer.weight.numpy(force=True), files) for layer in self._layers]
+
+    def changes(self, spots: list[Spot | None]) -> list[Change]:
+        """Return those of the layers that have moved."""
         found = []
-        for layer, *factors in zip(self._layers, self.ups, self.downs, strict=True):
+        for layer, spot, *factors in zip(self._layers, spots, self.ups, self.downs, strict=True):
             up, down = (it.numpy(force=True).astype(np.float16) for it in factors)
             if up.any():
-                weight = layer.weight.numpy(force=True)
-                found.append(Change(digest_of(weight), spot_of(weight, files), up, down))
+                found.append(Change(digest_of(layer.weight.numpy(force=True)), spot, up, down))
         return found
 
     def _changed(self, layer: nn.Module, inputs: tuple[Any, ...], output: Tensor) -> Tensor:

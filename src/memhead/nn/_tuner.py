@@ -40,6 +40,7 @@ _HEAD_RATE, _BACKBONE_RATE = 1e-3, 1e-3
 _WARM_UP, _DONE = 0.08, 1 - 1e-9
 _SHARPNESS = 16.0
 _SECONDS_BETWEEN_SAVES = 10
+_NOT_PLAIN = "its files do not hold its weights as plain floats"
 _log = logging.getLogger("memhead")
 
 
@@ -86,10 +87,17 @@ class Tuner:
 
     @torch.inference_mode(False)
     def __init__(self, encoder: Encoder) -> None:
-        self._encoder, self.twin = encoder, twin_of(encoder)
+        self.twin = twin_of(encoder)
         self._low_rank = self.twin.low_rank = LowRank(self.twin.network)
         if not self._low_rank.ups:
             raise refusal(encoder, "it has no linear layers or plain convolutions")
+        # The search takes seconds, which must not come after the time for tuning has run out.
+        in_torch = isinstance(encoder.load(), TorchText | TorchImage)
+        folder = encoder.place().folder
+        files = {it: (folder / it).read_bytes() for it in encoder.identity.files if not in_torch}
+        self._spots = self._low_rank.spots(files)
+        if not (in_torch or any(self._spots)):
+            raise refusal(encoder, _NOT_PLAIN)
         self.twin.to(fastest_device())
 
     @torch.inference_mode(False)
@@ -99,15 +107,12 @@ class Tuner:
         settings = LearnerSettings(epochs=steps.n_passes, backbone_clip=1.0)
         with torch.enable_grad(), without_cached_casts():
             train_task(self.twin, head, steps.next_pass, settings, steps.optimizer)
-        folder, identity = self._encoder.place().folder, self._encoder.identity
-        in_torch = isinstance(self._encoder.load(), TorchText | TorchImage)
-        files = {file: (folder / file).read_bytes() for file in identity.files if not in_torch}
-        return Tuning(tuple(self._low_rank.changes(files)))
+        return Tuning(tuple(self._low_rank.changes(self._spots)))
 
     def check(self, tuned: Encoder) -> None:
         """Prove that the encoder, with the result of `tune`, is the network that was tuned."""
         if not self.twin.agrees_with(tuned):
-            raise refusal(tuned, "its files do not hold its weights as plain floats")
+            raise refusal(tuned, _NOT_PLAIN)
 
 
 class _Steps:

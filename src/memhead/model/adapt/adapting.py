@@ -41,9 +41,12 @@ def adapt(
 ) -> State:
     """It always starts from the encoder's own weights, so no earlier tuning leaves a trace."""
     clock = Clock(minutes, progress)
-    tuned_kind(state)
+    kind = tuned_kind(state)
     state.mendable_copy("be adapted")
     import_extra("torch", "torch")
+    start = clock.elapsed
+    state.taught_vectorizer().encoders[kind].load()
+    clock.after_tuning = clock.elapsed - start  # The tuned encoder has to be loaded too.
     record = record_of(state) or Record()
     if data and n_unrecorded(state, record):
         with opened(state, data) as inputs:  # A pipe can be opened only once.

@@ -43,7 +43,7 @@ def timed_estimate(state: State, rows: Split, clock: Clock) -> dict[str, Any]:
     n_alignments = _HALVES + 2 + FOLDS * bool(state.target)
     n_rows = state.n_rows + sum(map(len, rows.strangers))
     a_row = _seconds_a_row(state.taught_vectorizer(), rows.source, state.n_rows, clock)
-    clock.after_tuning = n_rows * a_row + n_alignments * an_alignment
+    clock.after_tuning += n_rows * a_row + n_alignments * an_alignment
     return report
 
 
