@@ -202,7 +202,7 @@ def test_n_jobs_counts_as_in_joblib():
 @each_classifier
 def test_a_pickle_holds_plain_arrays_and_a_version(make):
     classifier = make().fit(cluster(0), ["a"] * 20)
-    assert classes_in_pickle(classifier) == {f"memhead.estimators.{make.__name__}"}
+    assert classes_in_pickle(classifier) == {f"memhead.{make.__name__}"}
     state = classifier.__getstate__()
     with pytest.raises(ValueError, match="format 99, from a newer memhead"):
         make().__setstate__(state | {"head_": (99, *state["head_"][1:])})

@@ -1,6 +1,11 @@
 """Classifiers that keep learning.
 
-The names here, and those of `memhead.nn`, are public. Every other module is internal.
+Start with `Model`, which learns from texts, photos, tables or vectors, and takes new rows and new
+labels at any time. `GrowingHeadClassifier` and `MemoryHeadClassifier` are its two heads as
+scikit-learn classifiers. `memhead.nn` has layers for PyTorch, and `memhead.river` has classifiers
+for River.
+
+The names here and in those two modules are public. Every other module is internal.
 """
 
 import importlib

@@ -1,4 +1,8 @@
-"""The one error that a user can mend, and the helpers that word it."""
+"""The one error that a user can mend, and the helpers that word it.
+
+A message or a note names an argument or a method in backticks. The command puts its own flag in
+their place.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +14,23 @@ from typing import Any
 
 
 class MemheadError(ValueError):
-    """Bad input. The message names the cause and the cure, and nothing was changed.
+    """Bad input, which you can mend. It is a `ValueError`.
 
-    A message or a note names an argument or a method in backticks. The command puts its own flag
-    in their place.
+    The message says what happened, to which row, and what to do. The call that raised it has
+    changed nothing.
+
+    Examples
+    --------
+    >>> from memhead import MemheadError, Model
+    >>> model = Model()
+    >>> _ = model.learn([[30], [150]], ["plum", "apple"])
+    >>> try:
+    ...     model.forget("plum", "aple")
+    ... except MemheadError as error:
+    ...     print(error)
+    The model has no label 'aple'. Did you mean 'apple'?
+    >>> model.labels
+    ['apple', 'plum']
     """
 
 
@@ -22,7 +39,33 @@ class DiskError(MemheadError, OSError):
 
 
 class NoGainError(MemheadError):
-    """Adapting did not help. `estimate` has the scores, as an adapted model's `info` would."""
+    """`Model.adapt` tuned the encoder, but the result was no better. It is a `MemheadError`.
+
+    Keep the model as it is, or teach it more rows and try again.
+
+    Parameters
+    ----------
+    message : str
+        What was measured, in words.
+    estimate : dict, optional
+        What was measured, in numbers.
+
+    Attributes
+    ----------
+    estimate : dict or None
+        The number of `rows` that were tuned on, the number that were `held_out`, and the scores of
+        the held-out rows `before` and `after`, each with `accuracy`, `macro_f1` and `log_loss`.
+
+    Examples
+    --------
+    >>> from memhead import NoGainError
+    >>> scores = {"before": {"accuracy": 0.9}, "after": {"accuracy": 0.88}}
+    >>> try:
+    ...     raise NoGainError("Adapting does not help.", scores)  # As `Model.adapt` does.
+    ... except NoGainError as error:
+    ...     print(error, error.estimate["after"])
+    Adapting does not help. {'accuracy': 0.88}
+    """
 
     def __init__(self, message: str, estimate: dict[str, Any] | None = None) -> None:
         super().__init__(message)

@@ -31,7 +31,8 @@ def check_target(path: Path) -> None:
     import_extra("matplotlib", "plot")
     if path.suffix.lower() not in _SUFFIXES or not path.parent.is_dir():
         raise MemheadError(
-            f"A plot cannot go to {path}. Name a PNG, SVG or PDF file in an existing folder."
+            f"The plot cannot be written to {path}. "
+            "Name a PNG, SVG or PDF file in an existing folder."
         )
 
 
@@ -62,15 +63,15 @@ def draw_evaluation(report: Mapping[str, Any], path: Path, is_multi_label: bool)
 
 
 def draw_report(report: Mapping[str, Any], path: Path) -> None:
-    """Draw how often each lesson was answered rightly, and how much of it could go alone."""
+    """Draw how often each lesson was answered rightly, and how much of it needed no review."""
     lessons = [it for it in report["lessons"] if it["tested"]]
     with figure(path, (9, 6.5)) as drawn:
         upper, lower = drawn.subplots(2, sharex=True)
         drawn.suptitle("Each lesson, as it was answered before it was learned")
         for axes, key, name, colour in (
             (upper, "accuracy", "of all rows", BLUE),
-            (upper, "precision", "of those that went alone", ORANGE),
-            (lower, "alone", "went alone", ORANGE),
+            (upper, "precision", "of rows that needed no review", ORANGE),
+            (lower, "alone", "needed no review", ORANGE),
             (lower, "unknown", "unknown", GREY),
         ):
             if any(it[key] is not None for it in lessons):
@@ -149,15 +150,15 @@ def _draw_coverage(axes: Any, report: Mapping[str, Any]) -> None:
         wanted = f"target {100 * target['precision']:g}%"
         axes.axhline(100 * target["precision"], ls="--", color=GREY, linewidth=1, label=wanted)
         if report["precision"] is not None:
-            at = f"at its limit: {report['precision']:.1%} on {report['coverage']:.1%}"
+            at = f"at its threshold: {report['precision']:.1%} on {report['coverage']:.1%}"
             point = 100 * report["coverage"], 100 * report["precision"]
             axes.plot(*point, "o", color=ORANGE, label=at, clip_on=False)
         axes.legend(loc="lower left")
     low = axes.get_ylim()[0] if curve else 0
     axes.set(
         title="Precision against coverage",
-        xlabel="rows answered alone, %",
-        ylabel="right, % of those",
+        xlabel="rows that need no review, %",
+        ylabel="right, % of these rows",
         xlim=(0, 100),
         ylim=(low - (100 - low) / 4 if target else low, 100 + (100 - low) / 30),
     )

@@ -169,7 +169,7 @@ def test_embedded_vectors_stand_for_their_texts(memhead, learn_texts, text_encod
         ("predict new b.npz", "no model at new"),
         ("align new", "no model at new"),
         ("undo new", "no model at new"),
-        ("eval m b.npz --plot p.bmp", "A plot cannot go to p.bmp"),
+        ("eval m b.npz --plot p.bmp", "The plot cannot be written to p.bmp"),
         ("embed b.npz --out m", "would be lost"),
         ("predict m b.npz --sort-into x", "this model reads none"),
         ("calibrate m a.npz --keep 95", "between 0 and 1"),

@@ -161,7 +161,7 @@ def test_the_commands(memhead):
     asked = ("eval", "m", "test.csv", "--json", "--spreadsheet", "--errors")
     report = json.loads(memhead(*asked, "e.csv", "--plot", "p.svg").out)
     assert report["coverage"] == np.mean([row["review"] == "false" for row in answers])
-    assert "at its limit" in Path("p.svg").read_text()
+    assert "at its threshold" in Path("p.svg").read_text()
     header, *errors = (line.split(",") for line in Path("e.csv").read_text().splitlines())
     assert header == [
         "id",

@@ -65,7 +65,8 @@ def export_onnx(model: Model, path: Path) -> list[str]:
         notes["target"] = json.dumps(target.to_json())
     if graph.n_bytes > _MOST_BYTES:
         raise MemheadError(
-            "The model is over 2 GB as ONNX, which is that format's limit. Serve it."
+            "The ONNX file would be over 2 GB, which is that format's limit, so nothing was "
+            "written. Run the model with `memhead serve`, or in Python."
         )
     exported = graph.finish(outputs)
     notes["labels"] = json.dumps(labels)

@@ -8,39 +8,95 @@ from typing import Any
 
 @dataclass
 class Lesson:
-    """What one call of `Model.learn` did."""
+    """What one call of `Model.learn` or `Model.describe` did.
+
+    Attributes
+    ----------
+    rows : int
+        How many rows were learned.
+    labels : dict
+        How many rows were learned of each label.
+    new_labels : list of str
+        The labels that the model did not have before.
+    n_known : int
+        Rows that were skipped because they had been learned before.
+    n_erased : int
+        Rows that were skipped because they had been erased.
+    n_bad : int
+        Rows that `skip_bad` skipped.
+    bad_rows : list of str
+        The place and the fault of the first 1,000 bad rows.
+    n_cut : int
+        Texts that were longer than the encoder reads, and were cut.
+    n_unreadable : int
+        Texts that are mostly characters which the encoder does not know.
+    n_replaced : int
+        Earlier rows that corrections took out of the model.
+    tested : dict or None
+        How the model answered the rows before it learned them, with the figures of a lesson in
+        `Model.report`. It is None for a first lesson, for corrections, for new labels alone, and
+        for any other lesson that was no test.
+    before : dict or None
+        What `Model.evaluate` gave for the `check` rows before the lesson, if the model had labels.
+    after : dict or None
+        What it gave for them after the lesson.
+    worse : dict
+        The recall before and after, for each label whose recall on the `check` rows fell.
+    passed : bool
+        False if the check failed. The model is then as it was.
+
+    Examples
+    --------
+    >>> from memhead import Model
+    >>> rows = [{"grams": 30, "label": "plum"}, {"grams": 150, "label": "apple"}]
+    >>> model = Model()
+    >>> lesson = model.learn(rows)
+    >>> lesson.rows, sorted(lesson.new_labels)
+    (2, ['apple', 'plum'])
+
+    A check keeps out a lesson with wrong labels:
+
+    >>> lesson = model.learn([{"grams": 30, "label": "apple"}] * 20, check=rows)
+    >>> lesson.passed, lesson.worse
+    (False, {'plum': (1.0, 0.0)})
+    """
 
     labels: dict[str, int] = field(default_factory=dict)
-    """The rows learned for each label."""
     new_labels: list[str] = field(default_factory=list)
     n_known: int = 0
-    """Rows skipped because they had been learned before."""
     n_bad: int = 0
     bad_rows: list[str] = field(default_factory=list)
-    """The place and the fault of the first 1,000 rows that `skip_bad` skipped."""
     n_cut: int = 0
-    """Texts that were cut to the encoder's length."""
     before: dict[str, Any] | None = None
-    """The evaluation on the `check` rows before the lesson, if the model had any labels."""
     after: dict[str, Any] | None = None
     worse: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """The recall before and after, of each label whose recall on the `check` rows fell."""
     passed: bool = True
-    """False if the check failed. The model is then as it was."""
     n_unreadable: int = 0
-    """Texts that are mostly signs which the encoder does not know."""
     n_replaced: int = 0
-    """Rows that `correct` took out of the model."""
     rows: int = 0
-    """The rows learned."""
     n_erased: int = 0
-    """Rows skipped because they had been erased."""
     tested: dict[str, Any] | None = None
-    """How the rows were answered before they were learned, as an entry of `Model.report` has it.
-    None where the lesson is no test, such as a first one, corrections, or new labels alone."""
 
     def judge(self, margin: float) -> None:
-        """Compare the two evaluations."""
+        """Set `passed` and `worse` by comparing `before` with `after`, if there are both.
+
+        `Model.learn` has done this already. Calling it again changes only this object, and neither
+        keeps nor drops the lesson.
+
+        Parameters
+        ----------
+        margin : float
+            How far the accuracy may fall, as in `Model.learn`.
+
+        Examples
+        --------
+        >>> from memhead import Lesson
+        >>> scores = {"labels": {}, "log_loss": 0.3}
+        >>> lesson = Lesson(before=scores | {"accuracy": 0.9}, after=scores | {"accuracy": 0.85})
+        >>> lesson.judge(margin=0.01)
+        >>> lesson.passed
+        False
+        """
         if self.before and self.after:
             for label, scores in self.before["labels"].items():
                 recall = self.after["labels"].get(label, scores)["recall"]

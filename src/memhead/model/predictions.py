@@ -17,28 +17,58 @@ from memhead.model.sorting import sort_into
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """One answer for each row, in order."""
+    """The answers of `Model.predict`: one for each row, in order. `len` counts the rows.
+
+    Attributes
+    ----------
+    labels : list of str
+        Each row's best guess, even if the row is unknown. Where a row may have several labels,
+        they are joined in sorted order.
+    confidence : numpy.ndarray of float
+        The probability that the guess is right. It is 0 for a row that could not be read.
+    unknown : numpy.ndarray of bool
+        True where the row is like nothing that was taught, or could not be read.
+    review : numpy.ndarray of bool or None
+        True where a person should look, because the row is unknown or its confidence is below the
+        precision target's threshold. It is None until `Model.calibrate` sets a target.
+    ids : list of str
+        Each row's cell in the id column, its file's path, or its number from 1.
+    runners_up : list of list of tuple
+        With `top` above 1, each row's next best labels, as pairs of a label and its probability.
+    label_sets : list of dict or None
+        Where a row may have several labels: each label that it is given, with its own probability.
+    inputs : list of tuple
+        With `echo`, each column of the data, as a pair of its name and its cells as text.
+    explanations : list of dict
+        With `explain`, a dict for each row:
+
+        - `examples`: the nearest learned rows of its label, each with `id`, `label` and `input`.
+        - `rival`: the nearest learned row of the next best label, or None.
+        - `columns`: up to three columns of a table that counted most for the answer.
+        - `words`: the words of its texts that counted most `for` the answer and `against` it.
+
+    Examples
+    --------
+    >>> from memhead import Model
+    >>> model = Model()
+    >>> _ = model.learn([[30], [40], [150], [160]], ["plum", "plum", "apple", "apple"])
+    >>> answers = model.predict([[35], [155]], top=2)
+    >>> list(zip(answers.ids, answers.labels))
+    [('1', 'plum'), ('2', 'apple')]
+    >>> [label for label, probability in answers.runners_up[0]]
+    ['apple']
+    """
 
     labels: list[str]
-    """The best guess, also where the row is unknown. Or all its labels, joined in sorted order."""
     confidence: NDArray[np.float64]
-    """The probability that the guess is right. It is 0 for a row that could not be read."""
     unknown: NDArray[np.bool_]
-    """True where the row fits no label, or could not be read."""
     ids: list[str]
-    """The id column, the file's path, or the row's number from 1."""
     runners_up: list[list[tuple[str, float]]]
-    """The next best labels with their probabilities, as many as `top` leaves room for."""
     _images: list[Path | None] = field(default_factory=list, repr=False)
     inputs: list[tuple[str, list[str]]] = field(default_factory=list, repr=False, kw_only=True)
-    """With `echo`, each column of the data: its name, and its cells as text."""
     explanations: list[dict[str, Any]] = field(default_factory=list, repr=False, kw_only=True)
-    """With `explain`, each row's `examples`, its runner-up's nearest as `rival`, `columns`, and
-    the `words` of its texts that counted most `for` the answer and `against` it."""
     review: NDArray[np.bool_] | None = field(default=None, kw_only=True)
-    """With a precision target: true where the row is unknown, or its confidence under the limit."""
     label_sets: list[dict[str, float]] | None = field(default=None, repr=False, kw_only=True)
-    """Where a row may have several labels: each that it is given, with its own probability."""
     _columns: AnswerColumns = field(default=AnswerColumns(), repr=False, kw_only=True)
 
     def __len__(self) -> int:
@@ -90,13 +120,52 @@ class Predictions:
 
     @property
     def has_files(self) -> bool:
-        """Whether any row is a file that `sort_into` would copy."""
+        """Whether any row is a file that `sort_into` would copy, such as a photo or a mail.
+
+        Examples
+        --------
+        >>> from memhead import Model
+        >>> model = Model()
+        >>> _ = model.learn([[30], [40], [150], [160]], ["plum", "plum", "apple", "apple"])
+        >>> model.predict([[35]]).has_files
+        False
+        """
         return any(self._images)
 
     def sort_into(self, folder: str | os.PathLike[str]) -> int:
         """Copy each row's file into a subfolder for each of its labels, or into `_unknown`.
 
-        Nothing is overwritten, and nothing is put outside `folder`. Returns the number of copies.
+        The files are photos, mails, or the texts of a folder. Other rows are passed over. Nothing
+        is overwritten, and nothing is put outside `folder`.
+
+        Parameters
+        ----------
+        folder : str or path
+            Where the subfolders go. It is made if it does not exist.
+
+        Returns
+        -------
+        int
+            How many copies were made. A file that its subfolder has already is not copied again.
+
+        Raises
+        ------
+        MemheadError
+            If a subfolder is a link, which might lead out of `folder`.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> from memhead import Model
+        >>> model = Model()
+        >>> _ = model.describe(["lost_card", "refund"])
+        >>> Path("inbox").mkdir()
+        >>> _ = Path("inbox/monday.txt").write_text("I want my money back")
+        >>> _ = Path("inbox/tuesday.txt").write_text("My card is gone")
+        >>> model.predict(Path("inbox")).sort_into("sorted")
+        2
+        >>> sorted(file.as_posix() for file in Path("sorted").glob("*/*"))
+        ['sorted/lost_card/tuesday.txt', 'sorted/refund/monday.txt']
         """
         sets: Sequence[Iterable[str]] = self.label_sets or [(label,) for label in self.labels]
         rows = zip(self._images, sets, self.unknown, strict=True)

@@ -20,12 +20,44 @@ _USUAL_SIZE = 224
 
 
 def load_backbone(name: str | os.PathLike[str], image_size: int = _USUAL_SIZE) -> nn.Module:
-    """Load a ViT, DINOv2 or ResNet, by its name on the Hugging Face Hub or from a folder.
+    """Load a pretrained ViT, DINOv2 or ResNet, as a module from pictures to their features.
 
-    The module takes (images, 1 or 3, height, width), as uint8 or as floats from 0 to 1. It
-    resizes them to `image_size` squared, normalises them as the model expects, and returns
-    (images, features): the class token, or a ResNet's pooled map. Only safetensors weights are
-    read, and none of a model's own code runs.
+    Only safetensors weights are read, and none of a model's own code runs.
+
+    Parameters
+    ----------
+    name : str or path
+        A name on the Hugging Face Hub, such as "microsoft/resnet-50", or a folder with
+        config.json, preprocessor_config.json and model.safetensors.
+    image_size : int, default 224
+        The side in pixels to which pictures are resized.
+
+    Returns
+    -------
+    torch.nn.Module
+        A module in eval mode. It takes (images, 1 or 3, height, width), as uint8 or as floats from
+        0 to 1, and resizes and normalises them. It returns (images, features): the class token, or
+        a ResNet's pooled map.
+
+    Raises
+    ------
+    MemheadError
+        If the model cannot be found or is of another kind, or `image_size` is under one patch.
+    ImportError
+        If `transformers` is not installed.
+
+    Examples
+    --------
+    A tiny untrained ResNet in a folder stands in for a name, so that nothing is downloaded:
+
+    >>> import torch, transformers
+    >>> from memhead.nn import load_backbone
+    >>> config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
+    >>> transformers.ResNetModel(config).save_pretrained("tiny")
+    >>> with open("tiny/preprocessor_config.json", "w") as file:
+    ...     print('{"image_mean": 0.5, "image_std": 0.5}', file=file)
+    >>> load_backbone("tiny", image_size=32)(torch.rand(5, 1, 28, 28)).shape
+    torch.Size([5, 8])
     """
     transformers = import_extra("transformers", "torch")
     name, image_size = os.fspath(name), check_count("image_size", image_size)

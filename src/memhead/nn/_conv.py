@@ -22,26 +22,54 @@ _FOUR_BY_FOUR = Resize(4, 4)
 
 
 class MemoryConv2d(MemoryLayer):
-    """In place of `nn.Conv2d`: m banks of filters, of which each image blends its nearest few.
+    """In place of `nn.Conv2d`: several banks of filters, of which each image blends the nearest few.
 
-    An image has one attention, from ψ of its whole input map, so one blended filter slides over
-    all of it. With `keys_per_neuron`, each output channel has its own attention.
+    It works as `MemoryLinear` does, but a unit's memory is a whole bank of filters. An image is
+    matched with the keys once, so one blended bank slides over all of it. With `keys_per_neuron`,
+    each output channel has its own blend.
 
     Parameters
     ----------
-    in_channels, out_channels, kernel_size, ..., device, dtype
-        As in `nn.Conv2d`.
-    projection : default Resize(4, 4)
-        ψ, as in `MemoryLinear`. A callable gets (images, channels, height, width).
-    input_size : (height, width), optional
-        Needed only if the size of ψ's output depends on it, as that of "identity" does.
+    in_channels, out_channels : int
+        The numbers of channels in the input and the output.
+    kernel_size, stride, padding, dilation : int or tuple of int
+        As in `nn.Conv2d`. `padding` may also be "same" or "valid".
+    groups : int, default 1
+        As in `nn.Conv2d`. A layer with several groups cannot `add_outputs`.
+    bias : bool, default True
+        Whether each memory has a bias.
+    padding_mode : {"zeros", "reflect", "replicate", "circular"}, default "zeros"
+        What the padding is filled with.
+    device : torch.device or str, optional
+        Where the tensors are made.
+    dtype : torch.dtype, optional
+        The type of the weights.
+    projection : str or callable, default Resize(4, 4)
+        What the keys are compared with, as in `MemoryLinear`. A function is given a batch of shape
+        (images, channels, height, width).
+    input_size : int or tuple of int, optional
+        The inputs' height and width. It is needed only if the size of the projection's output
+        depends on them, as that of "identity" does.
     **options
-        Those of `MemoryLinear`. Uses and ages count images.
+        The keywords of `MemoryLinear`: `n_units`, `top_k`, `sharpness`, `key_rate`,
+        `match_threshold`, `min_uses`, `max_age`, `similarity`, `rbf_width`, `form`,
+        `keys_per_neuron`, `keys_by_gradient`, `winner_only` and `scramble`.
+        Here, uses and ages count images.
+
+    Raises
+    ------
+    MemheadError
+        If an option does not exist, its value is invalid, or `input_size` is needed.
 
     Examples
     --------
-    >>> MemoryConv2d(3, 16, 3, padding=1, n_units=4)(torch.randn(8, 3, 32, 32)).shape
+    >>> import torch
+    >>> from memhead.nn import MemoryConv2d
+    >>> layer = MemoryConv2d(3, 16, 3, padding=1, n_units=4)
+    >>> layer(torch.randn(8, 3, 32, 32)).shape
     torch.Size([8, 16, 32, 32])
+    >>> layer.keys.shape  # Each key is 3 channels of 4 by 4.
+    torch.Size([4, 48])
     """
 
     kernel_size: tuple[int, int]
@@ -93,15 +121,60 @@ class MemoryConv2d(MemoryLayer):
 
     @property
     def in_channels(self) -> int:
+        """The number of channels in the input.
+
+        Examples
+        --------
+        >>> from memhead.nn import MemoryConv2d
+        >>> MemoryConv2d(3, 16, 3).in_channels
+        3
+        """
         return self.weight.shape[2] * self.groups
 
     @property
     def out_channels(self) -> int:
+        """The number of channels in the output, which `add_outputs` raises.
+
+        Examples
+        --------
+        >>> from memhead.nn import MemoryConv2d
+        >>> layer = MemoryConv2d(3, 16, 3)
+        >>> layer.add_outputs(4)
+        >>> layer.out_channels
+        20
+        """
         return self.weight.shape[1]
 
     @classmethod
     def from_conv2d(cls, conv: nn.Conv2d, **options: Any) -> Self:
-        """Return a layer whose output starts equal to that of `conv`."""
+        """Make a layer whose output starts equal to that of a trained `nn.Conv2d`.
+
+        Parameters
+        ----------
+        conv : torch.nn.Conv2d
+            The layer whose filters and bias are copied into every unit.
+        **options
+            `projection`, `input_size`, and the options of `MemoryConv2d`, such as `n_units`.
+
+        Returns
+        -------
+        MemoryConv2d
+            The new layer, with the geometry, device and dtype of `conv`.
+
+        Raises
+        ------
+        MemheadError
+            If `conv` is no `nn.Conv2d`, or an option is invalid.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead.nn import MemoryConv2d
+        >>> trained, images = torch.nn.Conv2d(3, 8, 3), torch.rand(2, 3, 8, 8)
+        >>> layer = MemoryConv2d.from_conv2d(trained, n_units=4)
+        >>> torch.allclose(layer(images), trained(images), atol=1e-4)
+        True
+        """
         if not isinstance(conv, nn.Conv2d):
             raise MemheadError(f"from_conv2d takes an nn.Conv2d, not {type(conv).__name__}.")
         layer = cls(

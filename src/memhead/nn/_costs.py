@@ -31,11 +31,40 @@ class Costs:
 
 
 def costs(model: nn.Module, *example: Any) -> Costs:
-    """Return R_C, R_M and U_M of any network, from one pass of `model(*example)` in eval mode.
+    """Count what a network's memory layers cost, beside a twin that has classic layers.
 
-    As in the papers, a memory layer costs mũ products to match, δun to blend and un to apply,
-    with ψ and the softmax left out. A convolution applies its filters at every position but
-    matches and blends once. Other layers count equally on both sides.
+    It runs `model(*example)` once, in eval mode. As in the papers, a memory layer of m units with u
+    inputs, n outputs and keys of width ũ takes mũ products to match, δun to blend and un to apply.
+    The projection and the softmax are left out. A convolution applies its filters at every
+    position, but matches and blends once. Other layers count equally on both sides.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        Any network. It does not change.
+    *example
+        The arguments of one call of the network, usually one batch.
+
+    Returns
+    -------
+    Costs
+        An object with three attributes:
+
+        - `compute_ratio`: R_C, the network's products over the twin's.
+        - `memory_ratio`: R_M, its parameters and keys over the twin's parameters.
+        - `extra_memory`: U_M, how many more numbers it stores.
+
+    Raises
+    ------
+    MemheadError
+        If there is no example, or the network has no weights or makes no products.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from memhead.nn import MemoryLinear, costs
+    >>> costs(MemoryLinear(100, 10, bias=False, n_units=5, top_k=2), torch.ones(1, 100))
+    Costs(compute_ratio=3.5, memory_ratio=5.5, extra_memory=4500)
     """
     if not example:
         raise MemheadError("costs needs an example input, as in costs(model, batch).")
@@ -48,7 +77,10 @@ def costs(model: nn.Module, *example: Any) -> Costs:
     stored = sum(parameter.numel() for parameter in model.parameters())
     stored += sum(layer.keys.numel() for layer in layers if not layer.settings.keys_by_gradient)
     if not classic_products or not stored:
-        raise MemheadError("The model has no weights or made no products, so it has no ratios.")
+        raise MemheadError(
+            "The model has no weights or made no products, so it has no ratios. "
+            "Give a network with a linear or convolutional layer, and an input with rows."
+        )
     return Costs(
         1 + extra_products / classic_products, stored / (stored - extra_memory), extra_memory
     )

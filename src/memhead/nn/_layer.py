@@ -61,21 +61,83 @@ class MemoryLayer(_state.Units):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Draw each memory as PyTorch draws the classic layer, and make every key weak."""
+        """Start afresh: draw each memory as PyTorch draws the classic layer, and free every key.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead.nn import MemoryLinear
+        >>> layer = MemoryLinear(4, 2)
+        >>> _ = layer(torch.ones(1, 4))
+        >>> layer.reset_parameters()
+        >>> int(layer.uses.sum())
+        0
+        """
         _state.reset(self)
 
     def add_outputs(
         self, count: int, optimizer: Optimizer | Sequence[Optimizer] | None = None
     ) -> None:
-        """Append `count` outputs to every memory. The earlier outputs do not change.
+        """Add outputs to every memory, as for new classes. The earlier outputs do not change.
 
-        The parameters grow in place, so an optimiser goes on training them. Pass it if it keeps
-        state (momentum, Adam), and that grows too. Pass a list if several share the layer.
+        The parameters grow in place, so an optimiser goes on training them.
+
+        Parameters
+        ----------
+        count : int
+            How many outputs or channels to add.
+        optimizer : torch.optim.Optimizer or list of them, optional
+            The optimisers of this layer. Pass any that keeps state, as momentum and Adam do, so
+            that its state grows too.
+
+        Raises
+        ------
+        MemheadError
+            If `count` is no whole number above 0, or the layer is a grouped convolution.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead.nn import MemoryLinear
+        >>> layer, rows = MemoryLinear(4, 2).eval(), torch.randn(5, 4)
+        >>> before = layer(rows)
+        >>> layer.add_outputs(3)
+        >>> layer(rows).shape, torch.allclose(layer(rows)[:, :2], before, atol=1e-5)
+        (torch.Size([5, 5]), True)
         """
         optimizers = optimizer if isinstance(optimizer, Sequence) else [optimizer]
         _state.grow(self, check_count("count", count), [it for it in optimizers if it is not None])
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the layer's output. Call the layer itself, as with any module.
+
+        In training mode this also moves the winning keys, even under `torch.no_grad`, as batch norm
+        updates its statistics. In eval mode it changes nothing.
+
+        Parameters
+        ----------
+        input : torch.Tensor
+            Of shape (..., in_features) for `MemoryLinear`. For `MemoryConv2d` it is
+            (images, in_channels, height, width), or one image without the first dimension.
+
+        Returns
+        -------
+        torch.Tensor
+            Of the shape that `nn.Linear` or `nn.Conv2d` would give.
+
+        Raises
+        ------
+        MemheadError
+            If the input has the wrong shape or dtype, or in training holds NaN or infinity.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead.nn import MemoryLinear
+        >>> layer = MemoryLinear(4, 2)
+        >>> layer(torch.ones(1, 4)).shape, int(layer.uses.sum())
+        (torch.Size([1, 2]), 1)
+        """
         self._check_type(input)
         if input.is_nested:
             return self._nested_output(input)
@@ -88,6 +150,28 @@ class MemoryLayer(_state.Units):
         return output
 
     def train(self, mode: bool = True) -> Self:
+        """Set training or eval mode. A projection that is a module always stays in eval mode.
+
+        Parameters
+        ----------
+        mode : bool, default True
+            Whether calls move the keys. `eval()` is the same as `train(False)`.
+
+        Returns
+        -------
+        Self
+            The layer itself.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead.nn import MemoryLinear
+        >>> layer = MemoryLinear(4, 2).train(False)
+        >>> keys = layer.keys.clone()
+        >>> _ = layer(torch.randn(8, 4))
+        >>> torch.equal(layer.keys, keys)
+        True
+        """
         super().train(mode)
         if isinstance(self.projection, nn.Module):
             self.projection.eval()
@@ -223,7 +307,8 @@ class MemoryLayer(_state.Units):
         if not {"weight", "bias"} <= self._parameters.keys():
             raise MemheadError(
                 "This layer's weight or bias is computed from other tensors, as by pruning or "
-                "weight_norm, so a scramble cannot copy a memory. Build it with scramble=False."
+                "weight_norm, so one unit's weights cannot be copied to another. Build the layer "
+                "with scramble=False."
             )
         if all(memory.requires_grad for memory in _state.memories(self)):
             return settings

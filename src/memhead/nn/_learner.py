@@ -36,36 +36,53 @@ _log = logging.getLogger("memhead")
 
 
 class SlowLearner(nn.Module):
-    """Fine-tune a backbone on one task after another, each with classes and a head of its own.
+    """Fine-tune a network on one task after another, where each task brings new classes.
 
-    A task trains only its own head, and the backbone at a hundredth of that rate. Prediction
-    needs no task id: the highest output of all the heads wins. A data set is any `Dataset` of
-    (input tensor, whole-number label).
+    This is the class-incremental method of Section 4.1 of the Memory Head paper. The backbone turns
+    inputs into features, and each task gets a head of its own on top. A task trains only its own
+    head, and the backbone at a hundredth of that rate, so that little is forgotten. Prediction
+    needs no task id: the highest output of all the heads wins.
 
     Parameters
     ----------
-    backbone : nn.Module, str or path
+    backbone : torch.nn.Module, str or path
         A module from a batch of inputs to a batch of features, which is trained in place, or a
         name or folder for `load_backbone`.
-    head : "memory", "linear" or a function of (features, classes), default "memory"
-        "memory" is a `MemoryLinear` of 10 units, with the paper's settings for CIFAR-100.
-    epochs, batch_size : int, default 20 and 128
-    learning_rate : float, default 0.01
-        The head's rate, under SGD.
-    backbone_factor : float, default 0.01
-        The backbone's rate over the head's. 0 freezes it.
-    backbone_clip : float, optional
-        The largest norm of the backbone's gradient. The paper has none, but DINOv2 needs one.
-    momentum, weight_decay : float, default 0
-        Neither moves a unit that did not win.
-    cut_rate_after : int, optional
-        After this many of a task's epochs, both rates fall to a tenth.
-    align : bool, default True
-        Class Alignment: keep a Gaussian for each class, and from the second task on, predict
-        with copies of the heads that were retrained together on features drawn from them.
-    seed : int, default 0
-    workers : int, default 0
-        Processes that load data.
+    head : {"memory", "linear"} or callable, default "memory"
+        "memory" is a `MemoryLinear` with `preset="cifar100"`. A function takes the numbers of
+        features and of classes, and returns a new module.
+    **options
+        With their defaults:
+
+        - `epochs` (20), `batch_size` (128): for each task.
+        - `learning_rate` (0.01): the head's rate, under SGD.
+        - `backbone_factor` (0.01): the backbone's rate over the head's. 0 freezes the backbone.
+        - `backbone_clip` (None): the largest norm of the backbone's gradient. The paper has none,
+          but DINOv2 needs one, such as 1.
+        - `momentum` (0), `weight_decay` (0): as in SGD. Neither moves a unit that did not win.
+        - `cut_rate_after` (None): after this many of a task's epochs, both rates fall to a tenth.
+        - `align` (True): Class Alignment. It keeps a Gaussian of each class's features. From the
+          second task on, it predicts with copies of the heads that were trained together on
+          samples from those Gaussians.
+        - `seed` (0): seeds the heads and the order of the rows.
+        - `workers` (0): how many processes load data.
+
+    Raises
+    ------
+    MemheadError
+        If an option is invalid, `head` is a layer, or the backbone cannot be loaded.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from torch.utils.data import TensorDataset
+    >>> from memhead.nn import SlowLearner
+    >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+    >>> tasks = [TensorDataset(inputs[:2], labels[:2]), TensorDataset(inputs[2:], labels[2:])]
+    >>> learner = SlowLearner(torch.nn.Identity(), learning_rate=0.5)
+    >>> _ = learner.fit(tasks)
+    >>> learner.predict(inputs).tolist()
+    [10, 20, 30, 40]
     """
 
     _like: Tensor
@@ -95,11 +112,53 @@ class SlowLearner(nn.Module):
 
     @property
     def classes(self) -> list[int]:
-        """The labels learned so far, in the order of the outputs."""
+        """The labels learned so far, in the order of the outputs: by task, and sorted within each.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> learner.learn_task(TensorDataset(inputs[2:], labels[2:]))
+        >>> learner.learn_task(TensorDataset(inputs[:2], labels[:2]))
+        >>> learner.classes
+        [30, 40, 10, 20]
+        """
         return [label for task in self._tasks for label in task.classes]
 
     def forward(self, inputs: Tensor, aligned: bool = True) -> Tensor:
-        """Return the logits of all `classes`. This never learns, whatever the mode."""
+        """Return the logits of all classes. Call the learner itself. It never learns from a call.
+
+        Parameters
+        ----------
+        inputs : torch.Tensor
+            A batch for the backbone.
+        aligned : bool, default True
+            False asks the heads as each task left them, without Class Alignment.
+
+        Returns
+        -------
+        torch.Tensor
+            Of shape (inputs, classes), with columns in the order of `classes`.
+
+        Raises
+        ------
+        MemheadError
+            If no task has been learned, or `inputs` is no tensor.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> learner.learn_task(TensorDataset(inputs, labels))
+        >>> learner(inputs[:3]).shape
+        torch.Size([3, 4])
+        """
         if not self._tasks:
             raise MemheadError("The learner has learned nothing yet. Call fit or learn_task first.")
         heads = self.aligned_heads if aligned and self.aligned_heads else self.heads
@@ -109,15 +168,73 @@ class SlowLearner(nn.Module):
 
     @torch.no_grad()
     def predict(self, inputs: Tensor, aligned: bool = True) -> Tensor:
-        """Return a label for each input. `aligned=False` asks the unaligned heads."""
+        """Return the best label for each input, among the classes of all tasks.
+
+        Parameters
+        ----------
+        inputs : torch.Tensor
+            A batch for the backbone.
+        aligned : bool, default True
+            False asks the heads as each task left them, without Class Alignment.
+
+        Returns
+        -------
+        torch.Tensor
+            One of `classes` for each input.
+
+        Raises
+        ------
+        MemheadError
+            If no task has been learned, or `inputs` is no tensor.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> learner.learn_task(TensorDataset(inputs, labels))
+        >>> learner.predict(torch.tensor([[0.0, 3.0, 0.5, 0.0]])).tolist()
+        [20]
+        """
         best = self(inputs, aligned).argmax(dim=1)
         labels: Tensor = torch.tensor(self.classes, device=best.device)[best]
         return labels
 
     def accuracy(self, *datasets: Dataset[Any], aligned: bool = True) -> float:
-        """Return the share of all the examples of `datasets` that `predict` gets right."""
+        """Return the share of examples that `predict` gets right.
+
+        Parameters
+        ----------
+        *datasets : torch.utils.data.Dataset
+            One or more data sets of (input tensor, whole-number label).
+        aligned : bool, default True
+            False asks the heads as each task left them, without Class Alignment.
+
+        Returns
+        -------
+        float
+            The accuracy on all their examples together, from 0 to 1.
+
+        Raises
+        ------
+        MemheadError
+            If no task has been learned, or a data set is missing, empty or of another form.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> learner.learn_task(TensorDataset(inputs[:2], labels[:2]))
+        >>> learner.accuracy(TensorDataset(inputs, labels))  # It knows two of the four classes.
+        0.5
+        """
         if not datasets:
-            raise MemheadError("accuracy needs at least one data set.")
+            raise MemheadError("accuracy was given no data set. Pass one or more.")
         hits = [
             self.predict(inputs, aligned).cpu() == labels.cpu()
             for dataset in datasets
@@ -131,16 +248,49 @@ class SlowLearner(nn.Module):
         tests: Sequence[Dataset[Any]] = (),
         checkpoint: FilePath | None = None,
     ) -> list[float]:
-        """Learn, in order, those of `tasks` that are not yet finished.
+        """Learn a list of tasks in order, passing over those that are finished already.
 
-        With one test set for each task, return the accuracy after each task on all the tests so
-        far: the paper's A_T is the last, and A_avg their mean. With `checkpoint`, save there
-        after each task, and start from that file if it exists.
+        Parameters
+        ----------
+        tasks : sequence of torch.utils.data.Dataset
+            Data sets of (input tensor, whole-number label), each with only new classes. The list
+            starts with any tasks that the learner or its checkpoint has finished.
+        tests : sequence of torch.utils.data.Dataset, optional
+            One test set for each task.
+        checkpoint : str or path, optional
+            A file to which the learner is saved after each task, and from which it starts if the
+            file exists.
+
+        Returns
+        -------
+        list of float
+            The accuracy after each task, on the tests of all tasks so far. The paper's A_T is the
+            last, and its A_avg is their mean. The list is empty if there are no `tests`.
+
+        Raises
+        ------
+        MemheadError
+            If a task repeats a class, a finished task has changed, or the checkpoint was made with
+            other settings. A task that fails is undone, and the earlier ones stay.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> tasks = [TensorDataset(inputs[:2], labels[:2]), TensorDataset(inputs[2:], labels[2:])]
+        >>> learner.fit(tasks, tests=tasks, checkpoint="run.safetensors")
+        [1.0, 1.0]
         """
         if not isinstance(tasks, Sequence) or not isinstance(tests, Sequence):
             raise MemheadError("fit takes lists of data sets. For a single task, call learn_task.")
         if tests and len(tests) != len(tasks):
-            raise MemheadError(f"Give one test set for each of the {len(tasks)} tasks, or none.")
+            raise MemheadError(
+                f"There are {len(tasks)} tasks and {len(tests)} test sets. "
+                "Give one test set for each task, or none."
+            )
         with self._seeded():  # Reading an item may draw an augmentation.
             for dataset in (*tasks, *tests):
                 _tasks.check_dataset(dataset)
@@ -163,7 +313,31 @@ class SlowLearner(nn.Module):
         return [task.accuracy for task in self._tasks[: len(tests)] if task.accuracy is not None]
 
     def learn_task(self, dataset: Dataset[Any]) -> None:
-        """Learn one more task, whose classes are all new. If it fails, nothing has changed."""
+        """Learn one more task. If that fails, nothing has changed.
+
+        Parameters
+        ----------
+        dataset : torch.utils.data.Dataset
+            Pairs of (input tensor, whole-number label), whose classes are all new.
+
+        Raises
+        ------
+        MemheadError
+            If the data set is empty or of another form, a class was in an earlier task, or the
+            loss is no longer finite. With `align=False`, also if the task has only one class.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> learner.learn_task(TensorDataset(inputs[:2], labels[:2]))
+        >>> learner.learn_task(TensorDataset(inputs[2:], labels[2:]))
+        >>> learner.predict(inputs).tolist()
+        [10, 20, 30, 40]
+        """
         with self._seeded(), self._undo_on_failure(), torch.enable_grad(), without_cached_casts():
             task = self._describe(dataset)
             _tasks.check_new(task, self.classes, self.settings.align)
@@ -190,13 +364,69 @@ class SlowLearner(nn.Module):
         self._tasks, self._width = [*self._tasks, task], width
 
     def save(self, path: FilePath) -> None:
-        """Write all it knows to one safetensors file. A kill leaves the earlier file whole."""
+        """Write the backbone, the heads and the classes' Gaussians to one safetensors file.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. If it exists, it is replaced in one step, so a kill leaves it whole.
+
+        Raises
+        ------
+        MemheadError
+            If the file cannot be written.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> learner.learn_task(TensorDataset(inputs, labels))
+        >>> learner.save("learner.safetensors")
+        >>> again = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> again.load("learner.safetensors").classes
+        [10, 20, 30, 40]
+        """
         tasks = [dataclasses.asdict(task) for task in self._tasks]
         notes = {"recipe": self._recipe(self.heads), "tasks": tasks, "width": self._width}
         _checkpoint.write(Path(path), self.state_dict(), notes)
 
     def load(self, path: FilePath) -> Self:
-        """Take up what `save` wrote, from a learner that was built as this one was."""
+        """Take up what `save` wrote. Build this learner as the saved one was built, and then load.
+
+        Loading runs no code from the file. `load_state_dict` cannot stand in for it, since a new
+        learner has no heads.
+
+        Parameters
+        ----------
+        path : str or path
+            A file from `save`, or a checkpoint of `fit`.
+
+        Returns
+        -------
+        Self
+            The learner itself.
+
+        Raises
+        ------
+        MemheadError
+            If the file is missing or damaged, or was made with other options, another head or
+            another shape of backbone.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from torch.utils.data import TensorDataset
+        >>> from memhead.nn import SlowLearner
+        >>> inputs, labels = 4 * torch.eye(4), torch.tensor([10, 20, 30, 40])
+        >>> learner = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> _ = learner.fit([TensorDataset(inputs, labels)], checkpoint="run.safetensors")
+        >>> again = SlowLearner(torch.nn.Identity(), "linear", learning_rate=0.5)
+        >>> again.load("run.safetensors").predict(inputs).tolist()
+        [10, 20, 30, 40]
+        """
         tensors, notes = _checkpoint.read(path := Path(path))
         tasks, width = [_tasks.Task(**task) for task in notes["tasks"]], notes["width"]
         sizes = [len(task.classes) for task in tasks]

@@ -20,54 +20,86 @@ if TYPE_CHECKING:
 
 
 class MemoryLinear(MemoryLayer):
-    """In place of `nn.Linear`: m linear layers, of which each input blends its nearest few.
+    """In place of `nn.Linear`: several linear layers, of which each input blends the nearest few.
 
-    The output is Σ αⱼ(Mⱼx + bⱼ), where α is a softmax over the δ keys most similar to ψ(x).
-    Inputs are (..., in_features), and each row is matched by itself. In training mode a call
-    also moves the winning keys (Algorithm 2); in eval mode it changes nothing. Only a row's
-    winning memory gets its gradient, and none flows through the matching.
+    The layer has m units. Each has a key, which is a point among the inputs, and a memory, which is
+    a whole weight and bias. The output is Σ αⱼ(Mⱼx + bⱼ), where α is a softmax over the δ keys that
+    are most similar to the input's projection ψ(x). Only the most similar unit, the winner, gets a
+    gradient from a row, so learning one kind of input leaves the other units as they were.
+
+    Inputs are (..., in_features), and each row is matched by itself. In training mode a call also
+    moves the winning keys (Algorithm 2 of the paper, whose Greek letters these are). With any
+    optimiser that has momentum or weight decay, such as Adam, use `protect_idle_units`.
 
     Parameters
     ----------
-    in_features, out_features, bias, device, dtype
-        As in `nn.Linear`.
-    projection : "identity", "unit_length", "sign", `Resize` or a callable on a batch
-        ψ, which maps an input to what the keys are compared with.
-    preset : "cifar100", "modes" or "ns-imagenet", optional
-        The paper's best settings for that data (Table 4), in place of the defaults below.
-    n_units : int, default 10
-        m, the number of units.
-    top_k : int, default 2
-        δ, how many units make an output.
-    sharpness : float, default 5
-        γ, which multiplies similarities before the attention's softmax.
-    key_rate : float, default 0.001
-        β, the step that a key takes for each row that it wins (Eq. 5).
-    match_threshold : float, default 0.7
-        τα. A batch's worst matched row takes over a weak unit if it matches less than this.
-    min_uses, max_age : int, default 50 and 5000
-        τμ and τη. A unit is weak if it has won under `min_uses` rows, and none of the last
-        `max_age`. All start weak.
-    similarity : "cosine", "dot" or "rbf", default "cosine"
-    rbf_width : float, default 1
-        σ in exp(−‖x − k‖² / 2σ²).
-    keys_per_neuron : bool, default False
-        Give each output its own keys, and so its own attention.
-    keys_by_gradient : bool, default False
-        MH_g: keys are parameters that the loss trains, with no Eq. 5 and no scrambling.
-    winner_only : bool, default True
-        False is MH_M: all δ memories get a gradient.
-    scramble : bool, default True
-        Whether weak units are taken over. None is while `weight` or `bias` is frozen.
-    form : "paper" or "authors", default "paper"
-        "authors" is the layer of the authors' code (sailab-code/memory_head), for settings that
-        were chosen with it. It divides cosines by √ũ for keys of width ũ, answers before the keys
-        move, and has the RBF exp(−‖x − k‖² / σ√ũ). Keep it outside activation checkpointing.
+    in_features, out_features : int
+        The sizes of an input row and an output row.
+    bias : bool, default True
+        Whether each memory has a bias.
+    device : torch.device or str, optional
+        Where the tensors are made.
+    dtype : torch.dtype, optional
+        The type of the weights.
+    projection : str or callable, default "identity"
+        ψ, which maps an input to what the keys are compared with: "identity", "unit_length",
+        "sign", a `Resize`, or any function of a batch. A module is copied and frozen.
+    preset : {"cifar100", "modes", "ns-imagenet"}, optional
+        The paper's best settings for that data (Table 4), in place of the defaults below. An
+        option that you also give wins.
+    **options
+        With their defaults:
+
+        - `n_units` (10): m, the number of units.
+        - `top_k` (2): δ, how many units make an output.
+        - `sharpness` (5.0): γ, which multiplies similarities before the softmax.
+        - `key_rate` (0.001): β, the step that a key takes for each row that it wins (Eq. 5). Steps
+          add up over a batch, so keep β × rows under 1.
+        - `match_threshold` (0.7): τα. A batch's worst matched row takes over a weak unit if it is
+          less similar than this to every key. The paper calls that a scramble.
+        - `min_uses` (50), `max_age` (5000): τμ and τη. A unit is weak if it has won under
+          `min_uses` rows, and none of the last `max_age`. All start weak.
+        - `scramble` (True): whether weak units are taken over. None is while the memories are frozen.
+        - `similarity` ("cosine"): how a row is compared with a key, or "dot" or "rbf".
+        - `rbf_width` (1.0): σ in the kernel exp(−‖x − k‖² / 2σ²).
+        - `keys_per_neuron` (False): whether each output has its own keys.
+        - `keys_by_gradient` (False): True is the paper's MH_g, in which the loss trains the keys,
+          and nothing is scrambled. It needs `top_k` above 1.
+        - `winner_only` (True): False is the paper's MH_M, in which all δ memories get a gradient.
+        - `form` ("paper"): "authors" is the layer of the authors' code (sailab-code/memory_head),
+          for settings that were chosen with it. It divides cosines by √ũ for keys of width ũ,
+          answers before the keys move, and has the kernel exp(−‖x − k‖² / σ√ũ). Keep it outside
+          activation checkpointing.
+
+    Attributes
+    ----------
+    weight, bias : torch.Tensor
+        The memories, of shapes (n_units, out_features, in_features) and (n_units, out_features).
+    keys : torch.Tensor
+        One key for each unit, or with `keys_per_neuron` for each output and unit.
+    uses, ages : torch.Tensor
+        How many rows each unit has won, and how many have passed since its last win.
+    settings : object
+        The options, as its attributes.
+
+    Raises
+    ------
+    MemheadError
+        If an option does not exist, or its value is invalid.
 
     Examples
     --------
-    >>> MemoryLinear(768, 100, n_units=25, top_k=5)(torch.randn(8, 3, 768)).shape
+    >>> import torch
+    >>> from memhead.nn import MemoryLinear
+    >>> layer = MemoryLinear(768, 100, n_units=25, top_k=5)
+    >>> layer(torch.randn(8, 3, 768)).shape
     torch.Size([8, 3, 100])
+
+    One row gives a gradient to just one of the 25 units:
+
+    >>> layer(torch.randn(1, 768)).sum().backward()
+    >>> int(layer.weight.grad.flatten(1).any(dim=1).sum())
+    1
     """
 
     def __init__(
@@ -91,15 +123,60 @@ class MemoryLinear(MemoryLayer):
 
     @property
     def in_features(self) -> int:
+        """The size of an input row.
+
+        Examples
+        --------
+        >>> from memhead.nn import MemoryLinear
+        >>> MemoryLinear(4, 2).in_features
+        4
+        """
         return self.weight.shape[2]
 
     @property
     def out_features(self) -> int:
+        """The size of an output row, which `add_outputs` raises.
+
+        Examples
+        --------
+        >>> from memhead.nn import MemoryLinear
+        >>> layer = MemoryLinear(4, 2)
+        >>> layer.add_outputs(1)
+        >>> layer.out_features
+        3
+        """
         return self.weight.shape[1]
 
     @classmethod
     def from_linear(cls, linear: nn.Linear, **options: Any) -> Self:
-        """Return a layer whose output starts equal to that of `linear`."""
+        """Make a layer whose output starts equal to that of a trained `nn.Linear`.
+
+        Parameters
+        ----------
+        linear : torch.nn.Linear
+            The layer whose weight and bias are copied into every unit.
+        **options
+            `projection`, `preset`, and the options of `MemoryLinear`, such as `n_units`.
+
+        Returns
+        -------
+        MemoryLinear
+            The new layer, on the device and with the dtype of `linear`.
+
+        Raises
+        ------
+        MemheadError
+            If `linear` is no `nn.Linear`, or an option is invalid.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead.nn import MemoryLinear
+        >>> trained, rows = torch.nn.Linear(4, 2), torch.randn(8, 4)
+        >>> layer = MemoryLinear.from_linear(trained, n_units=8)
+        >>> torch.allclose(layer(rows), trained(rows), atol=1e-5)
+        True
+        """
         if not isinstance(linear, nn.Linear):
             raise MemheadError(f"from_linear takes an nn.Linear, not {type(linear).__name__}.")
         shape = (linear.in_features, linear.out_features, linear.bias is not None)
@@ -109,7 +186,33 @@ class MemoryLinear(MemoryLayer):
 
     @classmethod
     def from_classifier(cls, classifier: MemoryHeadClassifier) -> Self:
-        """Copy a fitted `MemoryHeadClassifier`. Outputs are in the order of its `classes_`."""
+        """Copy a fitted `MemoryHeadClassifier` into a layer, with its aligned memories if any.
+
+        Parameters
+        ----------
+        classifier : MemoryHeadClassifier
+            The classifier, which does not change.
+
+        Returns
+        -------
+        MemoryLinear
+            A layer whose outputs are in the order of the classifier's `classes_`.
+
+        Raises
+        ------
+        MemheadError
+            If it is no fitted `MemoryHeadClassifier`, or one of its classes has no rows yet.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead import MemoryHeadClassifier
+        >>> from memhead.nn import MemoryLinear
+        >>> classifier = MemoryHeadClassifier().fit([[1, 0], [0, 1]] * 5, ["east", "north"] * 5)
+        >>> layer = MemoryLinear.from_classifier(classifier).eval()
+        >>> print(classifier.classes_[int(layer(torch.tensor([0.1, 0.9])).argmax())])
+        north
+        """
         options, state = _convert.read_classifier(classifier)
         _, out_features, in_features = state["weight"].shape
         layer = cls(in_features, out_features, **options)
@@ -121,8 +224,34 @@ class MemoryLinear(MemoryLayer):
     ) -> MemoryHeadClassifier:
         """Copy this layer into a fitted `MemoryHeadClassifier`, which needs no PyTorch.
 
-        `classes` names the outputs, and is 0, 1, 2, ... by default. `options` are the
-        classifier's own, for further learning: `learning_rate`, `weight_decay`, `batch_size`.
+        Parameters
+        ----------
+        classes : sequence, optional
+            A label for each output. By default they are 0, 1, 2 and so on.
+        **options
+            The classifier's settings for further learning: `learning_rate`, `weight_decay` and
+            `batch_size`. The others come from the layer.
+
+        Returns
+        -------
+        MemoryHeadClassifier
+            A classifier that answers as the layer does in eval mode.
+
+        Raises
+        ------
+        MemheadError
+            If the layer has a projection or `keys_per_neuron`, if `classes` are not one different
+            label for each output, or if an option is one that comes from the layer.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from memhead.nn import MemoryLinear
+        >>> layer, rows = MemoryLinear(4, 2).eval(), torch.eye(4)
+        >>> classifier = layer.to_classifier(["ham", "spam"])
+        >>> shares = torch.tensor(classifier.predict_proba(rows.numpy())).float()
+        >>> torch.allclose(shares, layer(rows).softmax(dim=1), atol=1e-4)
+        True
         """
         return _convert.write_classifier(self, classes, options)
 

@@ -16,11 +16,42 @@ AnyOptimizer = TypeVar("AnyOptimizer", bound=Optimizer)
 
 
 def protect_idle_units(optimizer: AnyOptimizer, model: nn.Module) -> AnyOptimizer:
-    """Make `optimizer` leave alone each unit of `model` that has no gradient, and return it.
+    """Keep an optimiser from changing the units that had no gradient in a step.
 
-    Momentum, Adam and weight decay move a weight whose gradient is zero, and so undo what an
-    idle unit knows. With this guard, such a unit and its part of the optimiser's state come
-    through a step unchanged. It costs a copy of both at each step.
+    Momentum, Adam and weight decay move a weight whose gradient is zero, and so undo what an idle
+    unit knows. With this guard, such a unit and its part of the optimiser's state come through a
+    step unchanged. It costs a copy of both at each step. Plain SGD and Adagrad need no guard.
+
+    Parameters
+    ----------
+    optimizer : torch.optim.Optimizer
+        The optimiser, which is changed in place.
+    model : torch.nn.Module
+        The network that it trains. All its memory layers are guarded.
+
+    Returns
+    -------
+    torch.optim.Optimizer
+        The same optimiser.
+
+    Raises
+    ------
+    MemheadError
+        If the arguments are no optimiser and module, or the optimiser is L-BFGS.
+
+    Examples
+    --------
+    AdamW would decay all ten units, but only the winner changes:
+
+    >>> import torch
+    >>> from memhead.nn import MemoryLinear, protect_idle_units
+    >>> layer = MemoryLinear(4, 2)
+    >>> optimizer = protect_idle_units(torch.optim.AdamW(layer.parameters()), layer)
+    >>> layer(torch.ones(1, 4)).sum().backward()
+    >>> before = layer.weight.detach().clone()
+    >>> _ = optimizer.step()
+    >>> int((layer.weight != before).flatten(1).any(dim=1).sum())
+    1
     """
     if not isinstance(optimizer, Optimizer) or not isinstance(model, nn.Module):
         raise MemheadError("protect_idle_units takes an optimiser, and then the model it trains.")

@@ -17,10 +17,30 @@ Projection: TypeAlias = Callable[[Tensor], Tensor]
 
 
 class Resize:
-    """A projection that averages each input over equal windows.
+    """A `projection` for a memory layer, which shrinks each input by averaging equal windows.
 
-    `Resize(length)` flattens an input and brings it to that length. `Resize(height, width)`
-    brings each of its channels to that size.
+    Smaller keys are cheaper to match, and inputs of any size can be matched with them. Call it on
+    a batch to see what the keys are compared with.
+
+    Parameters
+    ----------
+    *size : int
+        `Resize(length)` flattens an input and brings it to that length. `Resize(height, width)`
+        brings each of its channels to that size.
+
+    Raises
+    ------
+    MemheadError
+        Unless it is given one or two whole numbers above 0.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from memhead.nn import Resize
+    >>> Resize(2)(torch.tensor([[1.0, 3.0, 10.0, 20.0]])).tolist()
+    [[2.0, 15.0]]
+    >>> Resize(4, 4)(torch.rand(8, 3, 32, 32)).shape
+    torch.Size([8, 3, 4, 4])
     """
 
     def __init__(self, *size: int) -> None:

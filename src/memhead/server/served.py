@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 from memhead.data.cells import as_text
 from memhead.errors import MemheadError
 from memhead.model import Model, transaction
-from memhead.model.model import (
+from memhead.model.holder import (
     all_or_nothing,
     await_alignment,
     edit_as_served,

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from memhead.errors import MemheadError
 from memhead.model import Model
 from memhead.model.history.recorded import describe_record
-from memhead.model.model import all_or_nothing, state_of, transaction_of
+from memhead.model.holder import all_or_nothing, state_of, transaction_of
 from memhead.server.metrics import Metrics
 from memhead.server.served import ServedModel
 from memhead.server.studio import editing, requests, turning

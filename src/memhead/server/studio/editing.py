@@ -12,10 +12,10 @@ from memhead.data.readers.objects import open_rows
 from memhead.errors import MemheadError
 from memhead.model import Model
 from memhead.model.history.recorded import describe_record
+from memhead.model.holder import apply, state_of, transaction_of
 from memhead.model.lesson import Lesson
 from memhead.model.mend.label_changes import existing
 from memhead.model.mend.label_options import with_options
-from memhead.model.model import apply, state_of, transaction_of
 from memhead.model.state import State
 from memhead.record.descriptions import are_descriptions
 from memhead.server.decision_routes import calibrated

@@ -13,9 +13,9 @@ from memhead.errors import MemheadError
 from memhead.heads.growing import GrowingHead
 from memhead.model import Model
 from memhead.model.history.recorded import current_record
+from memhead.model.holder import apply, state_of, transaction_of
 from memhead.model.mend import relabelling, shelving
 from memhead.model.mend.label_options import with_labelling
-from memhead.model.model import apply, state_of, transaction_of
 from memhead.model.state import State
 from memhead.record import rows as codec
 from memhead.server.decision_routes import calibrated
