@@ -4,6 +4,7 @@ import dataclasses
 import doctest
 import inspect
 import re
+import sys
 
 import pytest
 
@@ -58,9 +59,12 @@ def entries(section):
     return {name.lstrip("*") for head in heads for name in head.split(", ")}
 
 
-@pytest.mark.parametrize(("name", "value"), public(), ids=[name for name, _ in public()])
-def test_the_docstring_is_complete(name, value):
-    found = sections(value)
+PUBLIC = dict(public())
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_docstring_is_complete(name):
+    found = sections(value := PUBLIC[name])
     assert ">>> " in found.get("Examples", "")
     call = value.__init__ if inspect.isclass(value) else value
     if dataclasses.is_dataclass(value):  # Programs read these, and never make one.
@@ -74,8 +78,7 @@ def test_the_docstring_is_complete(name, value):
 
 def test_doctest_finds_every_example():
     """It passes over a class whose `__module__` was set for pickle, unless `__test__` has it."""
-    wanted = dict(public())
-    modules = {inspect.getmodule(getattr(it, "fget", it)) for it in wanted.values()}
+    modules = [it for name, it in sys.modules.copy().items() if name.startswith("memhead.")]
     finder = doctest.DocTestFinder()
     found = {it.docstring for module in modules for it in finder.find(module)}
-    assert [name for name, value in wanted.items() if value.__doc__ not in found] == []
+    assert [name for name, value in PUBLIC.items() if value.__doc__ not in found] == []

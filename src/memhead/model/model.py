@@ -81,7 +81,7 @@ class Model(Holder):
         - `max_tokens`: the length of the windows in which a text is read.
         - `max_windows` (32): the most windows that are read of one text.
         - `prefix`: words to put before each text, such as "query: ".
-        - `pooling`: how an ONNX encoder's tokens become one vector: "mean", "cls", "max" or "graph".
+        - `pooling`: how an ONNX encoder pools its tokens: "mean", "cls", "max" or "graph".
         - `quoted`: "keep" also reads the replies that a mail quotes.
         - `image_size`: the side in pixels to which photos are scaled.
         - `quantization` ("none"): "int8" runs a DINOv2 photo encoder in 8-bit integers.
@@ -308,7 +308,8 @@ class Model(Holder):
         ...     _ = model.learn([[30], [150]], ["plum", "apple"])
         >>> with Model.edit("fruit.memhead") as model:
         ...     model.rename("plum", "damson")
-        >>> [(it["change"], it["action"], it["rows_added"]) for it in Model.history("fruit.memhead")]
+        >>> changes = Model.history("fruit.memhead")
+        >>> [(it["change"], it["action"], it["rows_added"]) for it in changes]
         [(1, 'learn', 2), (2, 'rename', 0)]
         """
         return read_history(model_file(Path(path)))
@@ -833,8 +834,9 @@ class Model(Holder):
         --------
         >>> from memhead import Model
         >>> model = Model()
-        >>> _ = model.learn([[30], [40], [150], [160]], ["plum"] * 2 + ["apple"] * 2, record="vectors")
-        >>> _ = model.learn([[35], [45], [145], [155]], ["plum"] + ["apple"] * 3)
+        >>> labels = ["plum", "plum", "apple", "apple"]
+        >>> _ = model.learn([[30], [40], [150], [160]], labels, record="vectors")
+        >>> _ = model.learn([[35], [45], [145], [155]], ["plum", "apple", "apple", "apple"])
         >>> [(it["tested"], it["accuracy"]) for it in model.report()["lessons"]]
         [(0, None), (4, 0.75)]
         """
@@ -1303,7 +1305,8 @@ class Model(Holder):
         Raises
         ------
         MemheadError
-            If the model has no record, an id is not in it, or a fix is blank or contradicts another.
+            If the model has no record, an id is not in it, or a fix is blank or contradicts
+            another.
 
         Examples
         --------

@@ -22,7 +22,7 @@ _FOUR_BY_FOUR = Resize(4, 4)
 
 
 class MemoryConv2d(MemoryLayer):
-    """In place of `nn.Conv2d`: several banks of filters, of which each image blends the nearest few.
+    """In place of `nn.Conv2d`: banks of filters, of which each image blends the nearest few.
 
     It works as `MemoryLinear` does, but a unit's memory is a whole bank of filters. An image is
     matched with the keys once, so one blended bank slides over all of it. With `keys_per_neuron`,

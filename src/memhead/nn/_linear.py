@@ -59,7 +59,7 @@ class MemoryLinear(MemoryLayer):
           less similar than this to every key. The paper calls that a scramble.
         - `min_uses` (50), `max_age` (5000): τμ and τη. A unit is weak if it has won under
           `min_uses` rows, and none of the last `max_age`. All start weak.
-        - `scramble` (True): whether weak units are taken over. None is while the memories are frozen.
+        - `scramble` (True): whether weak units are taken over. A frozen layer's never are.
         - `similarity` ("cosine"): how a row is compared with a key, or "dot" or "rbf".
         - `rbf_width` (1.0): σ in the kernel exp(−‖x − k‖² / 2σ²).
         - `keys_per_neuron` (False): whether each output has its own keys.
