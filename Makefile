@@ -8,16 +8,20 @@ LOWEST_TESTS := tests/test_export.py tests/test_export_tables.py tests/test_expo
 	tests/decisions/test_exports.py tests/cli/test_learn_and_ask.py tests/cli/test_mending.py \
 	tests/data/test_encodings.py tests/encoders/test_download_errors.py
 
-.PHONY: demo test test-lowest
+.PHONY: demo docs test test-lowest
 
 demo: .venv/demo-installed
 	$(BIN)/memhead demo
+
+docs: .venv/docs-installed
+	$(BIN)/mkdocs build --strict
 
 test: .venv/test-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/mkdocs build --strict
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-lowest: $(LOWEST)/installed
@@ -40,6 +44,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[plot]'
 	touch $@
 
+.venv/docs-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	touch $@
+
 .venv/test-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev,bench,images,plot,ray,river,serve,torch]'
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev,bench,docs,images,plot,ray,river,serve,torch]'
 	touch $@
