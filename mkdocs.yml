@@ -24,6 +24,8 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
+extra_css: [site.css]
+
 markdown_extensions:
   - admonition
   - pymdownx.highlight
@@ -44,12 +46,13 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            filters: public
+            filters: ["!^_"]
             inherited_members: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_object_full_path: true
             show_root_heading: true
             show_source: false
 
@@ -71,7 +74,6 @@ nav:
           - memhead: reference/api.md
           - memhead.nn: reference/api-nn.md
           - memhead.river: reference/api-river.md
-          - memhead.export: reference/api-export.md
       - Inputs: reference/inputs.md
       - Encoders: reference/encoders.md
       - Models: reference/models.md

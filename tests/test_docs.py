@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from memhead import MemheadError, Model
+from memhead import __all__ as public_names
 from tests import tiny
 from tests.model.test_tables import orders
 
@@ -127,6 +128,11 @@ def test_the_page_prints_what_it_shows(page, data_folder, memhead):
     example = doctest.DocTestParser().get_doctest("".join(blocks(page, "pycon")), {}, "", "", 0)
     results = doctest.DocTestRunner().run(example)
     assert (results.failed, results.attempted > 0) == (0, True)
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"<!-- api: memhead\.(\w+) -->", page)) == sorted(public_names)
 
 
 # The site's build checks the pages under docs/.
