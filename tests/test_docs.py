@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     *(f"docs/guides/{it.name}" for it in sorted(ROOT.glob("docs/guides/*.md"))),
     *(f"docs/reference/{it}.md" for it in ("decisions", "following", "memory-head", "models")),
+    *(f"docs/reference/{it}.md" for it in ("encoders", "export", "inputs", "mending", "river")),
 ]
 
 
