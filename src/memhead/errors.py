@@ -6,7 +6,7 @@ import difflib
 import importlib
 from collections.abc import Iterable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, SupportsInt
 
 
 class MemheadError(ValueError):
@@ -37,6 +37,15 @@ def choices_hint(given: str, choices: Iterable[str], most: int = 12) -> str:
         return f"Did you mean {nearest[0]!r}?"
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return f"Choose from {', '.join(map(repr, names[:most]))}{more}."
+
+
+def counted(number: SupportsInt, one: str, many: str | None = None) -> str:
+    """Return a number with the words that agree with it. By default, the plural adds an s.
+
+    >>> counted(1, "row"), counted(1200, "row"), counted(2, "label is", "labels are")
+    ('1 row', '1,200 rows', '2 labels are')
+    """
+    return f"{int(number):,} {one if number == 1 else many or one + 's'}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

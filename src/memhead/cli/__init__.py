@@ -6,6 +6,7 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -13,7 +14,10 @@ from memhead.cli import (
     adapting,
     asking,
     bench,
+    calibrating,
+    demo,
     deploying,
+    describing,
     mending,
     record,
     reporting,
@@ -21,11 +25,17 @@ from memhead.cli import (
     teaching,
 )
 from memhead.cli.command import Command
+from memhead.cli.help import HelpfulGroup, register
 from memhead.cli.options import with_ray_address
 from memhead.errors import MemheadError, MissingExtraError
 
 app = typer.Typer(
-    help="Classifiers that keep learning, from texts, images and table rows.",
+    cls=HelpfulGroup,
+    help="Classifiers that keep learning, from texts, photos and table rows.\n\n"
+    "A model is one file. Start with learn, then predict. For a command's options and examples, "
+    "run: memhead COMMAND --help",
+    epilog="memhead learn router.memhead tickets.csv\n"
+    'memhead predict router.memhead --input "Where is my card?"',
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -53,37 +63,36 @@ def _options(
     terminal.set_up()
 
 
-for _command in (
-    teaching.learn,
-    teaching.describe,
-    asking.predict,
-    scoring.evaluate,
-    reporting.report,
-    asking.discover,
-    asking.info,
-    asking.embed,
-    teaching.align,
-    teaching.calibrate,
-    mending.forget,
-    mending.rename,
-    mending.join,
-    mending.merge,
-    mending.undo,
-    mending.history,
-    record.examples,
-    record.erase,
-    record.relabel,
-    record.audit,
-    record.rebuild,
-    adapting.adapt,
-    record.compact,
-    deploying.bundle,
-    deploying.export,
-    deploying.serve,
-    teaching.demo,
-):
-    app.command("eval" if _command is scoring.evaluate else None, cls=Command)(_command)
-app.add_typer(bench.app, name="bench")
+_JOBS: dict[str, list[Callable[..., None]]] = {
+    "Teach": [teaching.learn, describing.describe, calibrating.calibrate, calibrating.align],
+    "Ask": [asking.predict, asking.discover, asking.embed],
+    "Check": [
+        scoring.evaluate,
+        reporting.report,
+        record.audit,
+        asking.info,
+        mending.history,
+        record.examples,
+    ],
+    "Mend": [
+        mending.undo,
+        record.relabel,
+        mending.rename,
+        mending.join,
+        record.erase,
+        mending.forget,
+    ],
+    "Make a new model from others": [record.rebuild, adapting.adapt, mending.merge],
+    "Deploy": [deploying.serve, deploying.bundle, deploying.export, record.compact],
+    "Experiment": [demo.demo],
+}
+_EXAMPLES = {"adapt": "memhead adapt router.memhead --out tuned.memhead --minutes 10"}
+
+for _job, _commands in _JOBS.items():
+    for _command in _commands:
+        _name = "eval" if _command is scoring.evaluate else _command.__name__
+        register(app, _command, _EXAMPLES.get(_name), name=_name, cls=Command, rich_help_panel=_job)
+app.add_typer(bench.app, name="bench", rich_help_panel="Experiment")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -95,7 +104,10 @@ def main(arguments: list[str] | None = None) -> None:
 
         message = str(error)
         if isinstance(error, MemoryError):
-            message = "There is not enough memory. Use fewer units, or fewer features."
+            message = (
+                "There is not enough memory. Use fewer columns, or make a smaller model with a "
+                "lower `max_units`."
+            )
         elif isinstance(error, OSError) and error.strerror:
             place = f"{error.filename}: " if error.filename else ""
             message = f"{place}{error.strerror}. Check the path, its permissions and the disk."

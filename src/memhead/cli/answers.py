@@ -5,13 +5,17 @@ from __future__ import annotations
 import csv
 import io
 import re
+import shlex
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from memhead.cli import terminal
 from memhead.data.cells import as_no_formula
 from memhead.model import Predictions
 from memhead.model.answer_columns import AnswerColumns
+from memhead.record.rows import is_made_id
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
@@ -61,6 +65,8 @@ class Written(NamedTuple):
     header: str
     lines: str
     to_sort: Predictions | None
+    bare_id: str | None
+    """The id of an example that a user cannot tell from these lines, if there is one."""
 
 
 class Writer:
@@ -95,4 +101,26 @@ class Writer:
             if columns.n_examples:
                 cells += map(table.text, columns.reasons(answers.explanations[row]).values())
             table.write(cells + [table.cell(column[row]) for _, column in echoed])
-        return Written(header.getvalue(), lines.getvalue(), answers if self._sorts else None)
+        to_sort = answers if self._sorts else None
+        return Written(header.getvalue(), lines.getvalue(), to_sort, _bare_id(answers))
+
+
+def _bare_id(answers: Predictions) -> str | None:
+    examples = (it for why in answers.explanations or () for it in why["examples"])
+    return next((it["id"] for it in examples if is_made_id(it["id"]) and not it["input"]), None)
+
+
+def note_on_ids(model: Path, bare_id: str, columns: AnswerColumns) -> None:
+    """Say what an explanation's ids are, where the record made them up and kept no input."""
+    terminal.say(
+        f"Note: An id such as {bare_id} names a row that the model was taught. memhead made it "
+        "up, since the row had no id. For the row's label and file, run:"
+    )
+    terminal.show(f"  {shlex.join(['memhead', 'examples', str(model), '--search', bare_id])}")
+    if "vector" in columns.kinds.values():
+        terminal.say("To see your own ids here, learn a new model from an .npz with the array id.")
+    else:
+        terminal.say(
+            "The row itself was not kept. To see the rows' texts or cells here, learn a new "
+            "model with --record inputs. To see your own ids, learn it with --id COL."
+        )

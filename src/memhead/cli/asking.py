@@ -7,35 +7,67 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from memhead.cli import options as o
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 
 def predict(
     model: o.ModelFile,
     data: o.OptionalData = None,
     texts: Annotated[
-        list[str] | None, Option("--input", metavar="TEXT", help="In place of DATA. Repeatable.")
+        list[str] | None,
+        Option("--input", metavar="TEXT", help="A text to label, in place of DATA."),
     ] = None,
-    echo: Annotated[bool, Option("--echo", help="Add the input's own columns.")] = False,
+    echo: Annotated[
+        bool, Option("--echo", help="Add each row's own columns to its answer.")
+    ] = False,
     top: Annotated[
-        int, Option(metavar="K", min=1, help="Give the K best labels: adds label_2 and so on.")
+        int,
+        Option(
+            metavar="K",
+            min=1,
+            help="Give the K likeliest labels, in the added columns label_2, confidence_2 and so "
+            "on.",
+        ),
     ] = 1,
     explain: Annotated[
-        int, Option(metavar="K", min=0, help="Name K examples and the words behind each answer.")
+        int,
+        Option(
+            metavar="K",
+            min=0,
+            help="Add the K taught rows nearest to each answer (example_1_id and so on), the "
+            "nearest row of the second-best label (rival_id), and the words or columns that "
+            "counted. The rows' texts are shown if they were learned with --record inputs.",
+        ),
     ] = 0,
     spreadsheet: o.Spreadsheet = False,
     sort_into: Annotated[
-        Path | None, Option(metavar="DIR", help="Also copy the files into a folder for each label.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Also copy the photos, mails or text files into DIR, in a subfolder for each "
+            "label.",
+        ),
     ] = None,
     id: o.Id = None,
-    text: o.Text = None,
+    text: o.OtherText = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
-    encoder: o.Encoder = None,
+    encoder: o.MovedEncoder = None,
     ray: o.Ray = None,
     gpu: o.Gpu = False,
 ) -> None:
-    """Label each row, as CSV: id,label,confidence,unknown, and with a target review."""
+    """Label rows, and say how sure each answer is.
+
+    It writes CSV to stdout, with the columns id, label, confidence and unknown. id is the row's id,
+    its file's path, or its number from 1. label is always the best guess. unknown is true for a row
+    that is like nothing that was taught. A model with a precision target adds review, which is true
+    where a person should look.
+
+    Examples:
+        memhead predict router.memhead inbox.csv > answers.csv
+        memhead predict router.memhead --input "Where is my card?" --explain 3
+        memhead predict birds.memhead new-photos/ --sort-into sorted
+    """
     from memhead.cli import answers, terminal
     from memhead.model import Model
     from memhead.model.ask import predicting
@@ -45,31 +77,41 @@ def predict(
     from memhead.model.sorting import NOTHING_TO_SORT
 
     if bool(data) == bool(texts):
-        raise MemheadError("Give either DATA or --input, and not both.")
+        raise MemheadError("Give the rows to label either as DATA or with --input, and not both.")
     loaded = Model.load(model, encoder)
     info = state_of(loaded).describe()  # Unlike `info`, this opens no log.
     noun = "image" if "image" in info["columns"].values() else "file"
     columns = answer_columns(state_of(loaded), top, explain)
     writer = answers.Writer(columns, info["label_separator"], spreadsheet, bool(sort_into))
-    n_copied = 0
+    n_copied, bare_id = 0, None
     reading = {"id": id, "text": text, "decimal": decimal, "encoding": encoding}
     with terminal.progress(bar=not sys.stdout.isatty()) as progress, o.workers(ray, gpu) as out:
         rows = Data.of(data or texts, None, reading, progress, echo=echo)
         chunks = predicting.answers(state_of(loaded), rows, top, writer, explain=explain)
         # Nothing is written before the first answer, so that a refusal leaves stdout empty.
-        for number, (header, lines, to_sort) in enumerate(chunks):
+        for number, (header, lines, to_sort, own_bare_id) in enumerate(chunks):
             if to_sort and noun == "file" and not to_sort.has_files:
                 raise MemheadError(NOTHING_TO_SORT)
             out.write(lines if number else header + lines)
             n_copied += to_sort.sort_into(sort_into) if to_sort and sort_into else 0
+            bare_id = bare_id or own_bare_id
     sys.stdout.flush()
+    if bare_id:
+        answers.note_on_ids(model, bare_id, columns)
     terminal.note_on_target(info)
     if sort_into:
-        terminal.say(f"Copied {terminal.count(n_copied, noun)} into {sort_into}.")
+        terminal.say(f"Copied {counted(n_copied, noun)} into {sort_into}.")
 
 
 def info(model: o.ModelFile, as_json: o.Json = False) -> None:
-    """Describe MODEL."""
+    """Show a model's labels, columns, encoder and settings.
+
+    It also gives the model's size, in bytes and in units (the vectors that sum up its rows), how
+    many rows its record holds, and any precision target.
+
+    Examples:
+        memhead info router.memhead
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -87,7 +129,7 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     lines = [
         ("encoder", facts["encoder"] or "none"),
         ("columns", terminal.listed([f"{n} ({k})" for n, k in facts["columns"].items()], 12)),
-        ("size", f"{terminal.count(facts['units'], 'unit')}, {terminal.file_size(model)}"),
+        ("size", f"{counted(facts['units'], 'unit')}, {terminal.file_size(model)}"),
         ("features", facts["features"] or 0),
         ("rows", f"{facts['rows']:,}"),
         ("record", f"{kept['rows']:,} of those" + f"; keeps {kept['keeps']}" * bool(kept["keeps"])),
@@ -98,7 +140,9 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     ]
     if adapted := facts["adapted"]:
         scores = " to ".join(f"{adapted[it]['accuracy']:.1%}" for it in ("before", "after"))
-        lines.insert(1, ("adapted", f"on {adapted['rows']:,} rows; held-out accuracy {scores}"))
+        lines.insert(
+            1, ("adapted", f"on {counted(adapted['rows'], 'row')}; held-out accuracy {scores}")
+        )
     if facts["time_column"]:
         lines.append(("time", f"from the column {facts['time_column']!r}"))
     if facts["letters"]:
@@ -106,7 +150,7 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     if facts["multi_label"]:
         lines.append(("labels", f"several a row, joined by {facts['label_separator']!r}"))
     if none := facts["none_label"]:
-        rows = terminal.count(facts["none_rows"], "row")
+        rows = counted(facts["none_rows"], "row")
         lines.append(("none", repr(none) + f", {rows}" * (not facts["multi_label"])))
     if target := facts["target"]:
         lines.append(("precision", terminal.describe_target(target)))
@@ -118,20 +162,41 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
 
 def discover(
     model: Annotated[
-        Path, Argument(metavar="MODEL", help="The model file. Leave it out to find first labels.")
+        Path,
+        Argument(
+            metavar="MODEL",
+            help="The model's file. If you have no labels yet, leave it out, and all rows are "
+            "grouped.",
+        ),
     ],
     data: o.OptionalData = None,
     sort_into: Annotated[
-        Path | None, Option(metavar="DIR", help="Also copy the files into a folder for each group.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Also copy the photos, mails or text files into DIR, in a subfolder for each "
+            "group.",
+        ),
     ] = None,
     spreadsheet: o.Spreadsheet = False,
     id: o.Id = None,
-    text: o.Text = None,
+    text: o.OtherText = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     encoder: o.Encoder = None,
 ) -> None:
-    """Find new topics in unlabelled rows, as CSV: id,group and the input. The best come first."""
+    """Find groups of similar rows that fit no label yet.
+
+    It writes CSV to stdout, with the columns id and group and each row's input, the clearest group
+    first. Rows in no group are left out. Each group's typical words and rows go to stderr.
+
+    To teach the groups, save the CSV, put a label in place of each group's number, delete the rows
+    that you do not want, and give the file to learn.
+
+    Examples:
+        memhead discover router.memhead inbox.csv > groups.csv
+        memhead discover inbox.csv > groups.csv
+    """
     from memhead.cli import terminal, topics
 
     loaded, data = topics.model_and_data(model, data or [], encoder)
@@ -140,7 +205,7 @@ def discover(
         found = loaded.discover(data, sort_into=sort_into, progress=progress, **reading)
     topics.write(found, loaded.info(), spreadsheet)
     if sort_into:
-        terminal.say(f"Copied {terminal.count(found['copied'], 'file')} into {sort_into}.")
+        terminal.say(f"Copied {counted(found['copied'], 'file')} into {sort_into}.")
 
 
 def embed(
@@ -163,7 +228,14 @@ def embed(
     ray: o.Ray = None,
     gpu: o.Gpu = False,
 ) -> None:
-    """Write the vectors of DATA, with any labels, to an .npz file."""
+    """Encode rows once, and save their vectors for reuse.
+
+    The file also holds any labels and ids. learn, predict and eval take it in place of DATA if the
+    model has the same encoder, which saves encoding the rows again.
+
+    Examples:
+        memhead embed tickets.csv --out tickets.npz
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -185,4 +257,4 @@ def embed(
             decimal=decimal,
             encoding=encoding,
         )
-    terminal.report(f"Wrote {terminal.count(rows, 'vector')} of {width} features to {out}.")
+    terminal.report(f"Wrote {counted(rows, 'vector')} of {counted(width, 'feature')} to {out}.")

@@ -9,9 +9,15 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from memhead.cli import options as o
+from memhead.cli.help import HelpfulCommand, HelpfulGroup, register
 
 app = Typer(
-    help="Run the papers' experiments against their competitors, on their data or yours.",
+    cls=HelpfulGroup,
+    help="Compare memhead with other continual learning methods.\n\n"
+    "These are the experiments of the Memory Head papers, on their data or yours. Each prints a "
+    "table and writes an HTML report. To resume a run, give the same command again. This needs "
+    "the bench extra.",
+    epilog="memhead bench online modes-cdi --quick",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -25,75 +31,143 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A built-in stream (modes or moons, then -ci, -cdi or -cdid, as in modes-cdi), "
-        "labelled data that `memhead learn` reads, or a folder with train, test and perhaps val.",
+        help="Labelled data that learn reads, a folder with train, test and perhaps val, or a "
+        "built-in stream of 2-D points, such as modes-cdi. Those are named modes or moons, then "
+        "-ci (class by class), -cdi (the classes come back in new regions) or -cdid (the same, "
+        "and drifting).",
     ),
 ]
 Methods = Annotated[
     list[str] | None,
-    Option("--method", metavar="NAME", help="Run only these. Repeatable, or separated by commas."),
+    Option(
+        "--method",
+        metavar="NAME",
+        help="Run only these methods, separated by commas. [default: all]",
+    ),
 ]
 Quick = Annotated[
-    bool, Option("--quick", help="Take about a minute: few draws, one seed, a part of the data.")
+    bool,
+    Option(
+        "--quick",
+        help="Check in about a minute that all works, with few draws, one seed and a part of the "
+        "data.",
+    ),
 ]
-Out = Annotated[Path, Option(metavar="FOLDER", help="For reports, features and finished trials.")]
-Fresh = Annotated[bool, Option("--fresh", help="Run again the trials that are already finished.")]
-Draws = Annotated[int | None, _count("How many settings each method may try.")]
-Seeds = Annotated[int | None, _count("How many seeds to test with. By default, three.")]
-Tasks = Annotated[int | None, _count("Split the classes into this many tasks.", 2)]
-PerClass = Annotated[int | None, _count("Use at most this many training rows of a class.")]
-TestPerClass = Annotated[int | None, _count("Use at most this many test rows of a class.")]
-Classes = Annotated[int | None, _count("Use only this many classes.", 2)]
-DataSeed = Annotated[int, _count("Draws the stream: its points, splits and order.", 0)]
+Out = Annotated[
+    Path, Option(metavar="FOLDER", help="The folder for reports, encoded data and finished trials.")
+]
+Fresh = Annotated[
+    bool, Option("--fresh", help="Run finished trials again. By default, their results are reused.")
+]
+Draws = Annotated[
+    int | None,
+    _count(
+        "How many sets of hyperparameters each method may try. [default: 30, or 5 with --quick; "
+        "for backbone, the preset's]"
+    ),
+]
+Seeds = Annotated[
+    int | None,
+    _count("How many random seeds to test each method with. [default: 3, or 1 with --quick]"),
+]
+Tasks = Annotated[
+    int | None,
+    _count(
+        "Split the classes into this many tasks. [default: 10, or fewer so that each has two "
+        "classes]",
+        2,
+    ),
+]
+PerClass = Annotated[
+    int | None,
+    _count("Use at most this many training rows of a class. [default: all, or the preset's]"),
+]
+TestPerClass = Annotated[
+    int | None,
+    _count("Use at most this many test rows of a class. [default: all, or the preset's]"),
+]
+Classes = Annotated[
+    int | None, _count("Use only this many classes. [default: all, or the preset's]", 2)
+]
+DataSeed = Annotated[int, _count("The random seed for the stream's points, splits and order.", 0)]
 Noise = Annotated[
     bool,
-    Option("--noise", help="The NS-ImageNet recipe: images clean, then at two levels of noise."),
+    Option(
+        "--noise",
+        help="Show a folder of images first clean, then at two levels of noise, as in the "
+        "paper's NS-ImageNet.",
+    ),
 ]
 Encoder = Annotated[
-    str | None, Option(metavar="NAME", help="The frozen encoder: a Hugging Face name or a folder.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The encoder for texts or images: a Hugging Face name or a folder. [default: as in "
+        "learn, or with --noise the recipe's]",
+    ),
 ]
 Scale = Annotated[
-    str, Option(metavar="HOW", help="none, unit (rows of length 1) or standard (for tables).")
+    str,
+    Option(
+        metavar="HOW",
+        help="How to scale the vectors: none, unit (each to length 1) or standard (each feature "
+        "to mean 0 and deviation 1, for tables).",
+    ),
 ]
 NoiseRecipe = Annotated[
     str,
     Option(
         "--recipe",
         metavar="NAME",
-        help="With --noise: paper (ResNet-50, SGD), or the authors' code (ResNet-18, Adam).",
+        help="With --noise, whose setup to follow: paper (ResNet-50, SGD), or code for the "
+        "authors' code (ResNet-18, Adam).",
     ),
 ]
 Optimizer = Annotated[
-    str | None, Option(metavar="NAME", help="sgd or adam. By default sgd, or what --recipe says.")
+    str | None,
+    Option(metavar="NAME", help="The optimizer: sgd or adam. [default: sgd, or the recipe's]"),
 ]
-TestEvery = Annotated[int, _count("Test on all intervals only after every Nth, to save time.")]
+TestEvery = Annotated[
+    int, _count("Run the full test only after every Nth interval of the stream, to save time.")
+]
 
 _OUT = Path("memhead-bench")
 
 
-@app.command()
 def online(
     data: Data,
     methods: Methods = None,
     add: Annotated[
         list[str] | None,
-        Option(metavar="MODULE:NAME", help="Your own partial_fit classifier. Repeatable."),
+        Option(
+            metavar="MODULE:NAME",
+            help="Also run your own classifier, which needs partial_fit and predict, such as "
+            "sklearn.linear_model:SGDClassifier.",
+        ),
     ] = None,
     equal_compute: Annotated[
         bool,
-        Option("--equal-compute", help="Replay R_C - 1 rows, to match the Memory Head's cost."),
+        Option(
+            "--equal-compute",
+            help="Have the replay methods replay just so many rows that a step costs as much as "
+            "the Memory Head's.",
+        ),
     ] = False,
     buffer: Annotated[
         str | None,
         Option(
             metavar="SIZES",
-            help="Rows in a buffer: 8 for 2-D data, else 1000. Shares of the stream work too, "
-            "and several sizes, as in 0.8%,1000.",
+            help="The size of the replay methods' buffers, in rows or as a share of the stream. "
+            "Several sizes work too, as in 0.8%,1000. [default: 8 for 2-D data, else 1000]",
         ),
     ] = None,
     preset: Annotated[
         str,
-        Option(metavar="NAME", help="The competitors' form: strong, or authors as in their code."),
+        Option(
+            metavar="NAME",
+            help="The form of the competing methods: strong, or authors to run them as the "
+            "paper's code does.",
+        ),
     ] = "strong",
     tasks: Tasks = None,
     noise: Noise = False,
@@ -114,7 +188,16 @@ def online(
     out: Out = _OUT,
     json: o.Json = False,
 ) -> None:
-    """Compare heads that learn a stream one row at a time."""
+    """Compare heads that learn a stream one row at a time.
+
+    Each method's settings are chosen on the first half of the stream. It then learns the whole
+    stream once, and is tested after each interval (a stretch of the stream, such as one task). The
+    table gives accuracy, forgetting and size.
+
+    Examples:
+        memhead bench online modes-cdi --quick
+        memhead bench online tickets.csv --tasks 5 --method memory,growing
+    """
     from memhead.bench.streams.recipes import Recipe
     from memhead.bench.streams.splits import Part
     from memhead.bench.suites import Bench
@@ -130,7 +213,6 @@ def online(
     _show(bench.online(recipe, _names(methods), add or (), buffer, **form), json)
 
 
-@app.command()
 def backbone(
     data: Annotated[
         Path,
@@ -144,25 +226,33 @@ def backbone(
         str | None,
         Option(
             metavar="NAME",
-            help="small, the default, suits a CPU. cifar100, imagenet-r, cub200 and cars196 are "
-            "the paper's settings, and want a GPU.",
+            help="The set of sizes and counts to use. small suits a CPU. cifar100, imagenet-r, "
+            "cub200 and cars196 are the paper's, and want a GPU. [default: small]",
         ),
     ] = None,
     methods: Methods = None,
     add: Annotated[
         list[str] | None,
-        Option(metavar="MODULE:NAME", help="Your own method, made from a backbone. Repeatable."),
+        Option(
+            metavar="MODULE:NAME",
+            help="Also run your own method: a class or function that is given the backbone.",
+        ),
     ] = None,
     model: Annotated[
         str | None,
-        Option("--backbone", metavar="NAME", help="A ViT, DINOv2 or ResNet, by name or folder."),
+        Option(
+            "--backbone",
+            metavar="NAME",
+            help="The pretrained network: a ViT, DINOv2 or ResNet, as a Hugging Face name or a "
+            "folder.",
+        ),
     ] = None,
-    image_size: Annotated[int | None, _count("The side that images are resized to.")] = None,
-    epochs: Annotated[int | None, _count("Passes over each task.")] = None,
-    batch_size: Annotated[int | None, _count("Images in a step.")] = None,
-    buffer: Annotated[int | None, _count("Images in a buffer.")] = None,
+    image_size: Annotated[int | None, _count("Resize images to this many pixels a side.")] = None,
+    epochs: Annotated[int | None, _count("How many passes to make over each task.")] = None,
+    batch_size: Annotated[int | None, _count("How many images each training step takes.")] = None,
+    buffer: Annotated[int | None, _count("How many images a replay buffer holds.")] = None,
     bfloat16: Annotated[
-        bool, Option("--bfloat16", help="Run the backbone in it, which is faster on a GPU.")
+        bool, Option("--bfloat16", help="Run the backbone in bfloat16, which is faster on a GPU.")
     ] = False,
     tasks: Tasks = None,
     per_class: PerClass = None,
@@ -176,9 +266,13 @@ def backbone(
     out: Out = _OUT,
     json: o.Json = False,
 ) -> None:
-    """Compare ways to fine-tune a backbone, task after task.
+    """Compare ways to fine-tune a pretrained image network.
 
-    Options that are left out come from the preset.
+    The classes are split into tasks, which each method learns one after another. It is tested on
+    all tasks after each. Sizes and counts that are left out come from the preset.
+
+    Examples:
+        memhead bench backbone photos/ --quick
     """
     from memhead.bench.backbone.presets import find_preset
     from memhead.bench.suites import Bench
@@ -191,7 +285,6 @@ def backbone(
     _show(bench.backbone(data, chosen, _names(methods), data_seed, add or ()), json)
 
 
-@app.command()
 def ablations(
     data: Data,
     methods: Methods = None,
@@ -214,7 +307,14 @@ def ablations(
     out: Out = _OUT,
     json: o.Json = False,
 ) -> None:
-    """Vary the Memory Head's rules, similarity and settings."""
+    """Measure what each part of the Memory Head adds.
+
+    It runs variants of the Memory Head on one stream, with other update rules, similarities and
+    settings, in the same way as bench online.
+
+    Examples:
+        memhead bench ablations modes-cdi --quick
+    """
     from memhead.bench.streams.recipes import Recipe
     from memhead.bench.streams.splits import Part
     from memhead.bench.suites import Bench
@@ -223,6 +323,10 @@ def ablations(
     recipe = Recipe(data, tasks, noise, part, encoder, label, scale, data_seed, noise_recipe)
     bench = Bench(out, draws, seeds, quick, fresh, test_every)
     _show(bench.ablations(recipe, _names(methods), optimizer), json)
+
+
+for _command in (online, backbone, ablations):
+    register(app, _command, cls=HelpfulCommand)
 
 
 def _names(given: list[str] | None) -> list[str]:

@@ -3,8 +3,7 @@
 import copy
 from typing import Any
 
-from typer.core import TyperCommand
-
+from memhead.cli.help import HelpfulCommand
 from memhead.errors import MemheadError
 
 _ONE_AT_A_TIME = "Give one, and run the command again for the other."
@@ -19,7 +18,7 @@ _CURES = {
 """For options that name things. Of any other, such as --top, the last value holds as usual."""
 
 
-class Command(TyperCommand):
+class Command(HelpfulCommand):
     """Typer would keep the last of several values, and drop the others without a word."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

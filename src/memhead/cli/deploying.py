@@ -12,24 +12,55 @@ from memhead.errors import MemheadError
 def serve(
     model: o.ModelFile,
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but localhost needs a token.")
+        str,
+        Option(
+            metavar="ADDRESS",
+            help="The address to listen on. One that other machines can reach, such as 0.0.0.0, "
+            "needs a token.",
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="NUMBER", help="0 takes a free one.")] = 8000,
+    port: Annotated[
+        int, Option(metavar="NUMBER", help="The port to listen on. 0 takes any free port.")
+    ] = 8000,
     token: Annotated[
         str | None,
-        Option(metavar="SECRET", envvar="MEMHEAD_TOKEN", help="What each request must send."),
+        Option(
+            metavar="SECRET",
+            envvar="MEMHEAD_TOKEN",
+            help="A secret that requests must send, as the header Authorization: Bearer SECRET. "
+            "[default: the variable MEMHEAD_TOKEN, or else no token]",
+        ),
     ] = None,
-    read_only: Annotated[bool, Option("--read-only", help="Refuse all changes.")] = False,
+    read_only: Annotated[
+        bool, Option("--read-only", help="Only answer, and refuse all changes to the model.")
+    ] = False,
     encoder: o.Encoder = None,
     show_inputs: Annotated[
-        bool, Option("--show-inputs", help="With --read-only, still show kept texts and photos.")
+        bool,
+        Option(
+            "--show-inputs",
+            help="With --read-only, still show the texts and photos that the record keeps.",
+        ),
     ] = False,
     allow_origin: Annotated[
         list[str] | None,
-        Option(metavar="ORIGIN", help="A site whose pages may call it. Repeat it for several."),
+        Option(
+            metavar="ORIGIN",
+            help="A site whose pages may call the server from a browser, such as "
+            "https://app.example.com. By default, no other site may.",
+        ),
     ] = None,
 ) -> None:
-    """Serve MODEL over HTTP, with a page to teach it."""
+    """Serve a model over HTTP, with a web page to teach it.
+
+    Open the address that it prints to label rows and teach in a browser. Programs call routes such
+    as POST /predict and POST /learn, which /openapi.json describes. If MODEL does not exist, it
+    starts empty. This needs the serve extra.
+
+    Examples:
+        memhead serve router.memhead
+        memhead serve router.memhead --read-only --port 9000
+    """
     from memhead import server
 
     server.serve(model, host, port, token, read_only, encoder, show_inputs, allow_origin or ())
@@ -38,9 +69,16 @@ def serve(
 def export(
     model: o.ModelFile,
     out: Annotated[Path, Argument(metavar="OUT", help="The .onnx file to write.")],
-    encoder: o.Encoder = None,
+    encoder: o.MovedEncoder = None,
 ) -> None:
-    """Write MODEL, with its encoder, as one ONNX file, and its metadata as OUT.json."""
+    """Write a model as one ONNX file that runs without memhead.
+
+    The file includes the encoder, and runs in onnxruntime, also from JavaScript. It answers, but
+    does not learn. Its metadata, such as the labels, also goes to a .json file beside it.
+
+    Examples:
+        memhead export router.memhead router.onnx
+    """
     from memhead.cli import terminal
     from memhead.export import export_onnx, notes_file
     from memhead.model import Model
@@ -56,10 +94,17 @@ def export(
 
 def bundle(
     model: o.ModelFile,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to make.")],
-    encoder: o.Encoder = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to make. It must not exist yet.")],
+    encoder: o.MovedEncoder = None,
 ) -> None:
-    """Write MODEL and its encoder to a folder, which answers and serves with no network."""
+    """Pack a model and its encoder into a folder for offline use.
+
+    Give the folder in place of MODEL to predict, eval or serve, which then download nothing. A
+    bundle is read-only, and has no record of rows.
+
+    Examples:
+        memhead bundle router.memhead --out router-bundle
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 

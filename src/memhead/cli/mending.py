@@ -11,11 +11,18 @@ from memhead.errors import MemheadError
 
 def forget(
     model: o.ModelFile,
-    labels: o.Labels,
+    labels: Annotated[list[str], Argument(metavar="LABEL", help="The labels to remove.")],
     yes: o.Yes = False,
     no_align: o.NoAlign = False,
 ) -> None:
-    """Remove labels for good, as if they were never learned."""
+    """Remove labels for good, as if they were never learned.
+
+    This cannot be undone, and afterwards a plain undo cannot reach any earlier change. To remove
+    single rows, use erase.
+
+    Examples:
+        memhead forget router.memhead greetings
+    """
     from memhead.cli import terminal
     from memhead.model import Model
     from memhead.model.model import state_of
@@ -23,7 +30,10 @@ def forget(
     if not yes:
         # A trial on a copy, so that the question is asked only if the answer matters.
         Model.load(model).forget(*labels, align=False)
-        question = f"Forget {terminal.listed(labels)}? This and all earlier changes will be final."
+        question = (
+            f"Forget {terminal.listed(labels)}? This cannot be undone, and it makes all earlier "
+            "changes final."
+        )
         if not terminal.agrees(question):
             raise MemheadError("Nothing was forgotten. Answer y, or give --yes.")
     with Model.edit(o.existing(model)) as mended:
@@ -32,16 +42,23 @@ def forget(
     terminal.print_size(model, info := mended.info())
     if none != info["none_label"]:
         terminal.say(
-            f"Note: {none!r} no longer stands for none, until --none-label names it again."
+            f"Note: {none!r} no longer means that a row has no label. To have it mean that again, "
+            "learn with --none-label."
         )
 
 
 def rename(
     model: o.ModelFile,
-    old: Annotated[str, Argument(metavar="OLD")],
-    new: Annotated[str, Argument(metavar="NEW")],
+    old: Annotated[str, Argument(metavar="OLD", help="The label's name now.")],
+    new: Annotated[str, Argument(metavar="NEW", help="Its new name.")],
 ) -> None:
-    """Rename a label. Later rows with the old name go to the new one."""
+    """Rename a label.
+
+    Rows that later come with the old name are learned under the new one.
+
+    Examples:
+        memhead rename router.memhead cards card-delivery
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -52,11 +69,19 @@ def rename(
 
 def join(
     model: o.ModelFile,
-    labels: o.Labels,
+    labels: Annotated[
+        list[str], Argument(metavar="LABEL", help="The labels to join: two or more.")
+    ],
     new: Annotated[str, Option("--as", metavar="NEW", help="The name of the joined label.")],
     no_align: o.NoAlign = False,
 ) -> None:
-    """Make several labels one."""
+    """Turn several labels into one.
+
+    Rows that later come with one of the old names are learned under the new one.
+
+    Examples:
+        memhead join router.memhead refunds taxes --as money
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -66,11 +91,25 @@ def join(
 
 
 def merge(
-    models: Annotated[list[Path], Argument(metavar="MODEL")],
-    out: Annotated[Path, Option(metavar="FILE", help="A new file, or one of the models.")],
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL", help="The models' files: two or more.")
+    ],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="FILE",
+            help="The merged model's file: a new one, or one of the models, which is then changed.",
+        ),
+    ],
     no_align: o.NoAlign = False,
 ) -> None:
-    """Make one model that knows what several know."""
+    """Make one model that knows what several models know.
+
+    The models must have the same encoder, columns and settings. Their labels may differ.
+
+    Examples:
+        memhead merge north.memhead south.memhead --out all.memhead
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -89,10 +128,22 @@ def undo(
     model: o.ModelFile,
     number: Annotated[
         int | None,
-        Option("--change", metavar="N", help="That lesson of the history. Later changes stay."),
+        Option(
+            "--change",
+            metavar="N",
+            help="Take back only this lesson, of any age, and keep the later changes. history "
+            "lists the numbers. [default: the last change]",
+        ),
     ] = None,
 ) -> None:
-    """Take back the last change, or one lesson of any age."""
+    """Take back the last change, or one earlier lesson.
+
+    Run it again to go further back: up to five changes, but not past a forget or an erase.
+
+    Examples:
+        memhead undo router.memhead
+        memhead undo router.memhead --change 4
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -104,7 +155,14 @@ def undo(
 
 
 def history(model: o.ModelFile, as_json: o.Json = False) -> None:
-    """List the changes made to MODEL."""
+    """List the changes that were made to a model.
+
+    Each line gives a change's number, time, action and source, and the rows and labels that the
+    model had after it. undo and examples take that number as --change.
+
+    Examples:
+        memhead history router.memhead
+    """
     from memhead.cli import terminal
     from memhead.model import Model
 
@@ -112,7 +170,7 @@ def history(model: o.ModelFile, as_json: o.Json = False) -> None:
     if as_json:
         terminal.print_json(changes)
     elif not changes:
-        print("No change is on record for this model.")
+        print("This model has no history. If it was moved, bring its .log folder along.")
     else:
         rows = [
             (

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from memhead.cli import options as o
+from memhead.errors import counted
 
 _SHARES = ("accuracy", "unknown", "alone", "precision")
 
@@ -16,10 +17,20 @@ def report(
     model: o.ModelFile,
     as_json: o.Json = False,
     plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the lessons as PNG, SVG or PDF.")
+        Path | None,
+        Option(metavar="FILE", help="Draw the lessons' results in a .png, .svg or .pdf file."),
     ] = None,
 ) -> None:
-    """Show how MODEL answered each lesson before it learned it."""
+    """Show how well the model has done, lesson by lesson.
+
+    A model answers each lesson's rows before it learns them, so each lesson is a test. The table
+    gives the share of rows that were right and that were unknown. With a precision target, it also
+    gives the share that needed no review, and how many of those were right. Labels that got worse
+    are listed below it.
+
+    Examples:
+        memhead report router.memhead --plot report.png
+    """
     from memhead import plots
     from memhead.cli import terminal
     from memhead.model import Model
@@ -53,10 +64,23 @@ def _print(found: Mapping[str, Any]) -> None:
         )
         for it in lessons
     ]
-    header = ("#", "learned", "source", "rows", "right", "unknown", "alone", "right of those", "")
+    header = (
+        "#",
+        "learned",
+        "source",
+        "rows",
+        "right",
+        "unknown",
+        "no review",
+        "right of those",
+        "",
+    )
     terminal.print_table(header, rows, left=3)
     if not all(it["tested"] for it in lessons):
-        print("A first lesson is no test. Nor are corrections, or a lesson of new labels alone.")
+        print(
+            "A dash means no figure. A first lesson is not tested, nor are corrections, nor is a "
+            "lesson that has only new labels."
+        )
     if worse := [(it["change"], own) for it in lessons for own in it["worse"]]:
         print()
         lines = [
@@ -70,6 +94,6 @@ def _print(found: Mapping[str, Any]) -> None:
         print(f"\nThe precision target is {terminal.describe_target(target)}.")
         if (since := found["since_target"]) and since["precision"] is not None:
             print(
-                f"Since it was set, {since['alone']:.1%} of {since['tested']:,} rows "
-                f"went alone, and {since['precision']:.1%} of those were right."
+                f"Since it was set, {since['alone']:.1%} of {counted(since['tested'], 'row')} "
+                f"needed no review, and {since['precision']:.1%} of those were right."
             )

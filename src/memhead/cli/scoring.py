@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from memhead.cli import options as o
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 
 def evaluate(
@@ -15,25 +15,41 @@ def evaluate(
     data: o.OptionalData = None,
     as_json: o.Json = False,
     plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
+        Path | None, Option(metavar="FILE", help="Draw the results in a .png, .svg or .pdf file.")
     ] = None,
     errors: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the wrong rows as CSV, the surest first.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write the wrongly answered rows to a CSV file, the highest confidence first.",
+        ),
     ] = None,
     require: Annotated[
-        float | None, Option(metavar="ACCURACY", help="Exit with 1 below this share, such as 0.9.")
+        float | None,
+        Option(
+            metavar="ACCURACY", help="Exit with 1 if the accuracy is under this share, such as 0.9."
+        ),
     ] = None,
     spreadsheet: o.Spreadsheet = False,
     skip_bad: o.SkipBad = False,
     label: o.Label = None,
-    text: o.Text = None,
+    text: o.OtherText = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
-    encoder: o.Encoder = None,
+    encoder: o.MovedEncoder = None,
 ) -> None:
-    """Score MODEL on labelled data. With none, estimate that by leaving its own rows out.
+    """Measure how often a model is right on labelled rows.
 
-    It exits with 1 if the answers given alone miss the precision target.
+    Give it held-out rows, which the model has not learned. It prints each label's precision, recall
+    and F1, the labels that are most confused, and the accuracy. With no DATA, it estimates those by
+    cross-validation on the rows in the model's record.
+
+    It exits with 1 if the accuracy is under --require, or if the answers that need no review miss
+    the model's precision target.
+
+    Examples:
+        memhead eval router.memhead held-out.csv --errors errors.csv
+        memhead eval router.memhead --require 0.8
     """
     from memhead import plots
     from memhead.cli import terminal
@@ -57,7 +73,10 @@ def evaluate(
             encoding=encoding,
         )
     if not data:
-        how = "each fifth of the recorded rows was left out in turn, with its near-copies"
+        how = (
+            "each fifth of the recorded rows was left out in turn, with its near-copies, and "
+            "answered from the rest"
+        )
         if report["forward"]:
             how = "the newer half of the recorded rows was answered from the rows before them"
         terminal.say(
@@ -68,7 +87,7 @@ def evaluate(
     terminal.note_on_target({"target": report.get("target")})
     if errors:
         _write_errors(rows := report.pop("errors"), errors, spreadsheet, model)
-        terminal.say(f"Wrote {terminal.count(len(rows), 'wrong row')} to {errors}.")
+        terminal.say(f"Wrote {counted(len(rows), 'wrong row')} to {errors}.")
     if plot:
         plots.draw_evaluation(report, plot, is_multi_label)
     if as_json:
@@ -91,8 +110,9 @@ def _misses(report: dict[str, Any], require: float | None) -> list[str]:
         and report["precision"] < target["precision"] - 1e-12
     ):
         misses.append(
-            f"the answers given alone are {report['precision']:.2%} right, under the target of "
-            f"{target['precision'] * 100:g}%. Learn these rows, and the limit follows them"
+            f"the answers that need no review are {report['precision']:.2%} right, under the "
+            f"target of {target['precision'] * 100:g}%. Learn these rows, which also sets the "
+            "threshold for review again"
         )
     return misses
 
@@ -139,7 +159,7 @@ def _print(report: dict[str, Any], is_multi_label: bool) -> None:
         names = {"accuracy": "all labels right", "micro_f1": "micro F1"}
     names |= {"macro_f1": "macro F1", "ece": "calibration error", "log_loss": "log loss"}
     names |= {"unknown_rate": "unknown", "none_recall": "unknown, of rows with no label"}
-    names |= {"coverage": "answered alone", "precision": "right, of those"}
+    names |= {"coverage": "needing no review", "precision": "right, of those"}
     totals = [
         (name, format(report[key], ".3f" if key == "log_loss" else ".1%"))
         for key, name in names.items()

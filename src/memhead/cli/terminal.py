@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 FLAGS = {
     **{name: f"--{name}" for name in ("again", "decimal", "encoder", "head", "keep", "label")},
@@ -102,10 +102,6 @@ def agrees(question: str) -> bool:
         return False
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say("Note: " * (record.levelno > logging.INFO) + record.getMessage())
@@ -133,7 +129,7 @@ def progress(*, bar: bool = True) -> Iterator[Callable[[str, int, float | None],
         rows += more
         if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
-            say(f"{source}: {count(rows, 'row')}" + (f" ({done:.0%})" if done else ""))
+            say(f"{source}: {counted(rows, 'row')}" + (f" ({done:.0%})" if done else ""))
 
     if not (bar and sys.stderr.isatty()):
         yield print_line
@@ -156,7 +152,7 @@ def progress(*, bar: bool = True) -> Iterator[Callable[[str, int, float | None],
         def move_bar(source: str, more: int, done: float | None) -> None:
             nonlocal rows
             rows += more
-            words = f"{plain(source)[-30:]}: {count(rows, 'row')}"
+            words = f"{plain(source)[-30:]}: {counted(rows, 'row')}"
             display.update(task, description=words, completed=done, total=done and 1)
 
         yield move_bar
@@ -181,11 +177,16 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
+def print_new_labels(labels: Sequence[str]) -> None:
+    if labels:
+        report(f"{counted(len(labels), 'new label')}: {listed(labels)}.")
+
+
 def print_size(model: Path, info: Mapping[str, Any]) -> None:
     """Say in one line what a model that was just saved holds."""
-    counts = [count(len(info["labels"]), "label"), count(info["rows"], "row")]
+    counts = [counted(len(info["labels"]), "label"), counted(info["rows"], "row")]
     with reporting():
-        counts += [count(info["units"], "unit"), file_size(model), *["aligned"] * info["aligned"]]
+        counts += [file_size(model), *["aligned"] * info["aligned"]]
         print(plain(f"{model}: {', '.join(counts)}."))
     note_on_target(info)
 
@@ -197,10 +198,11 @@ def note_on_target(info: Mapping[str, Any]) -> None:
 
 def describe_target(target: Mapping[str, Any]) -> str:
     if target["reason"]:
-        return f"{target['precision'] * 100:g}%, and for now no row goes alone"
+        return f"{target['precision'] * 100:g}%, and for now all rows go to review"
     return (
-        f"{target['precision'] * 100:g}% from a confidence of {target['limit']:.4g}, which covered "
-        f"{target['coverage']:.1%} of the newest {count(target['rows'], 'tested row')}"
+        f"{target['precision'] * 100:g}%, with review under a confidence of "
+        f"{target['limit']:.4g}; {target['coverage']:.1%} of the newest "
+        f"{counted(target['rows'], 'tested row')} would need no review"
     )
 
 

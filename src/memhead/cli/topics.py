@@ -11,7 +11,7 @@ from typing import Any
 from memhead.cli import terminal
 from memhead.cli.answers import Table
 from memhead.data.binding import NUMBERED_IN
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model import Model
 from memhead.storage.bundles import model_file
 from memhead.storage.container import is_model
@@ -26,7 +26,7 @@ def model_and_data(first: Path, rest: list[Path], encoder: str | None) -> tuple[
             raise MemheadError(f"There is no DATA after {first}. Name the rows to find topics in.")
         return Model.load(first, encoder), rest
     if rest and first.suffix in (".memhead", "") and str(first) != "-" and not first.exists():
-        terminal.say(f"Note: There is no model at {first}, so no label claims any row.")
+        terminal.say(f"Note: There is no model at {first}, so all rows are grouped.")
         return Model(encoder=encoder), rest
     return Model(encoder=encoder), [first, *rest]
 
@@ -40,7 +40,7 @@ def write(found: Mapping[str, Any], info: Mapping[str, Any], spreadsheet: bool) 
     Table(spreadsheet).write_with_inputs(("id", name), inputs, rows, taken)
     sys.stdout.flush()
     for group in groups[:_MOST_DESCRIBED]:
-        size = terminal.count(group["size"], "row")
+        size = counted(group["size"], "row")
         nearest = f", nearest to {group['nearest']}" * bool(group["nearest"])
         terminal.show(f"Group {group['group']}: {size}{nearest}")
         if group["words"]:
@@ -48,13 +48,13 @@ def write(found: Mapping[str, Any], info: Mapping[str, Any], spreadsheet: bool) 
         for row in group["rows"][:_TYPICAL_ROWS]:
             terminal.show(f"  {row['id']}: {_summary(row, info['columns'])}".removesuffix(": "))
     if not groups:
-        terminal.say(f"No new topic stands out among {terminal.count(found['rows'], 'row')}.")
+        terminal.say(f"No new topic stands out among {counted(found['rows'], 'row')}.")
         return
     terminal.say(
-        f"{len(rows):,} of {terminal.count(found['rows'], 'row')} are in "
-        f"{terminal.count(len(groups), 'group')}."
-        + f" Put names in the column {name}, delete the rows that you do not want, and learn the "
-        "file." * bool(inputs)
+        f"Sorted {len(rows):,} of {counted(found['rows'], 'row')} into "
+        f"{counted(len(groups), 'group')}."
+        + f" To teach a group, write a label in the column {name} of the CSV, delete the rows "
+        "that you do not want, and learn the file." * bool(inputs)
     )
 
 

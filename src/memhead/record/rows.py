@@ -124,6 +124,11 @@ def plain_id(row_id: str) -> str:
     return row_id[:-2] if row_id.endswith(".0") and row_id[:-2].isdecimal() else row_id
 
 
+def is_made_id(row_id: str) -> bool:
+    """Whether the record made it, for a row that came with none."""
+    return bool(_MADE_ID.fullmatch(row_id))
+
+
 def tags_of(ids: Iterable[str]) -> Hashes:
     """Ids are compared by these. One that the record made is its own tag, in hexadecimal."""
     made = ((_MADE_ID.fullmatch(it), it) for it in ids)
