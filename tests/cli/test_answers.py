@@ -28,7 +28,7 @@ def test_a_text_from_the_command_line(memhead, learn):
         ("refunds", "money, back"),
     ]
     for arguments in ((), ("t.csv", "--input", "hi")):
-        assert "either DATA or --input" in memhead("predict", "m", *arguments, code=2).err
+        assert "either as DATA or with --input" in memhead("predict", "m", *arguments, code=2).err
 
 
 def test_echoed_answers_can_be_taught_back(memhead):
@@ -61,7 +61,7 @@ def test_eval_skips_bad_rows_if_asked(memhead, learn):
     assert "line 3: its label is blank" in memhead("eval", "m", held, code=2).err
     result = memhead("eval", "m", held, "--skip-bad", "--json")
     assert (json.loads(result.out)["rows"], json.loads(result.out)["accuracy"]) == (2, 1)
-    assert "Bad rows skipped: 3" in result.err
+    assert "Skipped 3 bad rows" in result.err
 
 
 def test_a_carriage_return_in_a_label_or_an_id_is_quoted(memhead, learn):

@@ -183,7 +183,7 @@ def test_the_log_may_be_deleted_and_a_newer_or_broken_one_is_refused(memhead, le
     assert "is damaged (file is not a database). Restore it from a backup" in message
     assert "delete" not in message.lower().partition("is damaged")[2]
     shutil.rmtree("m.log")
-    assert "No change" in memhead("history", "m").out
+    assert "has no history" in memhead("history", "m").out
     assert "Learned 10 rows" in learn("a.csv").out
 
 

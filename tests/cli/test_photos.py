@@ -31,7 +31,7 @@ def test_a_folder_is_learned_once_and_a_moved_photo_changes_label(memhead, learn
     ]
     Path("photos/crimson").mkdir()
     shutil.move("photos/red/0.png", "photos/crimson")
-    assert "old label keeps its trace" in learn("photos").err
+    assert "To replace the old label" in learn("photos").err
 
 
 def test_half_a_jpeg_is_named(memhead, learn):

@@ -230,7 +230,7 @@ REFUSED = {
     "cut short": ("t.npz", npz_bytes(X=np.ones((9, 9)))[:300]),
     "no array named X": ("t.npz", npz_bytes(data=np.ones((2, 2)))),
     r"shape \(4,\)": ("t.npz", npz_bytes(X=np.ones(4))),
-    "one label for each of the 2 rows": ("t.npz", npz_bytes(X=np.ones((2, 2)), y=[1])),
+    "one label for each row of X, which has 2": ("t.npz", npz_bytes(X=np.ones((2, 2)), y=[1])),
     "could run code": ("t.npz", npz_bytes(X=np.ones((1, 2)), y=np.array(["a"], object))),
     "Save them as its array y": ("t.npz", npz_bytes(X=np.ones((2, 2)))),
     "t.npz is empty": ("t.npz", npz_bytes(X=np.ones((0, 2)), y=[])),

@@ -72,7 +72,7 @@ def test_after_a_fall_no_row_goes_alone_until_the_model_has_caught_up(model, cap
     assert model.learn(*spoiled(300, 2, 0.3)).tested["has_fallen"]
     assert "clear fall" in caplog.text
     target = model.info()["target"]
-    assert "since a clear fall" in target["reason"]
+    assert "since the model's accuracy clearly fell" in target["reason"]
     assert model.predict(overlapping(50, 3)[0]).review.all()
     for seed in (4, 5, 6):
         model.learn(*overlapping(700, seed))
@@ -83,7 +83,10 @@ def test_after_a_fall_no_row_goes_alone_until_the_model_has_caught_up(model, cap
 
 def test_calibrating_from_the_record_does_not_hide_a_fall(model):
     model.learn(*spoiled(300, 2, 0.3))
-    with pytest.raises(MemheadError, match=r"since a clear fall.* A `precision` of 0\.\d+ would"):
+    with pytest.raises(
+        MemheadError,
+        match=r"since the model's accuracy clearly fell.* A `precision` of 0\.\d+ would",
+    ):
         model.calibrate(precision=0.92)
 
 
@@ -204,9 +207,9 @@ def test_the_commands(memhead):
     for at, (X, y) in enumerate(lessons):
         rows = [(*row, label) for row, label in zip(X.tolist(), y, strict=True)]
         tiny.write_csv(f"${at}$.csv", rows, (*"wxyz", "label"))
-    assert "Before that" not in memhead("learn", "m", "$0$.csv").out
-    assert "A first lesson is no test" in memhead("report", "m", "--plot", "p.svg").out
-    assert "Before that, it answered 9" in memhead("learn", "m", "$1$.csv").out
+    assert "Before this lesson" not in memhead("learn", "m", "$0$.csv").out
+    assert "A first lesson is not tested" in memhead("report", "m", "--plot", "p.svg").out
+    assert "Before this lesson, the model answered 9" in memhead("learn", "m", "$1$.csv").out
     memhead("calibrate", "m", "--precision", 0.92)
     memhead("eval", "m", "$2$.csv", "--require", 0.85)
     assert (
@@ -214,7 +217,7 @@ def test_the_commands(memhead):
         in memhead("eval", "m", "$2$.csv", "--require", 0.99, code=1).err
     )
     assert "such as 0.9" in memhead("eval", "m", "$2$.csv", "--require", 90, code=2).err
-    assert "would have gone alone" in memhead("learn", "m", "$2$.csv").out
+    assert "would have needed no review" in memhead("learn", "m", "$2$.csv").out
     assert "under the target of 92%" in memhead("eval", "m", "$3$.csv", code=1).err
     told = memhead("learn", "m", "$3$.csv").err
     assert "clear fall" in told

@@ -80,7 +80,7 @@ def test_a_label_that_was_learned_can_become_none(memhead):
     memhead("learn", "m", "t.npz")
     memhead("learn", "m", "t.npz", "--none-label", "c")
     assert (Model.load("m").labels, Model.load("m").info()["rows"]) == (["a", "b"], 60)
-    assert "no longer stands for none" in memhead("forget", "m", "c", "--yes").err
+    assert "no longer means that a row has no label" in memhead("forget", "m", "c", "--yes").err
 
 
 def test_forgetting_them_is_exact():
@@ -96,7 +96,7 @@ def test_refusals(caplog):
         model.predict(np.zeros((1, 4)))
     with pytest.raises(MemheadError, match="are called 'spam'"):
         model.learn(*rows(["a"]), none_label="other")
-    with pytest.raises(MemheadError, match="in another it stands for none"):
+    with pytest.raises(MemheadError, match="in another it is the name for rows with no label"):
         model.merge(taught(rows(["a", "spam"])))
     with pytest.raises(MemheadError, match="memory head cannot"):
         Model("memory").learn(*rows(["a"]), none_label="spam")

@@ -153,7 +153,7 @@ def test_the_commands(memhead):
     assert (
         "at least 2,995" in memhead("calibrate", "m", "held.csv", "--precision", 0.999, code=2).err
     )
-    assert "That covers" in memhead("calibrate", "m", "held.csv", "--precision", 0.95).out
+    assert "would need no review" in memhead("calibrate", "m", "held.csv", "--precision", 0.95).out
     answers = memhead("predict", "m", "test.csv").rows
     assert list(answers[0]) == ["id", "label", "confidence", "unknown", "review"]
     assert "answer_review" in memhead("predict", "m", "test.csv", "--echo").rows[0]

@@ -64,7 +64,7 @@ def test_mini_batches_run_across_files(tmp_path):
         ([[1, 2, 3, 1e200]], "a", r"feature 4 is 1e\+200"),
         ([[1, 2, 3, 4], [1, 2]], "ab", "differ in length"),
         ([1, 2, 3, 4], "a", "single vector in a list"),
-        (np.ones((2, 4)), "a", "more rows than the 1 labels"),
+        (np.ones((2, 4)), "a", "more rows than the 1 label\\."),
         (np.ones((2, 4)), "abc", "2 rows but 3 labels"),
         (np.ones((2, 4)), ["a", None], "row 2: its label is blank"),
         (np.ones((2, 4)), None, "no labels"),

@@ -196,7 +196,7 @@ def test_a_note_that_no_text_is_kept_comes_with_one_on_letters(text_encoder, cap
     with caplog.at_level("INFO", "memhead"):
         caplog.clear()
         model.learn(foreign(9, 1), record="vectors")
-    assert "no text or picture" in caplog.text
+    assert "no text or photo" in caplog.text
     assert "show much of a text" in caplog.text
 
 
@@ -267,7 +267,7 @@ def test_an_embed_file_has_the_letters_and_an_array_has_none(text_encoder, tmp_p
         of_vectors.predict(tmp_path / "cut.npz")
     model.learn(rows)
     model.learn(model.embed(rows[:3]), rows["label"][:3])
-    assert "lack the texts' letters" in caplog.text
+    assert "the model reads (the texts' letters" in caplog.text
     assert model.info()["letters"] == []
 
 

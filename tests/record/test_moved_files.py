@@ -205,7 +205,9 @@ def test_another_models_log_loses_only_the_same_rows(memhead, teach):
     rows = Path("ab.csv").read_text().splitlines(keepends=True)
     Path("new.csv").write_text("".join([*rows[:2], "a1,0.5,0.5,0.5,a\n", *rows[3:]]))
     assert "set aside as" in memhead("learn", "m", "new.csv", "--id", "key").err
-    assert "1 rows with those ids" in memhead("erase", "m", "--id", "a0", "--id", "a1", "--yes").err
+    assert (
+        "1 row with the same id" in memhead("erase", "m", "--id", "a0", "--id", "a1", "--yes").err
+    )
     Path("old").replace("m")
     assert [it[0] for it in listed()[:2]] == ["a1", "a2"]
 

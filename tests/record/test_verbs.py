@@ -52,7 +52,7 @@ def test_by_default_no_text_is_kept_and_a_row_without_an_id_gets_one_for_good(
     memhead, text_encoder
 ):
     tiny.write_csv("t.csv", [*tiny.texts("cards", "refunds"), (SECRET, "cards"), (SECRET, "cards")])
-    assert "no text or picture" in memhead("learn", "m", "t.csv", "--encoder", text_encoder).err
+    assert "no text or photo" in memhead("learn", "m", "t.csv", "--encoder", text_encoder).err
     assert b"Erika" not in all_bytes()
     ids = [row["id"] for row in memhead("examples", "m").rows]
     assert len(set(ids)) == 26
@@ -281,7 +281,11 @@ def test_an_audit_finds_wrong_labels_and_twins_and_relabel_takes_it(memhead):
     found = memhead("audit", "m")
     assert list(found.rows[0]) == ["id", "label", "suggested", "doubt"]
     assert {int(row["id"]) for row in found.rows[:8]} == set(range(0, 160, 20))
-    assert found.err.count("may be one") == found.err.count("'d' and 'twin' may be one") == 1
+    assert (
+        found.err.count("may mean the same")
+        == found.err.count("'d' and 'twin' may mean the same")
+        == 1
+    )
     Path("fixes.csv").write_text("".join(found.out.splitlines(keepends=True)[:9]))
     assert "--label suggested" in memhead("relabel", "m", "fixes.csv").err
     assert "Relabelled 8 rows" in memhead("relabel", "m", "fixes.csv", "--label", "suggested").out
@@ -367,7 +371,7 @@ def test_rows_from_before_the_record_stay_and_commands_say_so(memhead, monkeypat
     memhead("erase", model, "--id", "x", "--yes")
     assert content(model) == content("never")
     assert facts(model)["record"] == {"keeps": "vectors", "rows": 12}
-    assert "36 of the model's rows are not in the record" in memhead("examples", model).err
+    assert "The record lacks 36 of the model's rows" in memhead("examples", model).err
     assert "not all in the record" in memhead("undo", model, "--change", 1, code=2).err
     assert "would be lost" in memhead("rebuild", model, "--out", "n", code=2).err
 

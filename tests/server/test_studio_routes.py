@@ -94,7 +94,7 @@ def test_a_change_that_comes_again_is_not_applied_again(make, path):
     tab.turn("redo")
     tab.do("undo", step=step, key="undoing")
     assert tab.labels("tax") == [["cards"]]
-    assert "in force already" in tab.do("redo", 400, step=step)["detail"]
+    assert "nothing to redo" in tab.do("redo", 400, step=step)["detail"]
     assert "note" not in json.dumps(Model.history(path))
 
 

@@ -16,7 +16,7 @@ from memhead.bench import metrics
 from memhead.bench.journal import Journal
 from memhead.bench.method import Method, Settings
 from memhead.bench.streams.stream import Array, Rows, Stream
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 PAPER_SEEDS = (1234, 123456, 12346578)
 METRICS = {
@@ -65,8 +65,12 @@ class Protocol:
             return draws[0], []
         self.stream.require_rows(self.stream.val, "validation", self.stream.half)
         if len(np.unique(self.stream.val.y[self.stream.val.interval < self.stream.half])) < 2:
-            _log.warning("%s: half the stream has one class, so its search is blind.", name)
-        _log.info("%s: choosing among %d settings.", name, len(draws))
+            _log.warning(
+                "%s: the first half of the stream has one class, so the search cannot tell which "
+                "settings are best.",
+                name,
+            )
+        _log.info("%s: trying %s of settings.", name, counted(len(draws), "set"))
         scores = []
         for settings in draws:
             trial = self._trial(name, method, settings, self.seeds[0], "validation")

@@ -106,7 +106,7 @@ class Writer:
 
 
 def _bare_id(answers: Predictions) -> str | None:
-    examples = (it for why in answers.explanations or () for it in why["examples"])
+    examples = (it for why in answers.explanations for it in why["examples"])
     return next((it["id"] for it in examples if is_made_id(it["id"]) and not it["input"]), None)
 
 

@@ -20,7 +20,7 @@ _WIDEST_TERM = 22
 def register(
     app: Typer, function: Callable[..., None], examples: str | None = None, **options: Any
 ) -> None:
-    """Add a command. Its docstring is its help, and ends with its examples unless they are given."""
+    """Add a command. Its help is its docstring, which ends with any examples not given here."""
     about, _, own = (inspect.getdoc(function) or "").partition("\n\nExamples:\n")
     app.command(help=about, epilog=examples or textwrap.dedent(own), **options)(function)
 

@@ -106,9 +106,10 @@ def learn(
 ) -> None:
     """Teach a model labelled rows, and make it if it is new.
 
-    Each call is one lesson, and may bring new labels. Files that the model has learned before are
-    skipped. The first lesson detects the columns and the model remembers them, so later lessons
-    need no options. The model's history and its record of rows go to the folder MODEL.log.
+    Each call is one lesson, and may bring new labels. Files that were learned before are skipped,
+    as are rows whose --id was learned with the same label. The first lesson detects the columns
+    and the model remembers them, so later lessons need no options. The model's history and its
+    record of rows go to the folder MODEL.log.
 
     With no DATA, --set priors=... changes how common each label is taken to be: auto, seen, equal,
     or weights such as '{"spam": 1, "ham": 9}'.

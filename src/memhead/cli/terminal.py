@@ -31,6 +31,7 @@ FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in ("skip_bad", "sort_into")},
     "Model.adapt": "memhead adapt",
     "minutes": "--minutes",
+    "id": "--id",
     "Model.embed_to": "memhead embed",
     "letters": "--set letters",
     "max_units": "--set max_units",

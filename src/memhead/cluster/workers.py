@@ -111,7 +111,11 @@ class RayWorkers(Workers):
         for path, *own in zip(paths, *found, strict=True):
             self._is_reached[path] = len(set(own)) == 1
         if lacking := [path for path in paths if not self._is_reached[path]]:
-            note = "Not every node has %s as it is here, so this process handles it itself."
+            note = (
+                "Not every node has the same copy of %s, so this process does that work itself, "
+                "which is slower. To share the work, put the files at the same path on every "
+                "node."
+            )
             _log.warning(
                 note, str(lacking[0]) + f" and {len(lacking) - 1} more" * (len(lacking) > 1)
             )

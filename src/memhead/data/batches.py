@@ -19,7 +19,7 @@ from memhead.data.readers.base import Chunk, Source, empty_error, repeats_of
 from memhead.data.schema import Reading, Schema
 from memhead.data.spellings import Spellings, Vocabulary
 from memhead.data.tables import read_categories, read_numbers
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 _log = logging.getLogger("memhead")
 
@@ -88,7 +88,11 @@ class Batch:
         if takes_several:  # A picture that lies in no subfolder has not been looked at.
             rows = enumerate(() if self.place_prefix else (it[:1] for it in self.labels or ()))
         faults = {row: several if own else blank for row, own in rows if len(own) != 1}
-        return faults | self.bad_rows | dict.fromkeys(self.declined, "its label was turned down")
+        return (
+            faults
+            | self.bad_rows
+            | dict.fromkeys(self.declined, "its label was rejected in the labelling tool")
+        )
 
 
 class Stream(NamedTuple):
@@ -139,7 +143,8 @@ class BatchReader:
     def finish(self) -> None:
         if self.given is not None and self.n_rows != len(self.given):
             raise MemheadError(
-                f"There are {self.n_rows} rows but {len(self.given)} labels. Give one for each."
+                f"The data has {counted(self.n_rows, 'row')} but "
+                f"{counted(len(self.given), 'label')}. Give one for each."
             )
 
     def _batch(self, source: Source, binding: Binding, chunk: Chunk) -> Batch:
@@ -149,7 +154,8 @@ class BatchReader:
             labels = as_labels(chunk.columns[binding.label])
         elif self.given is not None and len(self.given) < self.n_rows:
             raise MemheadError(
-                f"There are more rows than the {len(self.given)} labels. Give one for each."
+                f"There are more rows than the {counted(len(self.given), 'label')}. Give one for "
+                "each."
             )
         verdict = binding.verdict
         declined = verdict.declined(chunk.columns[verdict.column]) if verdict else frozenset()

@@ -17,7 +17,7 @@ from memhead.data.readers.base import Source, chunk_rows, column_key, empty_erro
 from memhead.data.readers.folders import is_image_name
 from memhead.data.schema import CELL_KINDS, SPARE_KINDS, Column, Kind, Reading, Schema
 from memhead.data.verdicts import Verdict, find_verdict
-from memhead.errors import MemheadError, choices_hint
+from memhead.errors import MemheadError, choices_hint, counted
 
 NUMBERED_IN = "row_of"
 """In a table with this column, `id` only numbers the rows of another, and identifies none."""
@@ -57,7 +57,10 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
     label = label_column(source, reading.label, schema.label)
     may_be_topics = needs_labels and not label and "group" not in schema.kinds
     if may_be_topics and _find(source, "id") and (label := _find(source, "group")):
-        note = "%s has no column of labels, so its groups are taken, as in a table of topics."
+        note = (
+            "%s has no column of labels, so its column 'group' is taken for the labels, as in a "
+            "table from discover."
+        )
         _log.warning(note, source.name)
     if needs_labels and not label:
         raise MemheadError(
@@ -68,7 +71,12 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
     if _find(source, NUMBERED_IN) and id_column == _find(source, "id") and not reading.id:
         id_column = None
     elif schema.id and not id_column and source.file:
-        _log.warning("%s has no column %r, so its rows have no ids.", source.name, schema.id)
+        _log.warning(
+            "%s has no column %r, so its rows have no ids. If they are in another column, name "
+            "it with `id`.",
+            source.name,
+            schema.id,
+        )
     inputs = _input_columns(schema, source, reading, others={label, id_column})
     for name in (needs_labels and label, *(name for names in inputs.values() for name in names)):
         if name and name in source.unusable:
@@ -191,8 +199,8 @@ def _input_columns(
     if reading.text and set(map(column_key, reading.text)) != set(map(column_key, texts)):
         if len(reading.text) != len(texts):
             raise MemheadError(
-                f"The model reads {schema.describe()}, and its columns are fixed. "
-                f"Name {len(texts)} text columns, or start a new model."
+                f"The model reads {schema.describe()}, and its columns are fixed. Name "
+                f"{counted(len(texts), 'text column')}, or start a new model."
             )
         wanted |= dict(zip(texts, reading.text, strict=True))
     elif list(wanted) == ["input"] and not _find(source, "input"):
@@ -201,7 +209,12 @@ def _input_columns(
         likely = [name for name in spare if name in (*TEXT_NAMES, "path", "image", "file")]
         wanted["input"] = (likely or spare)[0] if len(likely or spare) == 1 else "text"
         if not likely and len(spare) == 1:
-            _log.warning("The first row of %s, %r, is taken as its header.", source.name, spare[0])
+            _log.warning(
+                "The first row of %s, %r, is taken as its header. If it is a row to read, add a "
+                "header above it.",
+                source.name,
+                spare[0],
+            )
     by_key = {column_key(name): [name] for name in source.columns}
     by_key |= {column_key(name): names for name, names in repeats_of(source.columns).items()}
     joined = {column.name for column in schema.of("text", "category") if not column.is_legacy}

@@ -54,7 +54,9 @@ def settle(
     """Detect what `reading` does not state. `given` are labels that came beside the source."""
     if reading.time not in (None, NO_TIME):
         if source.kind != "table":
-            raise MemheadError(f"{source.name} is no table, so it has no column for `time`.")
+            raise MemheadError(
+                f"{source.name} is no table, so it has no column for `time`. Leave that option out."
+            )
         reading = replace(reading, columns={**reading.columns, str(reading.time): "date"})
     if source.kind != "table":
         kind = lone_kind(source, opens_files=reading.opens_files)
@@ -75,8 +77,9 @@ def settle(
         if kinds[name] == "code":
             if not letters:
                 raise MemheadError(
-                    f"The column {name!r} cannot be a code in a model without letters. Make it a "
-                    "category, or use the growing head with `letters` on."
+                    f"The column {name!r} cannot be a code, since codes are compared by their "
+                    "spelling, and this model reads no spelling. Make it a category, or use the "
+                    "growing head with `letters` on."
                 )
             return Column(
                 name, "code", MISSING, has_letters=True, is_numbered=is_numbered(sample[name])
@@ -127,7 +130,10 @@ def _kinds(
     stated |= {column_of(source, name): "text" for name in reading.text}
     chosen = [column_of(source, name) for name in reading.only]
     if label in chosen or stated.get(label or "", "ignore") != "ignore":
-        raise MemheadError(f"The column {label!r} holds the labels, so it cannot be an input too.")
+        raise MemheadError(
+            f"The column {label!r} holds the labels, so it cannot be an input too. Leave it out "
+            "of the columns that you name."
+        )
     kinds = {name: kind for name, kind in stated.items() if kind != "ignore" and name in sample}
     usable = sample.keys() - {label, *stated, *(() if chosen else ("id", id_column, NUMBERED_IN))}
     if not chosen:  # An object stands for its fields if it is named, and else they stand for it.

@@ -56,7 +56,11 @@ def start(state: State) -> Start:
     if schema.passages and not isinstance(backend, OnnxText | TorchText) and schema.of(*CELL_KINDS):
         reason = "the texts need the encoder, which is no network that the file can hold."
     if reason:
-        _log.warning("The file takes X, which `Model.embed` gives: %s", reason)
+        _log.warning(
+            "The ONNX file takes X, the vectors that `Model.embed` gives, and not raw rows, "
+            "because %s",
+            reason,
+        )
     elif isinstance(backend, OnnxText | TorchText):
         return _with_texts(state, backend, known, taken, notes)
     elif schema.of(*CELL_KINDS):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 Label: TypeAlias = Any
 """A hashable value that sorts with the head's other labels. `Model` uses strings."""
@@ -111,7 +111,7 @@ def check_vectors(
         )
     if n_features is not None and matrix.shape[1] != n_features:
         raise MemheadError(
-            f"The model takes vectors of {n_features} features, but these have "
+            f"The model takes vectors of {counted(n_features, 'feature')}, but these have "
             f"{matrix.shape[1]}. Make them as before, or start a new model."
         )
     matrix = np.ascontiguousarray(matrix, np.result_type(matrix.dtype, np.float32))
@@ -139,7 +139,8 @@ def check_lesson(
     matrix = check_vectors(vectors, n_features, has_gaps=has_gaps)
     if len(labels) != len(matrix):
         raise MemheadError(
-            f"There are {len(matrix)} rows but {len(labels)} labels. Give one label for each row."
+            f"The data has {counted(len(matrix), 'row')} but {counted(len(labels), 'label')}. "
+            "Give one label for each row."
         )
     return matrix
 
@@ -149,8 +150,8 @@ def dense_chunks(matrix: Any, multiple: int = 1) -> Iterator[tuple[slice, NDArra
     if matrix.shape[1] > MOST_SPARSE_FEATURES:
         raise MemheadError(
             f"The sparse matrix has {matrix.shape[1]:,} features, and the limit is "
-            f"{MOST_SPARSE_FEATURES:,}, since keys are dense. Narrow it, as with "
-            "TfidfVectorizer(max_features=5000) or TruncatedSVD."
+            f"{MOST_SPARSE_FEATURES:,}, since the model stores its vectors in full. Narrow it, as "
+            "with TfidfVectorizer(max_features=5000) or TruncatedSVD."
         )
     rows, step = matrix.tocsr(), multiple * max(_DENSE_VALUES // (multiple * matrix.shape[1]), 1)
     for start in range(0, rows.shape[0], step):

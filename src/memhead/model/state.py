@@ -117,8 +117,8 @@ class State:
         """A copy of the head, for an action that needs each label's state to be its own."""
         if not self.growing:
             raise MemheadError(
-                f"The memory head cannot {action}: all its labels share the same units. "
-                "Make the model with the growing head, which is the default."
+                f"The memory head cannot {action}: it stores all its labels mixed together. Make "
+                "the model with the growing head, which is the default."
             )
         return self.growing.copy()
 

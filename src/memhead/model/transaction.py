@@ -36,8 +36,8 @@ class GoneError(MemheadError):
 
 def gone_error(path: Path) -> GoneError:
     return GoneError(
-        f"The model's file, {path}, is gone, and no new one is made in its place. Put it back, or "
-        "move its log to it and start again with its new name."
+        f"The model's file, {path}, is gone, and no new one is made in its place. Put it back. If "
+        "it was renamed, rename its log to match, and use the new name."
     )
 
 
@@ -53,7 +53,7 @@ def load(path: Path, encoder: Choice | None = None) -> State:
             "Upgrade memhead, or learn the model again."
         ) from error
     if stored.format < FORMAT and state.growing and state.growing.aligned:
-        note = "%s is from an earlier release, so its first answer waits for a new fit. "
+        note = "%s is from an earlier release, so its first answer waits for a new alignment. "
         _log.info(f"{note}The first change or `Model.align` saves that.", path)
     upkeep.catch_up(path)
     return _stored_at(with_bundled_encoders(state, path), path, stored.checksum)

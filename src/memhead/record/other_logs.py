@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.heads.vectors import Vectors
 from memhead.record import rows as codec
 from memhead.record.catalog import Mask, packed
@@ -103,5 +103,5 @@ def _erased_rows(
             if gone.any():
                 yield block, rows, gone
     if n_namesakes:
-        note = "%s is another model's log. Its %d rows with those ids and other inputs stay."
-        _log.warning(note, saved.folder, n_namesakes)
+        note = "%s is another model's log, and keeps %s with the same id but another input."
+        _log.warning(note, saved.folder, counted(n_namesakes, "row"))

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from memhead.data.spellings import spelled
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model import Predictions
 
 MOST_ANSWER_BYTES = 64_000_000
@@ -59,7 +59,7 @@ class Scoring(Labelled):
 class Calibrating(Labelled):
     """With no rows, those of the record are left out in turn."""
 
-    keep: float = Field(0.95, description="The share of such rows that is not called unknown.")
+    keep: float = Field(0.95, description="The share of ordinary rows that is not called unknown.")
     precision: float | None = Field(None, description="The target, or 0 to remove it.")
 
 
@@ -157,8 +157,8 @@ def most_rows(labels: Collection[str], top: int) -> int:
 def check_room(n_rows: int, labels: Collection[str], top: int) -> None:
     if n_rows > (most := most_rows(labels, top)):
         raise MemheadError(
-            f"The answer could be over {MOST_ANSWER_BYTES // 10**6} MB, which is the limit. "
-            f"Send at most {most:,} rows at a time, or lower top."
+            f"The answer could be over {MOST_ANSWER_BYTES // 10**6} MB, which is the limit. Send "
+            f"at most {counted(most, 'row')} at a time, or lower top."
         )
 
 

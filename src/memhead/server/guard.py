@@ -69,7 +69,11 @@ class Guard:
                 return 401, "Send the server's token, as the header Authorization: Bearer TOKEN."
         elif not _names_this_machine(host):
             # Another site can point its own name at this machine, and would then pass as the page.
-            return 403, "Without a token, the server answers only to the name localhost."
+            return (
+                403,
+                "Without a token, the server answers only to the name localhost. Use that name, "
+                "or start it with a token.",
+            )
         elif origin not in (None, *self._origins) and str(origin).partition("://")[2] != host:
             return (
                 403,

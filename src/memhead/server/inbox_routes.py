@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model.ask.inbox import Inbox
 from memhead.model.model import state_of
 from memhead.model.state import State
@@ -68,7 +68,9 @@ class _Inboxes:
             if inbox.rows:
                 self._by_name[name] = inbox
         if len(inbox.rows) < least_rows:
-            raise NoInboxError(f"The inbox has {len(inbox.rows)} rows. Send the others again.")
+            raise NoInboxError(
+                f"The inbox has {counted(len(inbox.rows), 'row')}. Send the others again."
+            )
         return inbox, state
 
     def add(self, name: str, start: int, rows: Sequence[Any], **reading: Any) -> dict[str, Any]:

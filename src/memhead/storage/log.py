@@ -116,8 +116,8 @@ class Log:
         if not (last and self.place and self.can_undo(last[0][0])):
             raise MemheadError(
                 f"There is nothing to undo for {self._model}. Undo reaches back {MOST_UNDOS} "
-                "changes, but not past a forget or an erase, or to before the model was made. "
-                "`change` takes back one lesson of any age."
+                "changes, but not past a forget or an erase, or to before the model was made. To "
+                "take back one lesson of any age, give its number as `change`."
             )
         seq, entry = last[0][0], notes.without_note(last[0][1])
         undoing: dict[str, Any] = {"action": "undo", "source": f"change {seq}"}

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.storage import access, blocks, container, files, learned, manifests, notes
 from memhead.storage.access import Limit
 from memhead.storage.database import FILE, Database, writing
@@ -158,7 +158,7 @@ def make_current(
             with writing(ready) as database, database.atomically():
                 blocks.write(database, place.seq, found)
         if place.folder == own:
-            later = f"{place.n_later} change{'s' * (place.n_later > 1)}"
+            later = counted(place.n_later, "change")
             set_aside(model, f"a newer version of this model, with {later} that it lacks")
         elif has_log(model):
             set_aside(model, other)
@@ -174,7 +174,10 @@ def restrict_logs(model: Path, limits: Sequence[Limit], *, warns: bool = True) -
             for path in (folder, *folder.iterdir()) if (folder / FILE).exists() else ():
                 access.restrict(path, limits)
         except OSError as error:
-            note = "%s is open to more people than its model, and could not be closed: %s."
+            note = (
+                "%s is open to more people than its model, and could not be closed: %s. Check "
+                "its owner and permissions."
+            )
             _log.log(logging.WARNING if warns else logging.DEBUG, note, folder, error.strerror)
 
 

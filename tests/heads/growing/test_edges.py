@@ -16,7 +16,7 @@ VECTORS, LABELS = blobs(30, width=3)
     [
         (lambda head: head.learn(np.zeros((2, 4)), [0, 1]), "3 features, but these have 4"),
         (lambda head: head.learn([[0, 0, 0], [0, np.nan, 0]], [0, 1]), "Row 2 holds NaN"),
-        (lambda head: head.learn(VECTORS, [0]), "30 rows but 1 labels"),
+        (lambda head: head.learn(VECTORS, [0]), "30 rows but 1 label\\."),
         (lambda head: head.learn(VECTORS[:2], [0, "a"]), "of one kind"),
         (lambda head: head.learn(VECTORS[:2], [0, np.nan]), "missing"),
         (lambda head: head.learn(VECTORS, LABELS[:, None]), "shape"),

@@ -107,7 +107,7 @@ def test_they_tell_labels_that_the_vectors_do_not():
     assert accuracy(reloaded(head), *words(200, 1)) > 0.97
     rows, labels = words(200, 1)
     assert accuracy(head.limited_to(0, 0), rows.values, labels) < 0.45
-    with pytest.raises(MemheadError, match="letters of 1 columns"):
+    with pytest.raises(MemheadError, match="letters of 1 column,"):
         head.predict(rows.values)
 
 

@@ -54,7 +54,9 @@ def pixels_of(rows: Labelled, side: int) -> Labelled:
 
 def _read_folder(folder: Path) -> Labelled:
     if isinstance(source := open_folder(folder), list) or source.kind != "images":
-        raise MemheadError(f"{folder} holds tables or texts, and no images. Name one of images.")
+        raise MemheadError(
+            f"{folder} holds tables or texts, and no images. Give a folder of labelled images."
+        )
     if source.no_labels_because:
         raise MemheadError(source.no_labels_because)
     chunks = list(source.chunks(4096))

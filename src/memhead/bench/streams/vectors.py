@@ -12,7 +12,7 @@ from memhead.bench.streams.splits import SPLITS, Labelled
 from memhead.bench.streams.stream import Array, digest
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, refusing_damage
-from memhead.errors import MemheadError, check_choice
+from memhead.errors import MemheadError, check_choice, counted
 from memhead.heads.base import check_vectors
 from memhead.heads.memory.readout import unit_length
 
@@ -34,8 +34,8 @@ def read_vectors(
     for name, rows in splits.items():
         if rows.X.shape[1] != len(means):
             raise MemheadError(
-                f"{paths[name]} has {rows.X.shape[1]} features, but {paths['train']} has "
-                f"{len(means)}. Make both in the same way."
+                f"{paths[name]} has {counted(rows.X.shape[1], 'feature')}, but {paths['train']} "
+                f"has {len(means)}. Make both in the same way."
             )
         filled = check_vectors(np.where(np.isnan(rows.X), means, rows.X), None)
         splits[name] = rows._replace(X=filled.astype(np.float32))
@@ -76,7 +76,7 @@ def _read_npz(path: Path, name: str) -> Labelled:
         rows = Labelled.of(arrays["X"].astype(np.float32), arrays["y"].ravel())
         interval = arrays["interval"].astype(str) if "interval" in arrays else rows.interval
     if interval.shape != rows.labels.shape:
-        raise MemheadError(f"interval in {name} must hold one value for each row of X.")
+        raise MemheadError(f"The array interval in {name} must hold one value for each row of X.")
     if not len(rows.labels) or (rows.labels == "").any():
         raise MemheadError(f"{name} has no rows, or a blank label. Label that row or remove it.")
     return rows._replace(interval=interval)

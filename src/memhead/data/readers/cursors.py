@@ -12,7 +12,7 @@ from typing import Any
 
 from memhead.data.readers.base import Chunk, Source, chunk_records, column_names
 from memhead.data.readers.fields import with_fields
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 _NAME = "the cursor"
 _ROWS_AT_ONCE = 1024
@@ -119,7 +119,7 @@ def _cells(row: Any, header: list[Any]) -> list[Any]:
         cells = [getattr(row, it) for it in header if hasattr(row, it)] or [row]
     if len(cells) != len(header):
         raise MemheadError(
-            f"The cursor names {len(header)} columns, but gives a {type(row).__name__} of "
-            f"{len(cells)}. Have it give its rows as tuples or dicts."
+            f"The cursor names {counted(len(header), 'column')}, but gives a {type(row).__name__} "
+            f"of {len(cells)}. Have it give its rows as tuples or dicts."
         )
     return [bytes(it) if isinstance(it, memoryview) else it for it in cells]

@@ -32,6 +32,7 @@ from memhead.data.readers.pieces import Cursor
 from memhead.data.readers.plain import open_lines
 from memhead.data.readers.records import Records
 from memhead.data.readers.text import TextFile
+from memhead.errors import counted
 
 _USUAL_DECIMALS = {",": ".", "\t": None, ";": ",", "|": None}
 _LATE_QUOTE = re.compile(r' "(?<![^,;|\t\n\r ] ")')
@@ -66,7 +67,9 @@ def open_delimited(text: TextFile, hints: Hints) -> Source:
         _log.info("%s has no header that the model knows, so each line is one text.", text.name)
         return open_lines(text)
     if index and hints.keep_empty:
-        _log.warning("In %s, all above line %d is taken for a title.", text.name, line)
+        _log.warning(
+            "In %s, all above line %d is taken for a title, and is not read.", text.name, line
+        )
     written, last = _header_as_written(text, separator, len(header), line)
     header = _without_spare_end(header, [cells for _, cells, _ in rows[index + 1 :]])
     columns = column_names(header, text.name)
@@ -192,7 +195,9 @@ class _Table(Blocks):
                     cure = f"a cell that holds {self.separator!r} needs double quotes around it"
                     if len(cells) < width:
                         cure = f"an empty cell needs its {self.separator!r} too"
-                    problem = f"it has {len(cells)} cells, but the header has {width} ({cure})"
+                    problem = (
+                        f"it has {counted(len(cells), 'cell')}, but the header has {width} ({cure})"
+                    )
                 cells = [*cells[:width], *[""] * width][:width]
             yield line, cells, problem
 

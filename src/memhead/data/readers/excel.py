@@ -65,7 +65,11 @@ def open_excel(path: Path, name: str, expected: Collection[str]) -> Source:
         raise empty_error(name)
     sheet = max(sheets, key=lambda found: found.n_names)
     if len(sheets) > 1:
-        _log.warning("%s has several sheets. Only %r is read.", name, sheet.title)
+        _log.warning(
+            "%s has several sheets. Only %r is read. To use another, save it as a file of its own.",
+            name,
+            sheet.title,
+        )
     columns = column_names(sheet.header, name, [place + 1 for place in sheet.places])
     marks, names = _marks(path, name, sheet.title), dict(zip(sheet.places, columns, strict=True))
     merged = marks.merged

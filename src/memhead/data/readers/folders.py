@@ -18,7 +18,7 @@ from memhead.data.readers.pieces import Piece, PlainPiece
 from memhead.data.readers.splits import split_to_give
 from memhead.data.readers.versioned import refuse_versioned
 from memhead.data.readers.walk import is_litter, walk
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".gif"),
@@ -109,8 +109,8 @@ def open_mails(paths: Sequence[Path], encoding: str | None) -> Source:
 
 def _note_others(files: list[Path], used: list[Path], kind: str) -> None:
     if others := sorted(set(files) - set(used)):
-        note = "Passed over %d files that are not %s, such as %s."
-        _log.warning(note, len(others), kind, others[0])
+        note = "Passed over %s, such as %s, since only %s are read here."
+        _log.warning(note, counted(len(others), "file"), others[0], kind)
 
 
 def _labels(folder: Path, files: list[Path]) -> tuple[list[str], str | None]:

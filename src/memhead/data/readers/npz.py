@@ -87,8 +87,8 @@ def open_npz(path: Path, name: str) -> Source:
             )
         if "y" in arrays and arrays["y"].shape not in (shape[:1], (shape[0], 1)):
             raise MemheadError(
-                f"y in {name} must hold one label for each of the {shape[0]} rows of X, but its "
-                f"shape is {arrays['y'].shape}."
+                f"y in {name} must hold one label for each row of X, which has {shape[0]}, but "
+                f"its shape is {arrays['y'].shape}."
             )
         if (sizes := arrays.get("letter_sizes")) and arrays["letters"].shape != (
             sizes.read(shape[0]).sum(),

@@ -79,7 +79,8 @@ def _parsed(folders: list[str], name: str) -> dict[str, str | None]:
         found = dataset.HivePartitioning(keys).parse("/".join([*folders, "file"]))
     except ValueError as error:
         raise MemheadError(
-            f"A folder of {name} is not named as a partition is ({error}). Write % there as %25."
+            f"A folder of {name} has a name that cannot be read as COLUMN=VALUE ({error}). Write "
+            "% there as %25."
         ) from error
     values = dataset.get_partition_keys(found)
     # DuckDB used to write NULL where the others write Hive's mark.

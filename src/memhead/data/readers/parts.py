@@ -14,7 +14,7 @@ from memhead.data.readers.base import Chunk, Source, chunk_rows, column_key
 from memhead.data.readers.partitions import partition_key, with_constants
 from memhead.data.readers.splits import split_words
 from memhead.data.readers.versioned import refuse_versioned
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 
 _PARQUET = ".parquet"
 _SUFFIXES = (_PARQUET, ".csv", ".tsv", ".jsonl", ".ndjson")
@@ -48,8 +48,8 @@ def check_parts(folder: Path, parts: list[Path], files: list[Path]) -> None:
         )
     others = sorted(set(files) - set(parts))
     if others := [it for it in others if not _is_writers_note(it.relative_to(folder))]:
-        note = "Passed over %d files that are not tables, such as %s."
-        _log.warning(note, len(others), others[0])
+        note = "Passed over %s, such as %s, since only tables are read here."
+        _log.warning(note, counted(len(others), "file"), others[0])
     written = (it.parent for it in parts if _PART_NAME.fullmatch(it.stem) and it.parent != folder)
     if bare := next((it for it in written if not partition_key(it.name)), None):
         note = "The name of %s is not read as a column. For that, name such folders COLUMN=VALUE."

@@ -17,7 +17,7 @@ from memhead.data.binding import NUMBERED_IN
 from memhead.data.readers.base import column_key
 from memhead.data.schema import Schema
 from memhead.encoders.base import Encoded
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model.ask.questions import Asker
 from memhead.model.feed.inputs import Data, opened
 from memhead.model.sorting import NOTHING_TO_SORT, files_of, sort_into
@@ -94,7 +94,8 @@ def discover(
     with opened(state, replace(data, echo=True), keep_empty=True) as inputs:
         if len({inputs.vectorizer.extras(source) for source in inputs.sources}) > 1:
             raise MemheadError(
-                "Some files have more of each row than others. Give all in one form."
+                "Some of these files hold only vectors, and others hold more of each row, such "
+                "as its text. Give all in one form."
             )
         for batch, encoded in inputs.every_row():
             if len(inbox.ids) + len(batch) > MOST_ROWS:
@@ -106,7 +107,7 @@ def discover(
                 raise MemheadError(NOTHING_TO_SORT)
             inbox.add(batch, encoded, asker)
     if inbox.n_unread:
-        _log.warning("%d rows could not be read, and are in no group.", inbox.n_unread)
+        _log.warning("Left out %s that could not be read.", counted(inbox.n_unread, "row"))
     groups = find_topics(*_points_and_novelty(inbox, has_labels)) if inbox.ids else []
     found: dict[str, Any] = {"rows": len(inbox.ids) + inbox.n_unread, "groups": []}
     for rows, words in zip(groups, _telling_words(inbox.texts, groups), strict=True):

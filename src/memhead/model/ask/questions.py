@@ -63,6 +63,10 @@ class Asker:
             return question_of(state, encoded.for_head(0, 0))
         if (limited := head.limited_to(*encoded.extras)) is not head and not self._has_warned:
             self._has_warned = True
-            _log.warning(LACKING + "so the model answers without, after a wait. " + KEEPING)
+            _log.warning(
+                LACKING
+                + "so the model answers without it, which takes a while to prepare. "
+                + KEEPING
+            )
         vectors = encoded.for_head(limited.layout.inner, limited.layout.letters)
         return question_of(replace(state, head=limited), vectors)

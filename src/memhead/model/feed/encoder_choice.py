@@ -117,7 +117,7 @@ def advise(
     if n_unreadable:
         reasons.append(
             f"The encoder cannot read {n_unreadable} of the texts, and such texts are answered as "
-            "unknown." + f" For any emoji, there is {_BYTE_LEVEL}." * (not reasons)
+            "unknown." + f" An encoder that reads any emoji is {_BYTE_LEVEL}." * (not reasons)
         )
     if reasons and identity.name == hub.MULTILINGUAL_TEXT:
         _log.warning("%s", *reasons)

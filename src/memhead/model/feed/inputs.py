@@ -21,7 +21,7 @@ from memhead.data.readers.parts import as_one_table
 from memhead.data.schema import NO_TIME, Reading, Schema
 from memhead.data.settling import settle
 from memhead.encoders.base import Encoded
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model.feed.encoder_choice import first_vectorizer
 from memhead.model.feed.screening import Faults, Screening
 from memhead.model.feed.workers import WORKERS, Held
@@ -37,7 +37,8 @@ Progress: TypeAlias = Callable[[str, int, float | None], None]
 """Takes a source's name, the rows just done, and the share of the source done, if known."""
 
 LACKING = (
-    "These vectors lack the texts' letters, the encoder's inner layer or the photos' colours, "
+    "These vectors lack something else that the model reads (the texts' letters, the encoder's "
+    "inner layer or the photos' colours), "
 )
 KEEPING = "To use those, give the texts or photos, or a new file from `Model.embed_to`."
 _ONE_COLUMN = {
@@ -147,7 +148,7 @@ class Inputs:
             self.report(*screened.progress)
         self.reader.finish()
         if skipped.count:
-            _log.warning("Bad rows skipped: %d.", skipped.count)
+            _log.warning("Skipped %s.", counted(skipped.count, "bad row"))
 
     def every_row(self, *, labelled: bool = False) -> Iterator[tuple[Batch, Encoded]]:
         """Bring all rows here, with their vectors."""

@@ -63,7 +63,10 @@ class Conflicts:
             if old != labels:
                 self._n_found += 1
                 if self._n_found <= _MOST_CONFLICTS_LISTED:
-                    note = "One input has two labels: %r in %s%s, and %r in %s%s. Both are learned."
+                    note = (
+                        "One input has two labels: %r in %s%s, and %r in %s%s. Both are learned. "
+                        "If one is wrong, relabel that row."
+                    )
                     _log.warning(note, old[0], prefix, first, labels[0], batch.place_prefix, place)
 
     def warn(self) -> None:

@@ -20,8 +20,8 @@ from memhead.storage.migrations import FORMAT
 from memhead.storage.places import find_place, has_log, left_behind, log_folder
 
 UNRECORDED = (
-    "from before the record, or learned with `record='none'`, outside Model.edit, or into a log "
-    "that is not beside the model"
+    "Rows are not recorded if they are learned with `record='none'`, outside Model.edit, or by a "
+    "release that kept no record."
 )
 WAY_OUT = (
     "If the model was moved without its log, bring that along. Otherwise, learn a new model from "
@@ -50,8 +50,7 @@ def catalog_of(state: State, action: str) -> Catalog:
                 "that it was made from."
             )
         raise MemheadError(
-            f"The model cannot {action}: none of its rows is in a record. They are {UNRECORDED}. "
-            f"{WAY_OUT}"
+            f"The model cannot {action}: none of its rows is in a record. {UNRECORDED} {WAY_OUT}"
         )
     catalog = Catalog(record)
     if record.saved and catalog.live.sum() != record.manifest.n_rows:
@@ -65,7 +64,7 @@ def n_unrecorded(state: State, record: Record) -> int:
 
 def warn_of_unrecorded(state: State, record: Record, fate: str) -> None:
     if count := n_unrecorded(state, record):
-        _log.warning(f"%d of the model's rows are not in the record, so they {fate}.", count)
+        _log.warning("The record lacks %d of the model's rows. Such rows %s.", count, fate)
 
 
 def warn_of_missing_log(path: Path, left: Path | None) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from memhead.errors import counted
 from memhead.model.history.bases import read_base, without_labels
 from memhead.model.state import State
 from memhead.record.catalog import Catalog, packed
@@ -79,17 +80,17 @@ def warn_of_gaps(path: Path, record: Record) -> None:
     n_erased, labels = record.gaps
     if n_erased:
         _log.warning(
-            "%s is from before an erase, and still holds %d of the erased rows. They go when their "
-            "labels are next mended, or at once if you erase them again.",
+            "%s is from before an erase, and still holds %d of the erased rows. Erase those ids "
+            "again to remove them now. Otherwise they go when their labels are next mended.",
             path,
             n_erased,
         )
     if labels:
         _log.warning(
-            "The log does not have all the rows that %s has of %d labels, such as %r. They stay in "
-            "the model, but cannot be listed or mended.",
+            "The log does not have all the rows that %s has of %s, such as %r. They stay in the "
+            "model, but cannot be listed or mended.",
             path,
-            len(labels),
+            counted(len(labels), "label"),
             labels[0],
         )
 

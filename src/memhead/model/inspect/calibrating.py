@@ -11,7 +11,7 @@ from numbers import Real
 import numpy as np
 
 from memhead.data.labels import Labels
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.heads.growing.decision.calibration import ALL_TAUGHT, CONTEST_WIDTH
 from memhead.model.ask.questions import Asker
 from memhead.model.feed.inputs import KEEPING, LACKING, Data, Inputs, Progress, opened
@@ -92,7 +92,10 @@ def _calibrated(state: State, scores: Scores) -> State:
     if not (n_rows := np.count_nonzero(is_fair_for_confidence(scores))):
         raise MemheadError("No row has a label that the model knows. Give held-out rows that do.")
     if n_rows * (1 - state.keep) < 2:
-        _log.warning("%d rows are too few to keep that share well. Give more.", n_rows)
+        _log.warning(
+            "With only %s, the threshold for unknown is rough. Calibrate on more rows.",
+            counted(n_rows, "row"),
+        )
     return renewed(state, scores)
 
 
@@ -145,11 +148,13 @@ def _given(state: State, data: Data) -> tuple[State, Scores, list[str]]:
     with opened(state, data) as inputs:
         if (limited := head.limited_to(*inputs.extras)) is not head:
             state = replace(state, head=limited).with_letters_of_head()
-            _log.warning(LACKING + "so the model goes on without. " + KEEPING)
+            _log.warning(LACKING + "so from now on, the model does without it. " + KEEPING)
         scores = _held_out(state, inputs)
     if n_strangers := np.count_nonzero(~scores.flag("has_known_label")):
-        note = "Left out %d rows whose labels the model does not have."
-        _log.warning(f"{note} A precision target counts them as wrong.", n_strangers)
+        _log.warning(
+            "Left out %s the model does not have. A precision target counts such rows as wrong.",
+            counted(n_strangers, "row whose label", "rows whose labels"),
+        )
     return state, scores, [it.name for it in inputs.sources]
 
 

@@ -37,7 +37,9 @@ def evaluate(state: State, data: Data, lists_errors: bool = False) -> dict[str, 
         raise MemheadError("There are no rows to evaluate. Give one or more.")
     report = scores.report()
     if strangers := sorted(report["labels"].keys() - state.labels):
-        note = "The model lacks %d of these labels, such as %r. Their rows count as wrong."
+        note = (
+            "The model lacks %d of these labels, such as %r. Rows with such a label count as wrong."
+        )
         _log.warning(note, len(strangers), strangers[0])
     return report | ({"errors": _surest_first(errors)} if lists_errors else {})
 

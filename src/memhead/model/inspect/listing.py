@@ -31,7 +31,10 @@ def examples(
         wanted &= catalog.of_change(change)
     warn_of_unrecorded(state, catalog.record, "are not listed")
     if search and not input_columns(state):
-        _log.warning("The record keeps no texts or cells, so only ids are searched.")
+        _log.warning(
+            "The record keeps no texts or cells, so only ids are searched. To search the rows "
+            "themselves, learn them with `record='inputs'`."
+        )
     words = (search or "").casefold()
     return (
         row

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from memhead.data.cells import as_label, is_one_value
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model.history.far_numbers import without_rare
 from memhead.model.history.recorded import catalog_of, n_unrecorded, warn_of_unrecorded
 from memhead.model.history.restoring import rows_held
@@ -50,12 +50,19 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
     revived = _revived_by_a_backup(state, catalog)
     if not (chosen.any() or elsewhere or revived):
         if done:
-            _log.info("%d of those ids were erased before, such as %r.", len(done), min(done))
+            _log.info(
+                "%s erased before, such as %r.",
+                counted(len(done), "of those ids was", "of those ids were"),
+                min(done),
+            )
         return state, 0
     gone = catalog.with_replaced(chosen, spared=_have_own_ids(state, catalog, chosen))
     if names and (alike := np.isin(catalog.digests, catalog.digests[gone]) & ~gone).any():
-        note = "%d rows with other ids have the same input, and stay. One is %r."
-        _log.warning(note, alike.sum(), next(catalog.groups(alike)).rows.ids[0])
+        note = (
+            "The model keeps %s with the same input under another id, such as %r. To remove the "
+            "input altogether, erase such rows too."
+        )
+        _log.warning(note, counted(alike.sum(), "row"), next(catalog.groups(alike)).rows.ids[0])
     record = _with_marks(state, catalog, gone, names, erased)
     record = replace(
         record,

@@ -41,8 +41,9 @@ def warn_of_tuning(state: State) -> None:
     """For a verb that takes rows away."""
     if state.vectorizer and state.vectorizer.tuned_encoder:
         _log.warning(
-            "The encoder's tuned weights have seen the rows that it was adapted on, also any that "
-            "go now. Adapting again removes that: run `Model.adapt`, and delete this model."
+            "The encoder's tuned weights have seen the rows that it was adapted on, and may keep "
+            "traces of any that are removed now. To be rid of those, run `Model.adapt`, and "
+            "delete this model."
         )
 
 
@@ -109,7 +110,7 @@ def existing(state: State, names: Iterable[Any]) -> list[str]:
         if label not in known:
             hint = choices_hint(label, sorted(known)) if known else "It has none at all."
             if label == state.labelling.none_label:
-                hint = "That stands for none, and no row is kept under it."
+                hint = "That is the name for rows with no label, and no row is kept under it."
             if label in state.old_names:
                 hint = f"That is now called {state.old_names[label]!r}."
             raise MemheadError(f"The model has no label {label!r}. {hint}")

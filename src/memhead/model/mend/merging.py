@@ -77,7 +77,10 @@ def _with_shared_letters(state: State, other: State) -> State:
     if n_shared == len(mine):
         return state
     lost = ", ".join(repr(it.name) for it in state.vectorizer.schema.lettered[n_shared:])
-    note = "Only one model has the letters of %s, so the merged one goes without. Any record still "
+    note = (
+        "Only one model has the letters of %s, so the merged one does not use that spelling. Any "
+        "record still "
+    )
     _log.warning(f"{note}holds that model's letters, until it is rebuilt.", lost)
     head = state.growing.copy()
     head.memory = head.memory.with_letters(n_shared)
@@ -127,8 +130,8 @@ def _labelling(state: State, other: State) -> Labelling:
     none = mine.none_label or theirs.none_label
     if none in state.labels | other.labels:
         raise MemheadError(
-            f"In one model {none!r} is a label, and in another it stands for none. Rename one, or "
-            "learn both with `none_label`."
+            f"In one model {none!r} is a label, and in another it is the name for rows with no "
+            "label. Rename one, or learn both with `none_label`."
         )
     return Labelling(theirs.separator, none)
 

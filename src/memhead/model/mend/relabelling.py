@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from memhead.data.labels import Labels
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model.history.bases import with_bases
 from memhead.model.history.evidence import with_record
 from memhead.model.history.following import known_keys
@@ -98,14 +98,14 @@ def take_back(state: State, entry: Mapping[str, Any]) -> State:
     change = entry["change"]
     if {"learn", "describe"}.isdisjoint(entry["action"].split(", ")):
         raise MemheadError(
-            f"Change {change} is no lesson but {entry['action']}, which undo reaches only while it "
-            "is the last. Undo the later changes first, or mend it with relabel."
+            f"Change {change} is no lesson but {entry['action']}, and such a change can be undone "
+            "only while it is the last. Undo the later changes first, or mend it with relabel."
         )
     catalog = catalog_of(state, f"take back change {change}")
     if change in catalog.record.manifest.unreached or not (own := catalog.of_change(change)).any():
         raise MemheadError(
             f"The rows of change {change} are not all in the record. They are gone already, or "
-            f"{UNRECORDED}. {WAY_OUT}"
+            f"were never recorded. {UNRECORDED} {WAY_OUT}"
         )
     record = replace(catalog.rewritten(catalog.owners * ~own), takes_back=change)
     was_aligned = getattr(state.head, "aligned", False)
@@ -115,7 +115,7 @@ def take_back(state: State, entry: Mapping[str, Any]) -> State:
 
 
 def noted(state: State, action: str, count: int, align: bool) -> State:
-    provenance = state.provenance.after(action, f"{count:,} row{'s' * (count != 1)}")
+    provenance = state.provenance.after(action, counted(count, "row"))
     return replace(state, provenance=provenance, alignment_due=align)
 
 
@@ -126,6 +126,6 @@ def of_ids(state: State, catalog: Catalog, ids: Sequence[str], among: Mask, outc
         more = f", nor {len(missing) - 1:,} more of those ids" * (len(missing) > 1)
         cure = "`Model.examples` lists those that it has."
         if count := n_unrecorded(state, catalog.record):
-            cure += f" It lacks {count:,} of the model's rows, which are {UNRECORDED}. {WAY_OUT}"
+            cure += f" It lacks {count:,} of the model's rows. {UNRECORDED} {WAY_OUT}"
         raise MemheadError(f"The record has no row {ids[missing[0]]!r}{more}. {cure} {outcome}")
     return found

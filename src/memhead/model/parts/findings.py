@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 
+from memhead.errors import counted
 from memhead.heads.base import Head
 from memhead.heads.growing import GrowingHead
 
@@ -27,10 +28,11 @@ def tell_findings(head: Head) -> None:
         )
     if (room := head.headroom) and (units := head.settings.max_units) < _MOST_ADVISED_UNITS:
         _log.warning(
-            "The model keeps %.0f%% of its rows, to stay small, and more would pay: with half as "
-            "many it would lose %.0f points of accuracy. To keep more, raise `max_units` to %d, "
-            "in `Model.rebuild` or in a new model. It will be larger and slower.",
+            "The model keeps %.0f%% of its rows, to stay small, and would likely be more "
+            "accurate with more: with half as many it would lose %s of accuracy. To keep more, "
+            "raise `max_units` to %d, in `Model.rebuild` or in a new model. It will be larger "
+            "and slower.",
             100 * room.kept,
-            100 * room.gain,
+            counted(round(100 * room.gain), "point"),
             min(units * 2 ** math.ceil(-math.log2(room.kept)), _MOST_ADVISED_UNITS),
         )

@@ -67,8 +67,9 @@ def warn_of_empty_columns(totals: Totals, labels: Iterable[str], schema: Schema)
         if not totals[label][0].all():
             column = columns[int(totals[label][0].argmin())].name
             _log.warning(
-                "The label %r has no value yet in the column %r. Until it is taught one, only the "
-                "other columns can find it in rows that have a value there.",
+                "The label %r has no value yet in the column %r. In rows that have a value "
+                "there, only the other columns can point to that label. Teach it some rows that "
+                "have one.",
                 label,
                 column,
             )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memhead.errors import counted
 from memhead.heads.base import Floats
 
 RISK = 0.05
@@ -23,6 +24,7 @@ _LAPSED = (
     "priors, so all rows go to review until its next lesson, or until `Model.calibrate` gets "
     "held-out rows."
 )
+"""Stored models hold these very words, and `Target.from_json` knows a lapse by them."""
 
 
 @dataclass(frozen=True)
@@ -107,11 +109,11 @@ class _Counts(NamedTuple):
         confidence, unknown, is_right, is_new = outcomes
         order = np.flatnonzero(~unknown)[np.argsort(-confidence[~unknown], kind="stable")]
         ends = np.flatnonzero(np.diff(confidence[order], append=-1.0))  # Equals stay together.
-        counted = np.array([is_new[order], np.ones(len(order), bool)])
+        included = np.array([is_new[order], np.ones(len(order), bool)])
         sizes, wrong = (
-            np.cumsum(it, 1, np.intp)[:, ends] for it in (counted, counted & ~is_right[order])
+            np.cumsum(it, 1, np.intp)[:, ends] for it in (included, included & ~is_right[order])
         )
-        expected = np.cumsum(counted[0] * (1 - confidence[order]))[ends]
+        expected = np.cumsum(included[0] * (1 - confidence[order]))[ends]
         return cls(confidence[order[ends]], sizes, wrong, expected)
 
     def last_passing(self, precision: float) -> int | None:
@@ -141,26 +143,31 @@ class _Counts(NamedTuple):
 
 
 def _reason(precision: float, counts: _Counts, n_rows: int, has_fallen: bool) -> str:
-    rows = f"{n_rows:,} tested rows" + " since a clear fall" * has_fallen
-    promise = f"a precision of {precision:g} with {1 - RISK:.0%} confidence"
+    rows = counted(n_rows, "tested row") + " since the model's accuracy clearly fell" * has_fallen
+    promise = f"a precision of {precision:g} with {1 - RISK:.0%} certainty"
     lower = (it / 100 for it in range(math.ceil(100 * precision - 1e-9) - 1, 0, -1))
     passing = next((it for it in lower if counts.last_passing(it) is not None), None)
+    too_few = f"{rows} {'is' if n_rows == 1 else 'are'} too few to promise {promise}."
     cure = f"A `precision` of {passing:g} would pass." if passing else "No `precision` would pass."
     if not len(counts.limits) or counts.sizes[0, -1] < rows_needed(precision):
         return (
-            f"{rows} are too few to promise {promise}. That needs at least "
-            f"{rows_needed(precision):,} that are not unknown and are all answered rightly, and "
-            f"more if some are wrong. {cure}"
+            f"{too_few} That needs at least {rows_needed(precision):,} that are not unknown and "
+            f"are all answered rightly, and more if some are wrong. {cure}"
         )
     at = int(
         np.searchsorted(counts.sizes[0], max(rows_needed(precision), counts.sizes[0, -1] // 4))
     )
-    size, error = counts.sizes[0, at], np.max(counts.wrong[:, at] / counts.sizes[:, at])
-    found = f"The {size:,} answers with the highest confidence were {1 - error:.1%} right"
+    errors = counts.wrong[:, at] / counts.sizes[:, at]
+    size, error = counts.sizes[0, at], errors.max()
+    n_surest, n_wrong = (it[errors.argmax(), at] for it in (counts.sizes, counts.wrong))
+    found = (
+        f"Among its {counted(n_surest, 'answer')} with the highest confidence, the model got "
+        f"{n_surest - n_wrong:,} right ({1 - error:.1%})"
+    )
     if error < 1 - precision and (growth := _growth_needed(precision, size, error)):
         return (
-            f"{rows} are too few to promise {promise}. {found}, and at that rate it needs about "
-            f"{int(growth * n_rows):,} rows. {cure}"
+            f"{too_few} {found}, and at that rate it needs about {int(growth * n_rows):,} rows. "
+            f"{cure}"
         )
     return (
         f"On {rows}, the model is not right often enough to promise {promise}. {found}. Teach it "

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from memhead.errors import counted
 from memhead.model.mend.relearning import mended
 from memhead.model.state import State
 from memhead.record.catalog import Catalog, Mask
@@ -23,16 +24,22 @@ def corrected(taught: State, n_new: int, has_stated_ids: bool) -> tuple[State, i
     replaced = was_live & ~catalog.live
     others = replaced & ~is_new & ~np.isin(catalog.digests, catalog.digests[is_new])
     if others.any() and not has_stated_ids:
-        note = "%d rows with other inputs are replaced for their ids alone, such as %r. If the "
-        note += "ids only count each file's rows, undo this, and rename that column."
-        _log.warning(note, others.sum(), next(catalog.groups(others)).rows.ids[0])
+        note = (
+            "The corrections replace %s with the same id but another input, such as %r. If the "
+            "ids only number each file's rows, undo this, and rename that column."
+        )
+        _log.warning(note, counted(others.sum(), "row"), next(catalog.groups(others)).rows.ids[0])
     state = mended(taught, catalog, was_live, taught.record)
     corrections = is_new & catalog.live
     has_twins = _with_twins(catalog, corrections)
     if has_twins.any():
-        note = "The correction of %r has the same input as rows with other ids and labels, which "
-        note += "stay%s. To replace those too, name them, or give a row with no id."
-        more = f", and so have {has_twins.sum() - 1} more" * bool(has_twins.sum() > 1)
+        note = (
+            "The correction of %r has the same input as rows with other ids and labels, which "
+            "stay.%s To replace those too, correct them by their ids, or give the correction no "
+            "id."
+        )
+        n_more = int(has_twins.sum()) - 1
+        more = f" The same holds for {counted(n_more, 'more correction')}." * bool(n_more)
         _log.warning(note, next(catalog.groups(has_twins)).rows.ids[0], more)
     return state, int(replaced.sum())
 

@@ -15,7 +15,7 @@ import numpy as np
 from memhead.data.cells import is_one_value
 from memhead.data.readers.base import Source, chunk_columns
 from memhead.data.schema import Column, Reading, Schema
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.model.feed.inputs import Data
 from memhead.model.feed.label_lists import Entry
 from memhead.model.history.recorded import WAY_OUT, current_record
@@ -59,7 +59,7 @@ def describe(
         after = mended(after, catalog, catalog.live, catalog.rewritten(kept))
     # Only a change that took nothing out can be taken back by its number, as a lesson can.
     action, count = "redescribe" if old else "describe", len(changed) + len(dropped)
-    provenance = state.provenance.after(action, f"{count:,} label{'s' * (count != 1)}")
+    provenance = state.provenance.after(action, counted(count, "label"))
     lesson = replace(lesson, n_known=n_known, n_replaced=len(old))
     return replace(after, provenance=provenance, alignment_due=align), lesson
 
@@ -119,12 +119,13 @@ def _wanted(state: State, entries: Sequence[Entry]) -> dict[str, list[Descriptio
         label = state.old_names.get(own, own)
         if labelling.separator and label == labelling.none_label:
             raise MemheadError(
-                f"{label!r} stands for none, which has no description. Leave it out."
+                f"{label!r} is the name for rows with no label, so it takes no description. Leave "
+                "it out."
             )
         found.append(Description.of(own, sentence)._replace(label=label))
     if mute := [it.label for it in found if not any(map(str.isalpha, it.text))]:
-        note = "%d of the names, such as %r, have no words to go by. Give each a description."
-        _log.warning(note, len(mute), mute[0])
+        note = "There are no words to go by in %s, such as %r. Give each such label a description."
+        _log.warning(note, counted(len(mute), "name"), mute[0])
     return _by_label(found)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from memhead.errors import counted
 from memhead.heads.growing import GrowingHead
 from memhead.model.feed.encoder_choice import for_first_rows
 from memhead.model.feed.inputs import Data, Inputs, opened
@@ -34,7 +35,10 @@ def learn(
         if record and record.manifest.n_rows == state.n_rows:
             ready = _settled(state, Catalog(record), inputs, policy)
         else:
-            note = "The model's descriptions are in no record, so it goes on reading one text."
+            note = (
+                "The model's descriptions are in no record, so it goes on reading all columns of "
+                "text as one."
+            )
             _log.warning(f"{note} To let these rows settle its columns, describe a new model.")
             ready = state
         head = ready.mendable_copy("learn")
@@ -46,9 +50,9 @@ def learn(
         return state, lesson
     if bare := sorted(taught.labels.keys() - lesson.labels.keys()):
         _log.warning(
-            "Labels with only a description: %d, such as %r. Real rows draw answers away from "
-            "them, so teach a row or more of each.",
-            len(bare),
+            "%s only a description, such as %r. Labels with real rows draw answers away from "
+            "such labels, so teach a row or more of each.",
+            counted(len(bare), "label has", "labels have"),
             bare[0],
         )
     return taught, lesson

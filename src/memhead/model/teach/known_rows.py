@@ -118,7 +118,9 @@ class KnownRows:
             )
             had = self._labels_of_file(key)
             if (_WHOLE_FILE in had or key in taken) and None not in had:
-                note = "%s was learned before, so it is skipped. `again=True` forces it."
+                note = (
+                    "%s was learned before, so it is skipped. To learn it anyway, use `again=True`."
+                )
                 _log.warning(note, stream.source.name)
                 continue
             if key and not self._again:
@@ -186,7 +188,7 @@ class KnownRows:
         if self._n_relabelled <= _MOST_WARNINGS:
             note = "%s was learned as %r, and is now learned as %r too."
             _log.warning(
-                f"{note} The old label keeps its trace of it, unless `correct=True`.",
+                f"{note} To replace the old label, learn the row with `correct=True`.",
                 place,
                 old,
                 new,

@@ -204,7 +204,7 @@ class _Teaching:
         if not head.n_features:
             head.layout = self.inputs.vectorizer.layout(*extras)
         elif (limited := head.limited_to(*extras)) is not head:
-            _log.warning(LACKING + "so with them the model goes on without. " + KEEPING)
+            _log.warning(LACKING + "so from this lesson on, the model does without it. " + KEEPING)
             head.memory = limited.memory
         self.extras = head.layout.inner, head.layout.letters
         head.begin_lesson()

@@ -97,8 +97,8 @@ def whole_catalog(state: State, action: str) -> Catalog:
     catalog = catalog_of(state, action)
     if count := n_unrecorded(state, catalog.record):
         raise MemheadError(
-            f"{count:,} of the model's rows are not in the record, and would be lost: they are "
-            f"{UNRECORDED}. {WAY_OUT}"
+            f"The record lacks {count:,} of the model's rows, which would be lost. {UNRECORDED} "
+            f"{WAY_OUT}"
         )
     return catalog
 

@@ -15,7 +15,7 @@ from memhead.data.batches import Batch
 from memhead.data.dates import as_written_date
 from memhead.data.readers.base import column_key
 from memhead.data.schema import Schema
-from memhead.errors import MemheadError, choices_hint
+from memhead.errors import MemheadError, choices_hint, counted
 from memhead.heads.vectors import Vectors
 from memhead.model.feed.workers import WORKERS
 from memhead.model.history.bases import base_of, without_labels
@@ -33,9 +33,9 @@ from memhead.storage.blocks import UNSAVED, Block
 
 _PICTURES_A_BATCH = 8
 _KEPT = {
-    "vectors": "each row's id, label and vector (a table's cells can be read from that), but no "
-    "text or picture as such",
-    "inputs": "each row's id, label and vector, and its text, its picture or all its cells",
+    "vectors": "each row's id, label and vector. It keeps no text or photo as such, but a "
+    "table's cells can be read from the vector",
+    "inputs": "each row's id, label and vector, and its text, its photo or all its cells",
 }
 _log = logging.getLogger("memhead")
 
@@ -148,19 +148,25 @@ class Recorder:
         """Say what is kept from now on, or what can no longer be mended."""
         before = self.before.manifest
         if is_new_mode := self.mode not in ("none", before.mode):
-            note = "The model's log, the folder MODEL.log, keeps %s, so that rows can be mended. "
-            _log.info(note + "`record` sets that: none, vectors or inputs.", _KEPT[self.mode])
+            note = (
+                "So that rows can be mended later, the model's log (the folder MODEL.log) keeps "
+                "%s. "
+            )
+            _log.info(
+                note + "`record` chooses what is kept: none, vectors or inputs.", _KEPT[self.mode]
+            )
         if schema.lettered and (is_new_mode or self._state.vectorizer is None):
             _log.info(
-                "The model and its log keep the letters of %s, which show much of a text to anyone "
-                "who has the files. `letters='off'` leaves them out of a new model.",
+                "The model and its log keep the letters of %s: short runs of characters, which "
+                "show much of a text to anyone who has the files. `letters='off'` leaves them "
+                "out of a new model.",
                 ", ".join(repr(it.name) for it in schema.lettered).replace("'input'", "the texts"),
             )
         if (lost := before.n_rows - self._record.manifest.n_rows) > 0:
             _log.warning(
-                "This lesson is not recorded, so the %d recorded rows of its labels can no longer "
-                "be mended. To keep them, undo it, and learn it with `record='vectors'`.",
-                lost,
+                "This lesson is not recorded, so %s of its labels can no longer be mended. To "
+                "prevent that, undo the lesson, and learn it with `record='vectors'`.",
+                counted(lost, "recorded row"),
             )
 
 

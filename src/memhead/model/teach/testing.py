@@ -131,7 +131,10 @@ class Tester:
 def _warn(scores: Scores, is_unfair: bool) -> None:
     causes = "Either many of the labels are wrong, or the data has changed"
     if is_unfair:
-        causes += ", or these few labels are just hard: give files of single labels in one lesson"
+        causes += (
+            ", or this lesson's few labels are just hard ones. If each file has one label, give "
+            "them all in one lesson"
+        )
     _log.warning(
         "Before it learned them, the model was right on %.0f%% of these rows, where its own "
         "confidence promised %.0f%%. That is a clear fall. %s. `Model.audit` lists doubtful "

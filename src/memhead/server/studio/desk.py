@@ -45,7 +45,9 @@ class Desk:
                 it := await self._in_turn(request, partial(_turn, request, skipped))
             ) is not None:
                 remarks.append(it)
-            remarks += ["Some were changed again, and stay as they are."] * bool(skipped)
+            remarks += [
+                "Some of its examples were changed again since, and stay as they are."
+            ] * bool(skipped)
         else:
             if isinstance(request, requests.Teach) and await asyncio.to_thread(self._lacks_record):
                 await self._in_turn(request, partial(self._make_way, request))
@@ -135,6 +137,8 @@ def _turn(
             except turning.OvertakenError as error:
                 skipped[number] = error
     if not turned:
-        already = "It is undone already." if is_undo else "It is in force already."
+        already = (
+            "It is undone already." if is_undo else "It is not undone, so there is nothing to redo."
+        )
         raise next(iter(skipped.values()), MemheadError(already))
     return None

@@ -250,4 +250,8 @@ def _counted(count: int, what: str) -> str:
 
 
 def _still_counting(ids: Collection[str]) -> str:
-    return "The earlier lesson is in no record, so it still counts too." if ids else ""
+    return (
+        "The earlier label is in no record, so it cannot be taken out, and still counts too."
+        if ids
+        else ""
+    )

@@ -175,7 +175,7 @@ def _as_undo(state: State, change: int) -> State:
 
 def _why_not(step: Step, part: Part) -> str:
     if step.kind in FINAL:
-        return "That was for good."
+        return "That change was for good, and cannot be undone."
     if not part.is_done:
         return "The server no longer keeps what that needs. Do it again by hand."
     return (

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.heads.base import Arrays, Floats, Label, check_lesson
 from memhead.heads.growing.memory import packing
 from memhead.heads.growing.memory.blur import blurred_classes
@@ -150,8 +150,8 @@ class ClassMemory:
             return self.with_letters(shared).merged(other.with_letters(shared))
         if (width := other.n_features or 0) != self.n_features:
             raise MemheadError(
-                f"One model takes vectors of {self.n_features} features and the other {width}. "
-                "Only models of the same vectors can merge."
+                f"One model takes vectors of {counted(self.n_features, 'feature')} and the other "
+                f"{width}. Only models of the same vectors can merge."
             )
         if self.layout != other.layout:
             return self._without_cells().merged(other._without_cells())

@@ -143,7 +143,10 @@ class LabelSetMemory:
             shared = min(self.layout.letters, other.layout.letters)
             return self.with_letters(shared).merged(other.with_letters(shared))
         if (self.layout, self.n_features) != (other.layout, other.n_features):
-            raise MemheadError("The models take different vectors. Only those of the same merge.")
+            raise MemheadError(
+                "The models take different vectors, so they cannot merge. Learn both with the "
+                "same encoder and columns."
+            )
         pair, names = (self, other), _within_limit(sorted(self.label_rows | other.label_rows))
         mine, theirs = (it._rows._replace(marks=it._marks(names)) for it in pair)
         counts = {label: sum(it.label_rows.get(label, 0) for it in pair) for label in names}

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.heads.base import Floats
 from memhead.heads.codes import CODE_WIDTH, codes_of, numbers_of
 from memhead.heads.letters import Letters
@@ -80,8 +80,9 @@ class Layout:
     def check_letters(self, letters: Letters) -> None:
         if letters.shape[1] != self.letters:
             raise MemheadError(
-                f"The model takes the letters of {self.letters} columns, but these rows have those "
-                f"of {letters.shape[1]}. Make them as before, or start a new model."
+                f"The model takes the letters of {counted(self.letters, 'column')}, but these "
+                f"rows have those of {letters.shape[1]}. Make them as before, or start a new "
+                "model."
             )
 
     def cells(self, vectors: Floats, gaps: NDArray[np.bool_] | None = None) -> Floats:
