@@ -6,7 +6,7 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -63,7 +63,7 @@ def _options(
     terminal.set_up()
 
 
-_JOBS: dict[str, list[Callable[..., None]]] = {
+_JOBS: dict[str, list[Any]] = {
     "Teach": [teaching.learn, describing.describe, calibrating.calibrate, calibrating.align],
     "Ask": [asking.predict, asking.discover, asking.embed],
     "Check": [

@@ -41,7 +41,7 @@ class HelpfulGroup(TyperGroup):
 
 def _in_usage(argument: Any) -> str:
     name: str = argument.metavar if argument.required else f"[{argument.metavar}]"
-    return name + "..." * (argument.nargs == -1)
+    return f"{name}..." if argument.nargs == -1 else name
 
 
 def _write_help(command: Any, ctx: Any, formatter: Any) -> None:

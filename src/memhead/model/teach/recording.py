@@ -148,12 +148,10 @@ class Recorder:
         """Say what is kept from now on, or what can no longer be mended."""
         before = self.before.manifest
         if is_new_mode := self.mode not in ("none", before.mode):
-            note = (
-                "So that rows can be mended later, the model's log (the folder MODEL.log) keeps "
-                "%s. "
-            )
             _log.info(
-                note + "`record` chooses what is kept: none, vectors or inputs.", _KEPT[self.mode]
+                "So that rows can be mended later, the model's log (the folder MODEL.log) keeps "
+                "%s. `record` chooses what is kept: none, vectors or inputs.",
+                _KEPT[self.mode],
             )
         if schema.lettered and (is_new_mode or self._state.vectorizer is None):
             _log.info(

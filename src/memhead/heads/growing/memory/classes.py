@@ -150,7 +150,8 @@ class ClassMemory:
             return self.with_letters(shared).merged(other.with_letters(shared))
         if (width := other.n_features or 0) != self.n_features:
             raise MemheadError(
-                f"One model takes vectors of {counted(self.n_features, 'feature')} and the other "
+                f"One model takes vectors of {counted(self.n_features or 0, 'feature')} and the "
+                "other "
                 f"{width}. Only models of the same vectors can merge."
             )
         if self.layout != other.layout:
