@@ -18,9 +18,7 @@ from numpy.typing import NDArray
 
 def data_folder(description: str | None) -> Path:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "data", type=Path, help="the data folder that docs/figures/speed.md describes"
-    )
+    parser.add_argument("data", type=Path, help="the data folder that docs/figures/speed.md describes")
     return Path(parser.parse_args().data)
 
 

@@ -30,9 +30,7 @@ class Split(NamedTuple):
 
 def command_line(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "data", type=Path, help="the data folder that docs/figures/speed.md describes"
-    )
+    parser.add_argument("data", type=Path, help="the data folder that docs/figures/speed.md describes")
     parser.add_argument(
         "--validation",
         action="store_true",

@@ -103,7 +103,7 @@ class TestInputs:
         model = learned(bert, self.FEW, "vectors", id="id").adapt(self.FEW)
         model.erase(self.FEW[0]["id"])
         assert "have seen" in caplog.text
-        assert "To be rid of those, run" in caplog.text
+        assert "Adapting again" in caplog.text
         again, never = model.adapt(self.FEW), learned(bert, self.FEW[1:]).adapt()
         assert tuning(again) == tuning(never) != tuning(model)
 

@@ -13,9 +13,7 @@ pytest.importorskip("transformers")
 from benchmarks import backbone_claims as study
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (
-    (DOCS / "figures/claims-backbone.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
-)
+PAGE = (DOCS / "figures/claims-backbone.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 RESULTS = json.loads((DOCS / "results" / "backbone-cifar100.json").read_bytes())
 RIGHT = {name: study.answers(method) for name, method in RESULTS["methods"].items()}
 

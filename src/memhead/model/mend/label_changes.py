@@ -42,8 +42,8 @@ def warn_of_tuning(state: State) -> None:
     if state.vectorizer and state.vectorizer.tuned_encoder:
         _log.warning(
             "The encoder's tuned weights have seen the rows that it was adapted on, and may keep "
-            "traces of any that are removed now. To be rid of those, run `Model.adapt`, and "
-            "delete this model."
+            "traces of any that are removed now. Adapting again removes those traces: run "
+            "`Model.adapt`, and delete this model."
         )
 
 

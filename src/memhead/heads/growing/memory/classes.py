@@ -151,8 +151,7 @@ class ClassMemory:
         if (width := other.n_features or 0) != self.n_features:
             raise MemheadError(
                 f"One model takes vectors of {counted(self.n_features or 0, 'feature')} and the "
-                "other "
-                f"{width}. Only models of the same vectors can merge."
+                f"other {width}. Only models of the same vectors can merge."
             )
         if self.layout != other.layout:
             return self._without_cells().merged(other._without_cells())
