@@ -1,4 +1,4 @@
-"""The online runs of docs/figures/claims.md. Each leaves its summary in docs/results/, and resumes."""
+"""The online runs of docs/figures/claims.md. Each resumes, and is summed up in docs/results/."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import memhead
-from memhead import nn
+from memhead import nn, river
 from memhead.data.schema import Reading
 from memhead.encoders import OPTIONS
 from memhead.heads.growing import GrowingSettings
@@ -37,9 +37,10 @@ PASSED_ON = {
 
 def public():
     """Each name, with the function, class or property whose docstring `help()` shows."""
-    for module in (memhead, nn):
+    for module in (memhead, nn, river):
         for name in module.__all__:
-            yield name, (value := getattr(module, name))
+            value, name = getattr(module, name), "river." * (module is river) + name
+            yield name, value
             own = [it for it in getattr(value, "__mro__", ()) if "memhead" in it.__module__]
             for member in sorted({it for kind in own for it in vars(kind)}):
                 found = inspect.getattr_static(value, member)

@@ -61,6 +61,36 @@ class _HeadClassifier(base.Classifier):
             self._labels.append(y)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        """Return the probability of each label for one row.
+
+        Parameters
+        ----------
+        x : dict
+            The row, as each feature's name and value. A value is a finite number, or a string,
+            which is taken as a category. An absent feature counts as zero.
+        **kwargs
+            Accepted for River's pipelines, and not used.
+
+        Returns
+        -------
+        dict
+            Each label learned so far, with its probability. It is empty before the first row.
+
+        Raises
+        ------
+        MemheadError
+            If a value is neither a finite number nor a string.
+
+        Examples
+        --------
+        >>> from memhead.river import GrowingHeadClassifier
+        >>> model = GrowingHeadClassifier()
+        >>> model.learn_one({"size": 1.0}, "small")
+        >>> model.learn_one({"size": 9.0}, "large")
+        >>> shares = model.predict_proba_one({"size": 8.0})
+        >>> list(shares), shares["large"] > 0.5
+        (['small', 'large'], True)
+        """
         if not self._labels:
             return {}
         return dict(zip(self._labels, self._probabilities(self._row(x)).tolist(), strict=True))
@@ -150,14 +180,24 @@ def _are_sound(values: Sequence[Any]) -> bool:
 
 
 class GrowingHeadClassifier(_HeadClassifier):
-    """The growing head. `memhead.GrowingHeadClassifier` describes its parameters.
+    """The growing head as a River classifier, for a stream of single rows.
+
+    It answers from the stored rows nearest to a new one, and a learned row counts at once.
 
     It follows drift by itself. Now and then it answers its newest rows again, each from the rows
     before it, and lets newer rows outweigh older ones near them by as much as that supports.
-    A feature is a number, or a string, which is taken as a category.
+
+    Parameters
+    ----------
+    max_units : int, default 256
+        The most units that a label holds. A unit is a group of like rows, of which it keeps the
+        newest. More units are more accurate on a long stream, and slower.
+    growth : float, default 7.0
+        A label of N rows may hold `growth` · max(√N, N/7) units, up to `max_units`.
 
     Examples
     --------
+    >>> from memhead.river import GrowingHeadClassifier
     >>> model = GrowingHeadClassifier()
     >>> model.learn_one({"legs": 4}, "cat")
     >>> model.learn_one({"legs": 2, "wings": 2}, "bird")
@@ -165,20 +205,77 @@ class GrowingHeadClassifier(_HeadClassifier):
     'bird'
     """
 
-    def __init__(self, max_units: int = _GROWING.max_units, growth: float = _GROWING.growth):
+    def __init__(
+        self, max_units: int = _GROWING.max_units, growth: float = _GROWING.growth
+    ) -> None:
         self.max_units = max_units
         self.growth = growth
         super().__init__()
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
-        """Learn one row, which counts as `w` rows. With a weight of 0 it is passed over."""
+        """Learn one row.
+
+        Parameters
+        ----------
+        x : dict
+            The row, as each feature's name and value. A value is a finite number, or a string,
+            which is taken as a category. An absent feature counts as zero.
+        y : hashable
+            Its label, which may be a new one.
+        w : float, default 1.0
+            How many rows it counts as. A row of weight 0 is passed over.
+
+        Raises
+        ------
+        MemheadError
+            If a value is neither a finite number nor a string, if the weight is negative, or
+            if a parameter was changed after the first row.
+
+        Examples
+        --------
+        >>> from memhead.river import GrowingHeadClassifier
+        >>> model = GrowingHeadClassifier()
+        >>> model.learn_one({"colour": "red"}, "stop", w=2)
+        >>> model.learn_one({"colour": "green"}, "go")
+        >>> model.predict_one({"colour": "green"})
+        'go'
+        """
         if not (isinstance(w, (float, Real)) and 0 <= w <= LARGEST_VALUE):
             raise MemheadError(f"A row's weight must be a finite number of 0 or more, not {w!r}.")
         if w:
             self._learn_one(x, y, float(w))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        """Return the likeliest label, or None before the first row."""
+        """Return the likeliest label for one row. This is quicker than `predict_proba_one`.
+
+        Parameters
+        ----------
+        x : dict
+            The row, as each feature's name and value. A value is a finite number, or a string,
+            which is taken as a category. An absent feature counts as zero.
+        **kwargs
+            Accepted for River's pipelines, and not used.
+
+        Returns
+        -------
+        hashable or None
+            The label, or None before the first row.
+
+        Raises
+        ------
+        MemheadError
+            If a value is neither a finite number nor a string.
+
+        Examples
+        --------
+        >>> from memhead.river import GrowingHeadClassifier
+        >>> model = GrowingHeadClassifier()
+        >>> model.predict_one({"legs": 4}) is None
+        True
+        >>> model.learn_one({"legs": 4}, "cat")
+        >>> model.predict_one({"legs": 4})
+        'cat'
+        """
         return self._labels[self._head.guess(self._row(x))] if self._labels else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -205,9 +302,54 @@ class GrowingHeadClassifier(_HeadClassifier):
 
 
 class MemoryHeadClassifier(_HeadClassifier):
-    """The paper's Memory Head. `memhead.MemoryHeadClassifier` describes its parameters.
+    """The paper's Memory Head as a River classifier. `memhead.MemoryHeadClassifier` explains it.
 
-    A stream names no classes ahead, so give `n_classes` if you know how many will come.
+    The defaults suit embeddings of about unit length. The Greek letters are the paper's.
+
+    Parameters
+    ----------
+    n_units : int, default 256
+        m, the number of units.
+    top_k : int, default 3
+        δ, how many units make an output.
+    sharpness : float, default 25.0
+        γ, which multiplies similarities before the softmax that blends the memories.
+    key_rate : float, default 0.03
+        β, the step that the winning key takes towards the row (Eq. 5).
+    learning_rate : float, default 0.3
+        ρ, the SGD step of the winning memory.
+    match_threshold : float, default 0.85
+        τα. A row that is less similar than this to every key takes over a weak unit.
+    min_uses : int, default 8
+        τμ. A unit is weak if it has won fewer rows than this, and none of the last `max_age`.
+    max_age : int, default 500
+        τη, for how many rows a unit must have won none before it can be weak.
+    weight_decay : float, default 0.0
+        L2 decay, applied to the winning memory alone.
+    similarity : {"cosine", "dot", "rbf"}, default "cosine"
+        How a row is compared with a key. "dot" is divided by √d, for d features.
+    rbf_width : float, default 1.0
+        σ in the RBF kernel exp(−‖x − k‖² / 2σ²).
+    seed : int, default 0
+        Seeds the first keys and memories.
+    form : {"paper", "authors"}, default "paper"
+        "paper" follows the printed algorithms. "authors" follows the authors' code
+        (sailab-code/memory_head) under SGD, and suits settings that were chosen with that code,
+        not the defaults. It divides cosines by √d, answers before the keys move, decays every
+        unit, and has the kernel exp(−‖x − k‖² / σ√d).
+    n_classes : int, default 0
+        At least so many classes compete in learning from the first row, as a layer's outputs do.
+        A stream names no classes ahead, so give this if you know it. More may come later.
+
+    Examples
+    --------
+    >>> from memhead.river import MemoryHeadClassifier
+    >>> model = MemoryHeadClassifier(n_classes=2)
+    >>> for _ in range(5):
+    ...     model.learn_one({"x": 1.0, "y": 0.0}, "east")
+    ...     model.learn_one({"x": 0.0, "y": 1.0}, "north")
+    >>> model.predict_one({"x": 0.1, "y": 0.9})
+    'north'
     """
 
     def __init__(
@@ -226,7 +368,7 @@ class MemoryHeadClassifier(_HeadClassifier):
         seed: int = _MEMORY.seed,
         form: str = _MEMORY.form,
         n_classes: int = _MEMORY.n_classes,
-    ):
+    ) -> None:
         # River reads each parameter back from the attribute of its name.
         settings = {name: value for name, value in locals().items() if name in vars(_MEMORY)}
         vars(self).update(settings)
@@ -254,7 +396,30 @@ class MemoryHeadClassifier(_HeadClassifier):
         return head
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        """Learn one row."""
+        """Learn one row.
+
+        Parameters
+        ----------
+        x : dict
+            The row, as each feature's name and value. A value is a finite number, or a string,
+            which is taken as a category. An absent feature counts as zero.
+        y : hashable
+            Its label, which may be a new one.
+
+        Raises
+        ------
+        MemheadError
+            If a value is neither a finite number nor a string, or if a fixed parameter was
+            changed after the first row.
+
+        Examples
+        --------
+        >>> from memhead.river import MemoryHeadClassifier
+        >>> model = MemoryHeadClassifier()
+        >>> model.learn_one({"x": 1.0, "y": 0.0}, "east")
+        >>> model.predict_one({"x": 0.9, "y": 0.1})
+        'east'
+        """
         self._learn_one(x, y, 1.0)
 
     def _learn(self, row: Floats, number: int, weight: float, is_wider: bool) -> None:

@@ -210,7 +210,7 @@ class TestInputs:
         others = rows(30, seed=5)
         new = learned(bert, self.FEW).adapt([*others, {"text": "tax", "label": "taxes"}])
         assert "30 rows of the data are not in the model" in caplog.text
-        assert "Left out 1 rows" in caplog.text
+        assert "Left out 1 row." in caplog.text
         assert (new.info()["rows"], new.info()["adapted"]["rows"]) == (90, 30)
         new.learn(others)
         assert new.evaluate()["rows"] == 90

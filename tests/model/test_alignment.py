@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from memhead import GrowingHeadClassifier, MemheadError, Model
 from memhead.encoders.text_recipe import _INNER_OUTPUTS
 from memhead.heads.growing.decision.priors import automatic
+from memhead.model.lesson import judge
 from memhead.model.model import state_of
 from tests import tiny
 from tests.heads.growing.making import blobs
@@ -208,7 +209,7 @@ def test_a_check_fails_on_the_log_loss_alone(tmp_path):
     assert lesson.after["log_loss"] > lesson.before["log_loss"] + 0.1
     level = replace(lesson, after=lesson.after | {"accuracy": lesson.before["accuracy"]})
     for margin, passes in ((0.01, False), (1, True)):
-        level.judge(margin)
+        judge(level, margin)
         assert level.passed == passes
     assert model.learn(vectors, labels, check=check).passed
 

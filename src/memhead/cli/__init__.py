@@ -86,12 +86,11 @@ _JOBS: dict[str, list[Any]] = {
     "Deploy": [deploying.serve, deploying.bundle, deploying.export, record.compact],
     "Experiment": [demo.demo],
 }
-_EXAMPLES = {"adapt": "memhead adapt router.memhead --out tuned.memhead --minutes 10"}
 
 for _job, _commands in _JOBS.items():
     for _command in _commands:
         _name = "eval" if _command is scoring.evaluate else _command.__name__
-        register(app, _command, _EXAMPLES.get(_name), name=_name, cls=Command, rich_help_panel=_job)
+        register(app, _command, name=_name, cls=Command, rich_help_panel=_job)
 app.add_typer(bench.app, name="bench", rich_help_panel="Experiment")
 
 

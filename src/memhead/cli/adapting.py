@@ -20,14 +20,20 @@ def adapt(
     out: Annotated[Path, Option(metavar="FILE", help="The new model's file.")],
     data: o.OptionalData = None,
     minutes: Annotated[
-        float | None, Option(metavar="M", help="The most time to take, all told.")
+        float | None,
+        Option(metavar="M", help="The most minutes to take. By default there is no limit."),
     ] = None,
     label: o.Label = None,
     encoding: o.Encoding = None,
 ) -> None:
-    """Tune MODEL's encoder on its kept inputs or on DATA, and make the model again on that.
+    """Tune the encoder to a model's labels, for more accuracy.
 
-    It exits with 1 and writes nothing if that does not help. Run it again to resume.
+    It tunes on the rows kept by --record inputs, or on DATA, and writes a new model. MODEL does
+    not change. If held-out rows show no gain, it writes nothing and exits with 1. After an
+    interruption, the same command resumes. This needs the torch extra, or images for photos.
+
+    Examples:
+        memhead adapt router.memhead --out tuned.memhead --minutes 10
     """
     from memhead.cli import terminal
     from memhead.model import Model

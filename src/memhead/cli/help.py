@@ -17,12 +17,10 @@ _WIDEST_TERM = 22
 """A longer term has its meaning on the next line."""
 
 
-def register(
-    app: Typer, function: Callable[..., None], examples: str | None = None, **options: Any
-) -> None:
-    """Add a command. Its help is its docstring, which ends with any examples not given here."""
-    about, _, own = (inspect.getdoc(function) or "").partition("\n\nExamples:\n")
-    app.command(help=about, epilog=examples or textwrap.dedent(own), **options)(function)
+def register(app: Typer, function: Callable[..., None], **options: Any) -> None:
+    """Add a command. Its help is its docstring, which ends with its examples."""
+    about, _, examples = (inspect.getdoc(function) or "").partition("\n\nExamples:\n")
+    app.command(help=about, epilog=textwrap.dedent(examples), **options)(function)
 
 
 class HelpfulCommand(TyperCommand):

@@ -77,32 +77,15 @@ class Lesson:
     n_erased: int = 0
     tested: dict[str, Any] | None = None
 
-    def judge(self, margin: float) -> None:
-        """Set `passed` and `worse` by comparing `before` with `after`, if there are both.
 
-        `Model.learn` has done this already. Calling it again changes only this object, and neither
-        keeps nor drops the lesson.
-
-        Parameters
-        ----------
-        margin : float
-            How far the accuracy may fall, as in `Model.learn`.
-
-        Examples
-        --------
-        >>> from memhead import Lesson
-        >>> scores = {"labels": {}, "log_loss": 0.3}
-        >>> lesson = Lesson(before=scores | {"accuracy": 0.9}, after=scores | {"accuracy": 0.85})
-        >>> lesson.judge(margin=0.01)
-        >>> lesson.passed
-        False
-        """
-        if self.before and self.after:
-            for label, scores in self.before["labels"].items():
-                recall = self.after["labels"].get(label, scores)["recall"]
-                if recall < scores["recall"]:
-                    self.worse[label] = (scores["recall"], recall)
-            self.passed = not (is_less_accurate(self, margin) or _is_less_sure(self, margin))
+def judge(lesson: Lesson, margin: float) -> None:
+    """Set `passed` and `worse` by comparing `before` with `after`, if there are both."""
+    if lesson.before and lesson.after:
+        for label, scores in lesson.before["labels"].items():
+            recall = lesson.after["labels"].get(label, scores)["recall"]
+            if recall < scores["recall"]:
+                lesson.worse[label] = (scores["recall"], recall)
+        lesson.passed = not (is_less_accurate(lesson, margin) or _is_less_sure(lesson, margin))
 
 
 def is_less_accurate(lesson: Lesson, margin: float) -> bool:

@@ -797,7 +797,7 @@ class Model(Holder):
         >>> scores["accuracy"], scores["confusions"]
         (0.75, [{'label': 'apple', 'predicted': 'plum', 'rows': 1}])
         """
-        rows = None if data is None else Data.of(data, labels, reading, progress, skip_bad=skip_bad)
+        rows = Data.if_any(data, labels, reading, progress, skip_bad=skip_bad)
         return calls.evaluate(self, rows, errors, progress)
 
     def report(self) -> dict[str, Any]:
@@ -1075,7 +1075,7 @@ class Model(Holder):
         >>> model.predict([[5.0, 3.4, 1.5, 0.2], [1.0, 9.0, 9.0, 0.1]]).review.tolist()
         [False, True]
         """
-        rows = None if data is None else Data.of(data, labels, reading, progress)
+        rows = Data.if_any(data, labels, reading, progress)
         return calls.calibrate(self, rows, keep, precision, progress)
 
     def forget(self, *labels: str, align: bool = True, undoable: bool = False) -> None:
@@ -1492,7 +1492,7 @@ class Model(Holder):
         56
         >>> model.adapt(minutes=5).save("tuned.memhead")  # doctest: +SKIP
         """
-        rows = None if data is None else Data.of(data, labels, reading)
+        rows = Data.if_any(data, labels, reading)
         path = None if checkpoint is None else Path(checkpoint)
         return self._other(adapting.adapt(self._state, rows, minutes, path, progress))
 

@@ -13,7 +13,7 @@ from memhead.data.batches import Batch, BatchReader
 from memhead.data.labels import Labels
 from memhead.data.readers.base import Source
 from memhead.data.schema import Reading
-from memhead.errors import MemheadError
+from memhead.errors import MemheadError, counted
 from memhead.heads.base import Floats
 from memhead.model.feed.inputs import Data, opened
 from memhead.model.feed.screening import unlabelled
@@ -182,15 +182,15 @@ def _read(state: State, catalog: Catalog, data: Data) -> _Given:
 def _tell_of(given: _Given) -> None:
     if count := sum(map(len, given.strangers)):
         _log.warning(
-            "%d rows of the data are not in the model. The encoder is tuned on them, but the model "
-            "does not learn them. If any were erased, take them out of the data.",
-            count,
+            "%s not in the model. The encoder is tuned on such rows, but the model does not learn "
+            "them. If any were erased, take them out of the data.",
+            counted(count, "row of the data is", "rows of the data are"),
         )
     if given.n_unused:
         _log.warning(
-            "Left out %d rows that are bad, have a label that the model lacks, or were erased. "
-            "Once rows have been erased, any with no id that the model lacks is taken for one.",
-            given.n_unused,
+            "Left out %s. A row is left out if it is bad, if the model lacks its label, or if it "
+            "was erased. After an erase, a new row with no id counts as erased: give it an id.",
+            counted(given.n_unused, "row"),
         )
 
 

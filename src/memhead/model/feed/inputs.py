@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
@@ -21,7 +21,7 @@ from memhead.data.readers.parts import as_one_table
 from memhead.data.schema import NO_TIME, Reading, Schema
 from memhead.data.settling import settle
 from memhead.encoders.base import Encoded
-from memhead.errors import MemheadError, counted
+from memhead.errors import MemheadError, choices_hint, counted
 from memhead.model.feed.encoder_choice import first_vectorizer
 from memhead.model.feed.screening import Faults, Screening
 from memhead.model.feed.workers import WORKERS, Held
@@ -41,6 +41,7 @@ LACKING = (
     "inner layer or the photos' colours), "
 )
 KEEPING = "To use those, give the texts or photos, or a new file from `Model.embed_to`."
+_FOR_USERS = ("label", "id", "text", "only", "columns", "time", "decimal", "encoding")
 _ONE_COLUMN = {
     "label": "A model has one label column. Learn a model for each, or put a row's labels in one "
     "column, with `multi_label=True`.",
@@ -74,11 +75,28 @@ class Data:
         progress: Progress | None = None,
         **options: bool,
     ) -> Self:
+        for name in reading.keys() - {it.name for it in fields(Reading)}:
+            raise MemheadError(f"There is no option {name!r}. {choices_hint(name, _FOR_USERS)}")
         for option, cure in _ONE_COLUMN.items():
             if isinstance(names := reading.get(option), list | tuple | set):
                 raise MemheadError(f"`{option}` takes one column's name, not {names!r}. {cure}")
         given = None if labels is None else given_labels(labels)
         return cls(rows, given, Reading(**reading), progress, **options)
+
+    @classmethod
+    def if_any(
+        cls,
+        rows: Any,
+        labels: Any,
+        reading: Mapping[str, Any],
+        progress: Progress | None = None,
+        **options: bool,
+    ) -> Self | None:
+        """For a verb that can do without data. A mistyped option is refused then too."""
+        if rows is None and labels is not None:
+            raise MemheadError("`labels` were given with no data. Give their rows too, or neither.")
+        data = cls.of(rows, labels, reading, progress, **options)
+        return None if rows is None else data
 
 
 class Inputs:

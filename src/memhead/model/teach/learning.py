@@ -25,7 +25,7 @@ from memhead.model.feed.training import Training
 from memhead.model.feed.workers import Held, Job, Tally
 from memhead.model.inspect.calibrating import with_target_renewed
 from memhead.model.inspect.evaluating import evaluate
-from memhead.model.lesson import Lesson
+from memhead.model.lesson import Lesson, judge
 from memhead.model.mend.label_options import with_found_separator, with_options
 from memhead.model.mend.weighting import warn_of_strangers
 from memhead.model.parts.missing import warn_of_empty_columns
@@ -122,7 +122,7 @@ def learn(state: State, data: Data, policy: Policy, log: Learned | None) -> tupl
             before, taught = before.aligned_if_due(), taught.aligned_if_due()
             lesson.before = evaluate(policy.baseline or before, check) if before.labels else None
             lesson.after = evaluate(taught, check)
-            lesson.judge(policy.margin)
+            judge(lesson, policy.margin)
         if lesson.rows and lesson.passed and not policy.dry_run:
             recorder.announce(taught.taught_vectorizer().schema)
             return taught, lesson

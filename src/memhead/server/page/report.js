@@ -7,7 +7,7 @@ import { coalesced, whileShown } from "./signals.js";
 import { count, named, percent } from "./words.js";
 
 function drawLatest({ tested, accuracy, alone, precision, has_fallen: hasFallen, worse }) {
-  const went = precision === null ? "" : ` ${percent(alone)} went alone, and ${percent(precision)} of those were right.`;
+  const went = precision === null ? "" : ` ${percent(alone)} needed no review, and ${percent(precision)} of those were right.`;
   const weaker = worse.length ? ` It got worse at ${worse.map((it) => named(it.label)).join(", ")}.` : "";
   return [
     h("p", `In the latest test, it was right on ${percent(accuracy)} of ${count(tested, "row")}.${went}${weaker}`),
@@ -17,7 +17,7 @@ function drawLatest({ tested, accuracy, alone, precision, has_fallen: hasFallen,
 
 export function createReport() {
   const notice = createNotice();
-  const [summary, image] = [h(".stack.tight"), h("img", { alt: "A plot of the share of right answers in each lesson, and of the shares that went alone or were unknown" })];
+  const [summary, image] = [h(".stack.tight"), h("img", { alt: "A plot of the share of right answers in each lesson, and of the shares that needed no review or were unknown" })];
   const plot = h(".plot", { hidden: true, tabIndex: 0, role: "group", "aria-label": "Plot" });
   const node = h(".card.stack", h("h3.large", "How it did, lesson by lesson"), summary, notice.node, plot);
   let drawn = null;

@@ -12,7 +12,7 @@ export function createTarget() {
   const notice = createNotice();
   const wanted = h("input", { type: "number", required: true, min: 1, max: 99.9, step: "any", inputMode: "decimal", placeholder: "95" });
   const [alone, right, why] = [h("strong"), h("strong"), h("p.hint")];
-  const figures = h(".row.figures", h("p.figure", alone, h("span", "Would go alone")), h("p.figure", right, h("span", "Right, at least")));
+  const figures = h(".row.figures", h("p.figure", alone, h("span", "Would need no review")), h("p.figure", right, h("span", "Right, at least")));
   const waiting = h("p.hint", { role: "status", hidden: true }, "Testing the model on its examples…");
   const set = notice.guard(async (precision) => {
     waiting.hidden = false;
