@@ -45,17 +45,18 @@ def compare(folder: Path, title: str) -> None:
         model.save(path)
         np.savez(folder / "queries.npz", X=queries)
         peak = run_python("-m", "memhead", "predict", path, folder / "queries.npz")
-        size = f"{path.stat().st_size / 1e6:.0f}"
-        rows[n_classes] = (f"{n_classes:,}", duration(learning), size, f"{peak:.0f}")
+        sizes = f"{(size := path.stat().st_size / 1e6):.0f}", f"{peak:.0f}", f"{peak / size:.2f}"
+        rows[n_classes] = (f"{n_classes:,}", duration(learning), *sizes)
         actions[f"batch {n_classes}"] = partial(model.predict, queries)
         actions[f"alone {n_classes}"] = partial(one_by_one, model, queries)
-    times = side_by_side(actions)
+    times = side_by_side(actions, rounds=3)
     print_table(
         (
             title,
             "Learn",
             "File, MB",
             "Peak, MB",
+            "Over the file",
             "A row of 2,000",
             "A row alone",
         ),

@@ -5,8 +5,12 @@ from __future__ import annotations
 import copy
 import itertools
 import os
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.measuring import data_folder, duration, print_table, seconds, texts
 from memhead import Model
@@ -16,11 +20,42 @@ from memhead.model.model import state_of
 LEARNED, LESSONS, ASKED = 9000, 200, 300
 
 
-def main() -> None:
+def table(path: Path) -> None:
+    """The lessons are enough to need a new fit, which only the mean shows."""
+    rows, model = pd.read_csv(path), Model()
+    model.learn(rows[:-LESSONS])
+    asked = rows[-LESSONS:].drop(columns="label").to_dict("records")
+    taught, lessons = copy.copy(model), rows[-LESSONS:].to_dict("records")
+    model.predict(asked)
+
+    def teach_and_ask(lesson: Any, row: Any) -> None:
+        taught.learn([lesson])
+        taught.predict([row])
+
+    answers, turns = [], []
+    for lesson, row in zip(lessons, reversed(asked), strict=True):
+        answers.append(seconds(partial(model.predict, [row])))
+        turns.append(seconds(partial(teach_and_ask, lesson, row)))
+    found = {"`Model.predict` of one row": answers, "Teach one row, then answer": turns}
+    print_table(
+        (path.parent.name, "Median", "Ratio", "Mean"),
+        (
+            (
+                name,
+                duration(np.median(own)),
+                f"{np.median(own) / np.median(answers):.1f}",
+                duration(np.mean(own)),
+            )
+            for name, own in found.items()
+        ),
+    )
+
+
+def one_text(data: Path) -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    data, model = data_folder(__doc__), Model()
+    model = Model()
     rows = np.random.default_rng(0).permutation(np.transpose(texts(data / "banking77/train.csv")))
     questions, truth = texts(data / "banking77/test.csv")
     model.learn(*rows[:LEARNED].T.tolist())
@@ -67,6 +102,12 @@ def main() -> None:
     print(
         "After the lessons: {:.2f}% right, {:.2f}% once aligned, and {:.2f}% alike.".format(*shares)
     )
+
+
+def main() -> None:
+    data = data_folder(__doc__)
+    one_text(data)
+    table(data / "tables/churn/train.csv")
 
 
 if __name__ == "__main__":
