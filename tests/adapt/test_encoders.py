@@ -62,8 +62,14 @@ def test_texts(kind, bert, tuned_vectors, tmp_path):
 def test_photos(kind, tuned_vectors, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "cache")
     dinov2(tmp_path / "e") if kind == "dinov2" else tiny.image_classifier(tmp_path / "e", kind)
-    for seed in range(2):  # Labels that are easy to tell apart would move no weight.
-        tiny.write_photos(tmp_path / "photos" / str(seed), "red", 30, seed=seed)
+    # Labels that are easy to tell apart would move no weight. And the photos differ in colour, or a
+    # tiny network could take the held-out ones for those that it was tuned on.
+    rng = np.random.default_rng(0)
+    for label in "01":
+        (folder := tmp_path / "photos" / label).mkdir(parents=True)
+        for number in range(30):
+            pixels = rng.integers(0, 176, 3) + rng.integers(0, 80, (24, 32, 3))
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
     # One takes its pictures from the record, and the other from the folder.
     model = learned(
         tmp_path / "e", tmp_path / "photos", "inputs" if kind == "resnet" else "vectors"

@@ -201,7 +201,7 @@ def test_a_file_that_a_node_lacks_is_read_by_the_command(workers, tmp_path, monk
     alone.learn(path, align=False)
     with using(workers):
         spread.learn(path, align=False)
-    assert f"Not every node has {path}" in caplog.text
+    assert f"Not every node has the same copy of {path}" in caplog.text
     assert file_of(spread, tmp_path) == file_of(alone, tmp_path)
 
 

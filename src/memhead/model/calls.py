@@ -53,7 +53,7 @@ def load(path: Path, encoder: Choice | None) -> State:
 def save(model: Holder, path: Path, overwrite: bool) -> None:
     if model._transaction:
         raise MemheadError(
-            "`save` was called inside the block of `Model.edit`, which saves the model by itself "
+            "save() was called inside the block of Model.edit(), which saves the model by itself "
             "when the block ends. Remove the call, or move it after the block."
         )
     model._change(calibrating.with_target_renewed)

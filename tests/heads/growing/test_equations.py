@@ -120,7 +120,7 @@ def with_repeats(rows, width):
 
 @each_kernel
 def test_local_is_a_regression_on_the_nearest_keys(kernel, monkeypatch):
-    monkeypatch.setattr(local, "_FADE", 1e-9)
+    monkeypatch.setattr(local, "FADE", 1e-9)
     head = with_repeats(200, 130)
     fit, examples, rows = unfitted(head, kernel)
     evidence, points = weighed(

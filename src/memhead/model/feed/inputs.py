@@ -94,7 +94,7 @@ class Data:
     ) -> Self | None:
         """For a verb that can do without data. A mistyped option is refused then too."""
         if rows is None and labels is not None:
-            raise MemheadError("`labels` were given with no data. Give their rows too, or neither.")
+            raise MemheadError("Labels were given with no data. Give their rows too, or neither.")
         data = cls.of(rows, labels, reading, progress, **options)
         return None if rows is None else data
 

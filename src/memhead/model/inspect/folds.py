@@ -54,8 +54,9 @@ def not_tuned_on(state: State, catalog: Catalog, rows: Mask) -> Mask:
         found[group.places] = ~head.tuned_on.among(vectors.values, head.layout)
     if not found.any():
         raise MemheadError(
-            "The encoder was tuned on every recorded row, so none shows how new rows are answered. "
-            "Give labelled rows that were held out, or teach some first."
+            "The encoder was tuned on every recorded row, or on one that looks the same to it, "
+            "so none shows how new rows are answered. Give labelled rows that were held out, or "
+            "teach some different rows first."
         )
     return found
 
