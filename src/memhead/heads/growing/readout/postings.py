@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.arrays import gather, look_up, mixed_rows, sparse_product
-from memhead.heads.letters import PLACES, Sparse
+from memhead.heads.letters import Sparse
 
 _COMMON_SHARE, _MOST_COMMON = 0.05, 2048
 """A group that this share of the keys has is quicker in a dense product."""
@@ -32,12 +32,12 @@ class Postings(NamedTuple):
     def of(cls, keys: Sparse) -> Postings:
         from scipy import sparse  # Slow to import, and only letters need it.
 
-        matrix = sparse.csr_array((keys.values, (keys.places, keys.rows)), (PLACES + 1, len(keys)))
+        # An array over all possible groups would cost each lesson of one row milliseconds.
+        places = np.unique(keys.places[keys.values != 0])
+        entries = keys.values, (look_up(keys.places, places).astype(np.int32), keys.rows)
+        matrix = sparse.csr_array(entries, (len(places) + 1, len(keys)))
         matrix.eliminate_zeros()
-        places = np.flatnonzero(np.diff(matrix.indptr))
-        ends = matrix.indptr[np.append(places, [PLACES, PLACES])]
-        matrix = sparse.csr_array((matrix.data, matrix.indices, ends), (len(places) + 1, len(keys)))
-        sizes = np.diff(ends)
+        sizes = np.diff(matrix.indptr)
         common = np.flatnonzero(sizes > max(_COMMON_SHARE * len(keys), 16))
         common = common[np.argsort(-sizes[common], kind="stable")[:_MOST_COMMON]]
         rows = np.full(len(sizes), len(common), np.int32)
