@@ -10,7 +10,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from memhead.data.spellings import spelled
 from memhead.errors import MemheadError, counted
-from memhead.model import Predictions
+from memhead.model import Model, Predictions
+from memhead.model.mend.label_changes import tuning_note
+from memhead.model.model import state_of
 
 MOST_ANSWER_BYTES = 64_000_000
 
@@ -208,3 +210,8 @@ def _without_inputs(body: Any) -> Any:
     if isinstance(body, dict):
         return {key: {} if key == "input" else _without_inputs(it) for key, it in body.items()}
     return list(map(_without_inputs, body)) if isinstance(body, list) else body
+
+
+def note_on_removal(model: Model) -> dict[str, str]:
+    """The part of an answer that says what an adapted model may still hold of the removed rows."""
+    return {"note": note} if (note := tuning_note(state_of(model))) else {}

@@ -77,10 +77,14 @@ def record_routes(served: ServedModel) -> APIRouter:
         return _Jpeg(small, headers={"Cache-Control": "no-store"})
 
     @router.post("/erase")
-    async def erase(erasing: bodies.Erasing) -> dict[str, int]:
+    async def erase(erasing: bodies.Erasing) -> dict[str, int | str]:
         """Remove rows for good."""
-        change = served.change(lambda it: it.erase(erasing.ids, before=erasing.before, align=False))
-        return {"erased": await asyncio.wrap_future(change)}
+
+        def change(model: Model) -> dict[str, int | str]:
+            n_erased = model.erase(erasing.ids, before=erasing.before, align=False)
+            return {"erased": n_erased, **bodies.note_on_removal(model)}
+
+        return dict(await asyncio.wrap_future(served.change(change)))
 
     @router.post("/relabel")
     async def relabel(relabelling: bodies.Relabelling) -> dict[str, int]:

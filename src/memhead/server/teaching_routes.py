@@ -75,10 +75,13 @@ def teaching_routes(served: ServedModel, metrics: Metrics) -> APIRouter:
     async def forget(forgetting: bodies.Forgetting) -> dict[str, Any]:
         """Remove labels: for good, unless it is to be `undoable`."""
         labels, undoable = list(map(as_text, forgetting.labels)), forgetting.undoable
-        _, number = await save(
-            lambda it: it.forget(*labels, align=False, undoable=undoable), alone=undoable
-        )
-        return {"forgotten": labels} | number
+
+        def change(model: Model) -> dict[str, str]:
+            model.forget(*labels, align=False, undoable=undoable)
+            return bodies.note_on_removal(model)
+
+        note, number = await save(change, alone=undoable)
+        return {"forgotten": labels, **note, **number}
 
     @router.post("/rename")
     async def rename(renaming: bodies.Renaming) -> dict[str, int]:

@@ -1,4 +1,6 @@
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -173,3 +175,29 @@ def test_the_target_and_the_report(start, visit, teach, path):
     studio.button("Undo").click()
     expect(studio.shown(".figure")).to_have_count(0)
     assert Model.load(path).info()["target"] is None
+
+
+@pytest.mark.parametrize("is_adapted", [False, True])
+def test_removing_says_what_tuned_weights_may_keep(start, visit, teach, path, is_adapted):
+    stored = Path(__file__).parents[2] / "fixtures/adapted-4"
+    if is_adapted:
+        shutil.copy(stored / "graph.memhead", path)
+        shutil.copytree(stored / "graph.memhead.log", f"{path}.log")
+    else:
+        teach()
+    server = start(stored / "graph" if is_adapted else None)
+    studio, row = visit(server), Model.load(path).examples()[0]
+    studio.open_label(row["label"])
+    studio.shown(".examples li").first.get_by_role("checkbox").check()
+    for opener, title in (("Erase", "for good?"), ("Remove…", "will go")):
+        studio.button(opener).click()
+        expect(studio.dialog).to_contain_text(title)
+        assert ("tuned weights" in studio.dialog.inner_text()) == is_adapted
+        studio.page.keyboard.press("Escape")
+    for route, body in {
+        "erase": {"ids": [row["id"]]},
+        "forget": {"labels": [row["label"]]},
+    }.items():
+        answer = studio.page.request.post(server.url + route, data=body)
+        assert answer.ok
+        assert ("tuned weights" in answer.json().get("note", "")) == is_adapted

@@ -37,14 +37,20 @@ def forget(state: State, names: Iterable[Any], align: bool, undoable: bool = Fal
     return without_rare(after, 1, state)
 
 
+def tuning_note(state: State) -> str | None:
+    """What to say when rows are taken away from an adapted model."""
+    if not (state.vectorizer and state.vectorizer.tuned_encoder):
+        return None
+    return (
+        "The encoder's tuned weights have seen the rows that it was adapted on, and may keep "
+        "traces of any that are removed now. Adapting again removes those traces: run "
+        "`Model.adapt`, and delete this model."
+    )
+
+
 def warn_of_tuning(state: State) -> None:
-    """For a verb that takes rows away."""
-    if state.vectorizer and state.vectorizer.tuned_encoder:
-        _log.warning(
-            "The encoder's tuned weights have seen the rows that it was adapted on, and may keep "
-            "traces of any that are removed now. Adapting again removes those traces: run "
-            "`Model.adapt`, and delete this model."
-        )
+    if note := tuning_note(state):
+        _log.warning("%s", note)
 
 
 def rename(state: State, old: Any, new: Any) -> State:

@@ -41,7 +41,7 @@ export function createExamples() {
     const what = count(ids.length, "example");
     return openDialog({
       title: `Erase ${what} for good?`,
-      body: h("p", "The model becomes as if it had never seen them, and no copy stays on the server. In an open file, their rows lose their labels. This cannot be undone, and neither can an earlier move, join or removal."),
+      body: h("p", "The model becomes as if it had never seen them, and no copy stays on the server.", model.tuningNote, " In an open file, their rows lose their labels. This cannot be undone, and neither can an earlier move, join or removal."),
       confirm: "Erase",
       isDangerous: true,
       action: (signal) => performOrFail(`Erased ${what}`, { kind: "erase", ids }, signal),

@@ -53,7 +53,7 @@ export function remove(label) {
   return openDialog({
     title: `Remove ${named(label)}?`,
     body: [
-      h("p", model.takesSeveral ? `The label will be taken off its ${examples}, which stay.` : `The label and its ${examples} will go, as if they had never been taught.`, " Rows in an open file lose it too."),
+      h("p", model.takesSeveral ? `The label will be taken off its ${examples}, which stay.` : `The label and its ${examples} will go, as if they had never been taught.`, model.tuningNote, " Rows in an open file lose it too."),
       wayBack(label),
       h("label.check", forGood, "Remove for good: leave no copy on the server. No earlier move, join or removal can then be undone either."),
     ],

@@ -54,6 +54,11 @@ export const model = {
   get canTeach() {
     return !this.info.read_only;
   },
+  /** For a dialog that takes examples away. */
+  get tuningNote() {
+    if (!this.info.adapted) return "";
+    return " The encoder was adapted, though, and its tuned weights may keep traces of them. To remove those, adapt it again and delete this model.";
+  },
   get takesSeveral() {
     return this.info.multi_label || (!this.info.rows && this.wantsSeveral);
   },
