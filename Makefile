@@ -48,6 +48,8 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[docs]'
 	touch $@
 
+# Most of PyTorch's and Ray's modules are never imported, so they are not compiled ahead.
 .venv/test-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev,bench,docs,images,plot,ray,river,serve,torch]'
+	$(BIN)/pip install --quiet --no-compile '$(TORCH)' \
+		--editable '.[dev,bench,docs,images,plot,ray,river,serve,torch]'
 	touch $@
