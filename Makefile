@@ -8,6 +8,9 @@ LOWEST_TESTS := tests/test_export.py tests/test_export_tables.py tests/test_expo
 	tests/decisions/test_exports.py tests/cli/test_learn_and_ask.py tests/cli/test_mending.py \
 	tests/data/test_encodings.py tests/encoders/test_download_errors.py
 
+# The tests start hundreds of processes, each of which would else compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo docs test test-lowest
 
 demo: .venv/demo-installed
