@@ -26,6 +26,8 @@ from memhead.record.record import Record
 
 _WORTH_A_FIT = 0.1
 """A lesson whose scores are not kept waits for a fit only if it adds this share of the rows."""
+_MANY_ROWS = 20
+"""In a smaller lesson, repeats may well come by chance."""
 _log = logging.getLogger("memhead")
 
 
@@ -113,6 +115,8 @@ class Tester:
                 _warn(scores[scores.flag("has_known_label")], is_unfair)
         # A lesson of a few labels may be of easy ones, so it can only count against the model.
         taught = with_lesson(taught, scores) if is_fall or not is_unfair else taught
+        if not taught.taught_vectorizer().schema.id:
+            _note_repeats(scores)
         return taught, scores.summary() | {"has_fallen": is_fall}
 
     def _is_worthwhile(self, batch: Batch) -> bool:
@@ -126,6 +130,15 @@ class Tester:
         if not self._aligns:
             return self._is_kept and not state.needs_fit
         return self._is_kept or len(batch) >= _WORTH_A_FIT * state.n_rows
+
+
+def _note_repeats(scores: Scores) -> None:
+    if (share := 1 - scores.flag("is_new").mean()) > 0.5 and len(scores) >= _MANY_ROWS:
+        _log.info(
+            "%.0f%% of these rows repeat rows that the model has, so they are an easy test, and "
+            "they now count again. If your exports overlap, give their rows ids, with `id`.",
+            100 * share,
+        )
 
 
 def _warn(scores: Scores, is_unfair: bool) -> None:

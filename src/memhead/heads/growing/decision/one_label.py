@@ -113,9 +113,9 @@ def _fitting(evidence: Evidence, labels: Labels) -> Fitting:
 def fit_one_label(tests: Tests, labels: Labels) -> OneLabel:
     evidence, truth, rows = tests.evidence, tests.truth, labels.rows
     in_class = _in_class(tests)
-    # Rows of none are to be unknown, so they do not set the limit. And a rare class is sparser:
-    # counted by its rows, most of it would be given up as unknown.
-    is_known = truth != labels.none
+    # Rows of none are to be unknown, and repeats are known at any limit, so neither sets it. And a
+    # rare class is sparser: counted by its rows, most of it would be given up as unknown.
+    is_known = (truth != labels.none) & ~evidence.is_taught[:, 0]
     known = Fitting(*(it[is_known] for it in _fitting(evidence, labels)))
     strangers = Fitting(*(it[is_known] for it in tests.strangers)) if len(rows) > 1 else None
     rule = fit_unknown(

@@ -65,6 +65,8 @@ class Examples:
     """What each of its rows counts for, where weights are not just repeats."""
     is_tuned_on: Mask | None = None
     """Whether the encoder was tuned on it. Left out, such a row still looks easier than it is."""
+    goes_whole: Mask | None = None
+    """Whether it is a repeat that is left out with all its copies, to stand for a new row."""
 
     @classmethod
     def of_rows(cls, vectors: Floats, truth: Truth, weights: Floats) -> Self:
@@ -87,8 +89,19 @@ class Examples:
 
     @property
     def tested_copies(self) -> Floats:
-        """How many of its copies go when it is left out. A repeat's others stay."""
-        return np.where((self.spreads > 0) | (self.truth.ndim == 2), self.copies, self._importance)
+        """How many of its copies go when it is left out."""
+        all_go = (self.spreads > 0) | (self.truth.ndim == 2)
+        all_go = all_go if self.goes_whole is None else all_go | self.goes_whole
+        return np.where(all_go, self.copies, self._importance)
+
+    @property
+    def tested_weights(self) -> Floats:
+        """How many rows it stands for as a test. Only a repeat's first copy was a new row."""
+        if self.goes_whole is None:
+            return self.weights
+        return np.where(
+            self.goes_whole, self.weights * self._importance / self.copies, self.weights
+        )
 
     @property
     def tests(self) -> Floats:
@@ -136,7 +149,27 @@ class Examples:
         copies = np.where(copies > kept.copies, np.maximum(copies, weights.round()), copies)
         if self.importance is not None:
             kept = replace(kept, importance=copies / np.bincount(kinds)[order])
-        return replace(kept, copies=copies, weights=weights, corrects=corrects > 0)
+        goes_whole = _every_other(np.bincount(kinds)[order] > 1, kept)
+        return replace(
+            kept, copies=copies, weights=weights, corrects=corrects > 0, goes_whole=goes_whole
+        )
+
+
+def _every_other(is_repeat: Mask, examples: Examples) -> Mask:
+    """Choose the repeats that go whole, which are half of each class's.
+
+    Repeats may show that rows recur, or only that a file was taught twice. A fit to repeats whose
+    other copies stay would be sure of every row, and one to the rest would not trust a row that
+    recurs. Cells that also have another label do recur, and without their own they would mislead.
+    """
+    _, inputs, n_labels = np.unique(examples.ids, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(is_repeat & (n_labels[inputs] == 1))
+    classes = examples.truth[rows] if examples.truth.ndim == 1 else 0 * rows
+    order = np.lexsort((examples.ids[rows], classes))
+    ranks = np.arange(len(rows)) - classes[order].searchsorted(classes[order])
+    chosen = np.zeros(len(examples), bool)
+    chosen[rows[order]] = ranks % 2 == 1
+    return chosen
 
 
 def ids_of(*parts: Floats, letters: Letters | None = None) -> NDArray[np.uint64]:

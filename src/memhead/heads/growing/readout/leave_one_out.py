@@ -25,7 +25,7 @@ _MOST_PROBED = 256
 
 
 class Held(NamedTuple):
-    """Examples, each with its nearest keys, among which its own counts for a copy less."""
+    """Examples, each with its nearest keys, among which its own lacks the `tested_copies`."""
 
     examples: Examples
     points: Points
@@ -153,7 +153,7 @@ def as_tests(
     base = 1 / evidence.scores.shape[1] if fit.regression and rows.truth.ndim == 1 else 0.0
     far = Fitting(np.full((1, 1), local.own_kernel(fit.views)), np.full((1, 1), base))
     lone = _lone(fit, n_keys)
-    return Tests(evidence, rows.truth, rows.weights, rows.tests, strangers, lone, far)
+    return Tests(evidence, rows.truth, rows.tested_weights, rows.tests, strangers, lone, far)
 
 
 def _lone(fit: Fit, n_keys: int) -> Fitting:

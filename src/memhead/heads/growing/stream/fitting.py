@@ -51,7 +51,7 @@ def fitted_keys(members: Examples, labels: Labels, room: int) -> tuple[StreamKey
 
 
 def _left_out(keys: StreamKeys, examples: Examples, places: Places) -> Neighbours:
-    """Each one's own key counts for a copy less."""
+    """Each one's own key lacks the `tested_copies`."""
     found = keys.neighbours(places, np.zeros(len(places)), [np.inf])[0]
     found.copies[:] -= (found.places == places[:, None]) * examples.tested_copies[places, None]
     return found
