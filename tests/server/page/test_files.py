@@ -180,3 +180,26 @@ def test_what_cannot_be_read_is_named(start, visit, teach, tmp_path):
     studio.open_table(tmp_path / "a.csv")
     expect(studio.shown(".aside")).to_contain_text("1 unreadable rowRow 2: line 3")
     expect(studio.shown(".tally")).to_have_text("0 of 2 labelled")
+
+
+def test_an_undone_row_is_back_before_the_server_answers(start, visit, teach, path, tmp_path):
+    teach()
+    studio = visit(start())
+    rows = [(it,) for it in ("lost card Amara", "refund money Bo", "hello Chen")]
+    studio.open_table(tiny.write_csv(tmp_path / "inbox.csv", rows, ("text",)))
+    first = (subject := studio.shown(".workbench .subject")).inner_text()
+    studio.keys.type("wrong\n")
+    studio.expect_saved("4 labels · 37 examples")
+    held = []
+    studio.page.route("**/studio/changes", lambda it: held.append(it), times=1)
+    studio.keys.press("Control+z")
+    expect(subject).to_have_text(first)
+    studio.keys.type("slowly ")
+    while not held:
+        studio.page.wait_for_timeout(20)
+    held[0].continue_()
+    studio.expect_saved("3 labels · 36 examples")
+    studio.keys.type("typed\n")
+    studio.expect_saved("4 labels · 37 examples")
+    (row,) = Model.load(path).examples(label="slowly typed")
+    assert list(row["input"].values()) == [first]

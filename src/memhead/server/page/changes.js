@@ -8,8 +8,8 @@ import { painted } from "./dom.js";
 import { randomKey } from "./ids.js";
 import { model, refreshModel, tellOtherTabs } from "./model.js";
 import { outbox } from "./outbox.js";
-import { outboxChanged, stepUndone } from "./signals.js";
-import { nameOf } from "./steps.js";
+import { outboxChanged, stepUndone, undoAsked } from "./signals.js";
+import { loneExampleOf, nameOf } from "./steps.js";
 
 const [FIRST_RETRY_MS, LONGEST_RETRY_MS] = [125, 2000];
 const PHOTOS_AT_ONCE = 64;
@@ -105,7 +105,7 @@ function settle(change, outcome, signal) {
   const refusals = changes.refusals.filter((it) => !it.ids.every((id) => saved.has(id)));
   if (outcome.error && !signal) refusals.push({ text: `${message} ${outcome.error.message}`, ids });
   note({ isBlocked: false, refusals, message: outcome.error && !signal ? "" : message });
-  if (change.body.kind === "undo" && outcome.step) stepUndone.emit(outcome.step);
+  if (change.body.kind === "undo" && outcome.step) stepUndone.emit(outcome.step, change.body.step);
   return outcome;
 }
 
@@ -159,9 +159,17 @@ export function stacks() {
   return found;
 }
 
+/** The id of the one row that a step taught, as far as this tab knows it. */
+function loneRowOf(key) {
+  const rows = outbox.changes.find((it) => it.body.key === key)?.rows;
+  if (rows) return rows.length === 1 ? rows[0].id : undefined;
+  return model.info.next_undo?.key === key ? loneExampleOf(model.info.next_undo) : undefined;
+}
+
 /** `kind` is "undo" or "redo". The step is fixed now, so that a failure on the way cannot shift it. */
 export function turn(kind) {
   const step = stacks()[kind].at(-1);
+  if (step && kind === "undo") undoAsked.emit(loneRowOf(step.key), step.key);
   if (step) perform(step.name, { kind, step: step.key });
   else announce(`This tab has nothing to ${kind}. Upkeep has the whole history.`);
 }

@@ -72,7 +72,7 @@ export function createLabelsView() {
 
   function adviceFor(label) {
     const mistake = report?.confusions.find((it) => it.label === label && it.predicted);
-    const few = model.canTeach && examplesOf(label) < ENOUGH_EXAMPLES ? ` Teach about ${ENOUGH_EXAMPLES}, for answers that you can trust.` : "";
+    const few = model.canTeach && examplesOf(label) < ENOUGH_EXAMPLES ? ` Teach at least ${ENOUGH_EXAMPLES}.` : "";
     return `${count(examplesOf(label), "example")}.${few}${mistake ? ` Most often mistaken for ${named(mistake.predicted)}.` : ""}`;
   }
 

@@ -108,6 +108,7 @@ export function createSheet(onTaught) {
     node,
     /** With no labels to choose from, the only thing to do is to name one. */
     focus: () => (model.labels.length || !model.canTeach ? focus() : picker.search.focus()),
+    isTypedIn: () => Boolean(picker.search.value),
     show(newJob, newRow) {
       if (newJob === job && newRow === row) return;
       [job, row] = [newJob, newRow];

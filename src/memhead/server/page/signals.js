@@ -14,6 +14,8 @@ export const modelChanged = createSignal();
 export const outboxChanged = createSignal();
 /** It carries the step of the history that this tab has undone. */
 export const stepUndone = createSignal();
+/** Sooner than that, it carries the id of the one row that the step taught, if that is known. */
+export const undoAsked = createSignal();
 export const screenChanged = createSignal();
 /** Each of these two carries the job. The second says that the server has read more of its rows. */
 export const jobChanged = createSignal();

@@ -9,7 +9,7 @@ import { Queue } from "./queue.js";
 import { createReadingNote } from "./reading-note.js";
 import { createRowList } from "./row-list.js";
 import { createSheet } from "./sheet.js";
-import { coalesced, jobChanged, modelChanged, outboxChanged, rowsRead, screenChanged, stepUndone, whileShown } from "./signals.js";
+import { coalesced, jobChanged, modelChanged, outboxChanged, rowsRead, screenChanged, stepUndone, undoAsked, whileShown } from "./signals.js";
 import { loneExampleOf } from "./steps.js";
 import { count, number } from "./words.js";
 
@@ -119,9 +119,17 @@ export function createWorkbench(onClose, camera) {
     // A lesson that was refused leaves its row to be labelled again.
     if (job && queue.current === undefined && isShown(single) && !outbox.changes.length) reorder();
   });
-  stepUndone.on((step) => {
+  // An undone row comes back at once where it is known, and never under a label that is being typed.
+  const wentBack = new Set();
+  undoAsked.on((id, stepKey) => {
+    const row = job?.rowOf(id);
+    if (row === undefined) return;
+    wentBack.add(stepKey);
+    queue.jump(row);
+  });
+  stepUndone.on((step, stepKey) => {
     const row = job?.rowOf(loneExampleOf(step));
-    if (row !== undefined) queue.jump(row);
+    if (!wentBack.delete(stepKey) && row !== undefined && !sheet.isTypedIn()) queue.jump(row);
   });
   // Ordering answers every row. While the server has rows to read or lessons to save, those go first.
   rowsRead.on((read) => read === job && isShown(single) && (queue.isRunningLow || job.inbox.size === job.rows.length) && reorder());
