@@ -152,6 +152,12 @@ def undo(
     terminal.report(f"Took back change {change['change']}: {what}.")
     with terminal.reporting():
         terminal.print_size(model, Model.load(model).info())
+        later = (it for it in Model.history(model) if it["change"] > change["change"])
+        if any("learn" in it["action"] and not it["undone"] for it in later):
+            terminal.say(
+                "Note: If a later lesson skipped rows of this one as already learned, they are "
+                "gone too. Learn that lesson's file again: only the missing rows are added."
+            )
 
 
 def history(model: o.ModelFile, as_json: o.Json = False) -> None:

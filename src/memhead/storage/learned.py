@@ -25,6 +25,10 @@ _TAKEN_BACK = f"""
 SELECT takes_back FROM changes WHERE takes_back IS NOT NULL AND seq <= ?1 AND seq NOT IN ({_UNDONE})
 UNION {_UNDONE}
 """
+_SPANS = f"""
+SELECT takes_back, seq FROM changes WHERE takes_back IS NOT NULL AND seq <= ?1
+AND seq NOT IN ({_UNDONE})
+"""
 _RELABELS = (
     f"SELECT old, new FROM relabels WHERE seq <= ?1 AND seq NOT IN ({_UNDONE}) ORDER BY rowid"
 )
@@ -38,6 +42,7 @@ class Learned:
         self._relabels: list[Relabel] = []
         self._freed: Collection[str] = ()
         self._taken_back = {it for (it,) in log.run(_TAKEN_BACK, seq)}
+        self._spans = log.run(_SPANS, seq)
         # New rows wait outside the log's file, so that a long lesson locks no reader out of it.
         self._pending = Database("", Path("The temporary file of new rows"))
         self._pending.run("CREATE TABLE learned (key TEXT, label TEXT, epoch INT, seq INT)")
@@ -51,13 +56,16 @@ class Learned:
         self._relabels, self._freed = [*self._log.run(_RELABELS, self._seq), *unsaved], freed
         return self._pending.atomically()
 
-    def labels_of(self, key: str) -> list[str | None]:
+    def labels_of(self, key: str, *, may_overlap: bool = False) -> list[str | None]:
         """Today's names of the labels that a row or file was learned under, oldest first.
 
-        None stands for one that is forgotten.
+        None stands for one that is forgotten. A file that `may_overlap` may have had rows skipped
+        for an earlier lesson's sake, so it no longer counts as learned once that is taken back.
         """
         found = "SELECT label, epoch, seq FROM learned WHERE key = ? AND seq <= ? ORDER BY rowid"
         rows = self._log.run(found, key, self._seq) + self._pending.run(found, key, self._seq + 1)
+        if may_overlap:
+            rows = [it for it in rows if not any(a < it[2] < b for a, b in self._spans)]
         standing = (
             row for row in rows if row[2] not in self._taken_back and key not in self._freed
         )

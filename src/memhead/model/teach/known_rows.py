@@ -104,6 +104,7 @@ class KnownRows:
     ) -> None:
         self._log, self.schema, self._data, self._again = log, schema, data, again
         self._record, self._file_keys = record, dict[Path | None, str]()
+        self._files_with_ids = set[str]()
         self._n_relabelled, self._takes_several = 0, bool(labelling.separator)
 
     def new_files(self, streams: Sequence[Stream]) -> Iterator[Stream]:
@@ -116,6 +117,8 @@ class KnownRows:
             key = self._file_keys[stream.source.file] = (
                 f"file:{next(digests)}{suffix}{self._partition(stream)}" if file else ""
             )
+            if stream.binding.id and not self.schema.of("item"):
+                self._files_with_ids.add(key)
             had = self._labels_of_file(key)
             if (_WHOLE_FILE in had or key in taken) and None not in had:
                 note = (
@@ -195,7 +198,9 @@ class KnownRows:
             )
 
     def _labels_of_file(self, key: str) -> set[str | None]:
-        return set(self._log.labels_of(key) if key and not self._again else ())
+        if not key or self._again:
+            return set()
+        return set(self._log.labels_of(key, may_overlap=key in self._files_with_ids))
 
     def _partition(self, stream: Stream) -> str:
         """Equal files hold other rows if their folders give other inputs or labels."""
