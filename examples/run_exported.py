@@ -176,5 +176,6 @@ def classify(model: str, inputs: list[str]) -> list[Any]:
 
 
 if __name__ == "__main__":
-    for answer in zip(*classify(sys.argv[1], sys.argv[2:])[:3], strict=True):
+    labels, confidences, unknown, _, *review = classify(sys.argv[1], sys.argv[2:])
+    for answer in zip(labels, confidences, unknown, *review, strict=True):
         print(*answer)

@@ -72,14 +72,16 @@ class NoGainError(MemheadError):
         self.estimate = estimate
 
 
-def choices_hint(given: str, choices: Iterable[str], most: int = 12) -> str:
+def choices_hint(
+    given: str, choices: Iterable[str], most: int = 12, lead: str = "Choose from"
+) -> str:
     """Return a sentence that offers the nearest of `choices`, or else lists them."""
     names = list(choices)
     nearest = difflib.get_close_matches(given, names, n=1)
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
     more = f" and {len(names) - most} more" if len(names) > most else ""
-    return f"Choose from {', '.join(map(repr, names[:most]))}{more}."
+    return f"{lead} {', '.join(map(repr, names[:most]))}{more}."
 
 
 def counted(number: SupportsInt, one: str, many: str | None = None) -> str:

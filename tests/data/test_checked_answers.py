@@ -37,3 +37,20 @@ def test_a_mistyped_option_is_refused_with_or_without_data(verb):
 def test_labels_with_no_data_are_refused():
     with pytest.raises(MemheadError, match="no data"):
         Model().evaluate(None, ["a"])
+
+
+@pytest.mark.parametrize("prefix", ["", "new_"])
+def test_of_the_pages_download_only_a_persons_labels_are_learned(prefix, text_encoder):
+    who = ["user", "model", ""] * 12
+    added = {
+        "label": TICKETS["label"].where([bool(it) for it in who], ""),
+        "decided_by": who,
+        "confidence": ["0.9" * (it == "model") for it in who],
+        "row_key": [f"r{it:016x}~abcdef" for it in range(36)],
+    }
+    download = TICKETS.assign(**{prefix + name: cells for name, cells in added.items()})
+    model = Model(encoder=text_encoder)
+    assert model.learn(download, label=f"{prefix}label").rows == 12
+    assert set(model.info()["columns"]) == ({"text", "label"} if prefix else {"text"})
+    if prefix:  # The file's own labels are nobody's guess.
+        assert Model(encoder=text_encoder).learn(download).rows == 36

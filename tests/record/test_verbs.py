@@ -420,3 +420,47 @@ def test_the_memory_head_keeps_no_record(memhead):
     memhead("learn", "m", tiny.write_npz("a.npz", "ab"), "--head", "memory")
     for command in ("examples m", "eval m", "compact m --out n", "learn m a.npz --record vectors"):
         assert "The memory head cannot" in memhead(*command.split(), code=2).err
+
+
+def test_rows_that_a_later_export_skipped_return_after_their_lesson_is_taken_back(
+    memhead, text_encoder
+):
+    shared = [("s1", "lost card pin", "cards"), ("s2", "refund money back", "refunds")]
+    memhead("learn", "m", tickets("a", "cards", "refunds"), "--id", "id", "--encoder", text_encoder)
+    memhead("learn", "m", tickets("bad", "cards", seed=1, more=shared))
+    memhead("learn", "m", later := tickets("b", "refunds", seed=2, more=shared))
+    assert "Learn that lesson's file again" in memhead("undo", "m", "--change", "2").err
+    assert "Learned 2 rows" in memhead("learn", "m", later).out
+    ids = [it["id"] for it in Model.load("m").examples()]
+    assert len(ids) == len(set(ids)) == 24 + 12 + 2
+    assert {"s1", "s2"} < set(ids)
+    assert "was learned before" in memhead("learn", "m", later).err
+    assert "file again" not in memhead("undo", "m").err
+
+
+def test_erasing_by_age_says_when_rows_have_no_dates(memhead, text_encoder):
+    memhead("learn", "m", tickets("a", "cards", "refunds"), "--encoder", text_encoder)
+    assert "when they were taught" in memhead("erase", "m", "--before", "2020-01-01", "--yes").err
+
+
+def test_the_numbers_of_answers_are_no_ids_and_their_apostrophes_no_text(memhead, text_encoder):
+    first = tiny.write_csv("first.csv", tiny.texts("cards", "refunds"))
+    memhead("learn", "m", first, "--encoder", text_encoder, "--record", "inputs")
+    for text, options in {"@shop lost card": [], "=refund money": ["--correct"]}.items():
+        inbox = tiny.write_csv("inbox.csv", [(text,)], ("text",))
+        answers = memhead("predict", "m", inbox, "--echo", "--spreadsheet").out
+        assert answers.startswith("\ufeffid,")
+        assert f"'{text}" in answers
+        Path("checked.csv").write_text(answers, encoding="utf-8")
+        memhead("learn", "m", "checked.csv", *options)
+    texts = {it["input"]["text"] for it in Model.load("m").examples()}
+    assert {"@shop lost card", "=refund money"} < texts
+
+
+def test_an_escaped_label_is_relabelled_as_itself(memhead, text_encoder):
+    rows = tickets("a", "cards", more=[("-1", "hello hi", "+1")])
+    memhead("learn", "m", rows, "--id", "id", "--encoder", text_encoder)
+    fixes = tiny.write_csv("fixes.csv", [("a0", "'+1"), ("'-1", "cards")], ("id", "label"))
+    memhead("relabel", "m", fixes)
+    labels = {it["id"]: it["label"] for it in Model.load("m").examples()}
+    assert (labels["a0"], labels["-1"]) == ("+1", "cards")

@@ -36,6 +36,11 @@ class Table:
     def __init__(self, spreadsheet: bool, file: IO[str] | None = None) -> None:
         self._spreadsheet, self.write = spreadsheet, csv.writer(_Lines(file)).writerow
 
+    def header(self, names: Iterable[str]) -> None:
+        """By the mark at its start, Excel knows that the file is UTF-8."""
+        first, *others = map(self.text, names)
+        self.write(["\ufeff" * self._spreadsheet + first, *others])
+
     def text(self, value: str) -> str:
         return as_no_formula(value) if self._spreadsheet else value
 
@@ -53,7 +58,7 @@ class Table:
     ) -> None:
         """An input with the name of an `own` column, or one that is `taken`, gets a prefix."""
         names = (f"input_{it}" if it in own or it in taken else it for it in inputs)
-        self.write([*own, *map(self.text, names)])
+        self.header([*own, *names])
         for row in rows:
             cells = [self.text(it) if isinstance(it := row[name], str) else it for name in own]
             self.write(cells + [self.cell(row["input"].get(name)) for name in inputs])
@@ -83,7 +88,7 @@ class Writer:
         own = ["id", "label", "confidence", "unknown", *["review"] * (answers.review is not None)]
         names = columns.header([*own, *columns.details()], [name for name, _ in echoed])
         table = Table(self._spreadsheet, header := io.StringIO())
-        table.write(map(table.text, names))
+        table.header(names)
         table = Table(self._spreadsheet, lines := io.StringIO())
         for row, label in enumerate(answers.labels):
             cells = [table.text(answers.ids[row]), table.text(label)]

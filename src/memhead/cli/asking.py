@@ -128,7 +128,7 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     stale = "stale: the model has changed since; run calibrate again"
     lines = [
         ("encoder", facts["encoder"] or "none"),
-        ("columns", terminal.listed([f"{n} ({k})" for n, k in facts["columns"].items()], 12)),
+        ("columns", terminal.listed([f"{n} ({k})" for n, k in facts["columns"].items()], 200)),
         ("size", f"{counted(facts['units'], 'unit')}, {terminal.file_size(model)}"),
         ("features", facts["features"] or 0),
         ("rows", f"{facts['rows']:,}"),

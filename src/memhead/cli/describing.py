@@ -86,7 +86,7 @@ def _list_descriptions(model: Path, spreadsheet: bool) -> None:
     if not model.exists():
         raise MemheadError(f"There is no model at {model}. To make one, name a file of LABELS too.")
     found, table = Model.load(model).descriptions(), Table(spreadsheet)
-    table.write(columns := ("label", "description", "read_as"))
+    table.header(columns := ("label", "description", "read_as"))
     for row in found:
         table.write([table.text(row[name]) for name in columns])
     if not found:

@@ -170,7 +170,8 @@ Spreadsheet = Annotated[
     bool,
     Option(
         "--spreadsheet",
-        help="In the CSV, put ' before cells that a spreadsheet would run as formulas.",
+        help="Write the CSV for a spreadsheet: mark it as UTF-8, and put ' before cells that would "
+        "run as formulas.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the tables.")]

@@ -15,6 +15,7 @@ from memhead.data.binding import Binding, bind
 from memhead.data.cells import as_label, as_text, as_written, join_cells
 from memhead.data.dates import read_dates
 from memhead.data.labels import Labels, as_labels, as_learned
+from memhead.data.own_files import with_cells_unescaped
 from memhead.data.readers.base import Chunk, Source, empty_error, repeats_of
 from memhead.data.schema import Reading, Schema
 from memhead.data.spellings import Spellings, Vocabulary
@@ -149,6 +150,7 @@ class BatchReader:
 
     def _batch(self, source: Source, binding: Binding, chunk: Chunk) -> Batch:
         first, self.n_rows = self.n_rows, self.n_rows + len(chunk)
+        chunk = with_cells_unescaped(chunk) if binding.is_escaped else chunk
         labels = self.given[first : self.n_rows] if self.given is not None else None
         if labels is None and binding.label:
             labels = as_labels(chunk.columns[binding.label])

@@ -13,6 +13,7 @@ from memhead.data.amounts import lone_credit
 from memhead.data.cells import count_marks, doubtful_sign
 from memhead.data.dates import doubtful_date, shown_order
 from memhead.data.detection import LABEL_NAMES, TEXT_NAMES, detect_kinds
+from memhead.data.own_files import answer_columns, page_verdict
 from memhead.data.readers.base import Source, chunk_rows, column_key, empty_error, repeats_of
 from memhead.data.readers.folders import is_image_name
 from memhead.data.schema import CELL_KINDS, SPARE_KINDS, Column, Kind, Reading, Schema
@@ -36,6 +37,8 @@ class Binding(NamedTuple):
     verdict: Verdict | None = None
     days_first: frozenset[str] = frozenset()
     """The columns of dates in which the day comes before the month."""
+    is_escaped: bool = False
+    """Whether memhead wrote the file, and so may have put apostrophes before its cells."""
 
 
 def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool) -> Binding:
@@ -93,7 +96,8 @@ def bind(schema: Schema, source: Source, reading: Reading, *, needs_labels: bool
     used = {label, id_column, *(name for names in inputs.values() for name in names)}
     verdict = verdict_of(source, used, schema) if label else None
     dates = (it.name for it in schema.of("date") if _is_day_first(it, source, inputs[it.name]))
-    return Binding(inputs, label, id_column, decimals, verdict, frozenset(dates))
+    is_escaped = bool(answer_columns(source.columns, lambda: first_rows(source)))
+    return Binding(inputs, label, id_column, decimals, verdict, frozenset(dates), is_escaped)
 
 
 def _lacking(source: Source, name: str) -> list[str]:
@@ -116,7 +120,8 @@ def _is_day_first(column: Column, source: Source, names: list[str]) -> bool:
 
 def verdict_of(source: Source, used: Collection[str | None], schema: Schema) -> Verdict | None:
     spare = (name for name in source.columns if name not in used)
-    return find_verdict(spare, lambda: first_rows(source), schema.kinds.values())
+    own = page_verdict(source.columns, used)
+    return own or find_verdict(spare, lambda: first_rows(source), schema.kinds.values())
 
 
 def _check_signs(source: Source, name: str) -> None:
@@ -174,9 +179,11 @@ def _check_kind(schema: Schema, source: Source) -> None:
     # Strings may be image paths, and any other value may be written as text.
     is_text = found != "image" and set(kinds) == {"text"}
     if not (is_text or (found != "item" and kinds == ["image"]) or kinds == ["item"]):
+        cure = "Give data like that which it learned, or start a new model."
+        if schema.of(*CELL_KINDS):
+            cure = "Give even one row as a table with those names: a file, frame, cursor or dicts."
         raise MemheadError(
-            f"The model reads {schema.describe()}, but {source.name} holds {found}s. "
-            "Give data like that which it learned, or start a new model."
+            f"The model reads {schema.describe()}, but {source.name} holds {found}s. {cure}"
         )
 
 
@@ -226,7 +233,7 @@ def _input_columns(
         if given is None and schema.kinds[first] not in schema.needed_kinds:
             given = _lacking(source, first)
         if given is None:
-            hint = choices_hint(wanted[first], source.columns)
+            hint = choices_hint(wanted[first], source.columns, lead="It has")
             raise MemheadError(
                 f"{source.name} has no column {wanted[first]!r}. {hint} Rename the column that "
                 "holds it, or add it with empty cells."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -37,6 +36,7 @@ from memhead.data.detection import (
     holds_phrases,
     is_numbered,
 )
+from memhead.data.own_files import answer_columns
 from memhead.data.readers.base import Source, column_key, repeats_of
 from memhead.data.schema import NO_TIME, TABLE_KINDS, Column, Reading, Schema
 from memhead.data.spellings import spelled
@@ -46,9 +46,6 @@ from memhead.errors import MemheadError
 from memhead.heads.codes import CODE_WIDTH
 
 _LOOK_AHEAD_ROWS = 1 << 17
-_ANSWER_COLUMN = re.compile(
-    r"(label|confidence)(s|_\d+)?|unknown|review|columns|words|(example_\d+|rival)_(id|input|label)"
-)
 _log = logging.getLogger("memhead")
 
 
@@ -145,7 +142,8 @@ def _kinds(
         objects = {name for name in parents if any(type(cell) is dict for cell in sample[name])}
         named = tuple(f"{name}." for name in objects - usable)
         usable = {name for name in usable - objects if not name.startswith(named)}
-    if not chosen and (answers := [name for name in _answer_columns(sample) if name in usable]):
+    added = answer_columns(sample, lambda: sample)
+    if not chosen and (answers := [name for name in added if name in usable]):
         note = "The data is a file of answers, so these columns are no inputs: %s."
         _log.info(note, ", ".join(map(repr, answers)))
         usable -= set(answers)
@@ -177,13 +175,6 @@ def _kinds(
         )
     numbers = {name: sample[name] for name, kind in detected.items() if kind == "number"}
     return kinds | detected | dict.fromkeys(_late_categories(source, numbers), "category")
-
-
-def _answer_columns(sample: Mapping[str, Sequence[Any]]) -> list[str]:
-    """Those that `predict` wrote. They give the labels away, and new rows will not have them."""
-    flags = {as_text(cell).lower() for cell in sample.get("unknown", ())} - MISSING
-    is_answers = "confidence" in sample and flags and flags <= BOOLEANS.keys()
-    return list(filter(_ANSWER_COLUMN.fullmatch, sample)) if is_answers else []
 
 
 def _with_repeats_joined(sample: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:

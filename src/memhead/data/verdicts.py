@@ -33,13 +33,19 @@ _TOOLS = (
 class Verdict(NamedTuple):
     column: str
     declines: frozenset[str]
+    """An empty word stands for an empty cell."""
 
     def declined(self, cells: Iterable[Any]) -> frozenset[int]:
         """The rows that nobody has accepted."""
         rows = enumerate(_words(cells))
-        return frozenset(row for row, words in rows if words and words <= self.declines)
+        return frozenset(row for row, words in rows if (words or {""}) <= self.declines)
 
     def note(self, source: str) -> str:
+        if self.column.endswith("decided_by"):
+            return (
+                f"{source} is from the labelling page, so only rows whose {self.column!r} is "
+                "'user' are used. If you have checked another row's label, write user there."
+            )
         return (
             f"In {source}, the column {self.column!r} is taken for a labelling tool's verdict, so "
             "the labels that it rejects or skips are left out. To use them, take that column out."

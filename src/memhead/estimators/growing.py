@@ -28,7 +28,10 @@ class GrowingHeadClassifier(HeadClassifier):
     Each class keeps a bounded number of units. A unit stands for one row, or for several that are
     alike, and a new row is answered from the units near it. A class's units depend on its own rows
     alone, so neither the order of the classes nor the size of the calls to `partial_fit` changes
-    anything. Features need no scaling. After learning, `align` fits what tells the classes apart.
+    anything. Features need no scaling.
+
+    Call `align` after learning, since `fit` does not: in a pipeline, as `pipeline[-1].align()`. It
+    fits what tells the classes apart, which can gain several points of accuracy.
 
     For several labels a row, give `y` as an indicator matrix, and `predict` gives one back. A later
     matrix may have more columns. Rows from before a column's first 1 do not count against it.

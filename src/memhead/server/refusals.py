@@ -28,6 +28,10 @@ def refusal(error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         detail = f"{'.'.join(map(str, first['loc']))}: {first['msg']}. See /openapi.json."
+        if isinstance(error.body, bytes):  # FastAPI parses a body only if it is said to be JSON.
+            detail = (
+                "The body was not read as JSON. Send the header Content-Type: application/json."
+            )
         return JSONResponse({"detail": as_text(detail)}, 422)
     if isinstance(error, OSError):
         cause = f"{error.strerror}." if error.strerror else as_text(str(error))

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import json
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -109,7 +110,12 @@ def _blaming(path: str) -> Iterator[None]:
         with np.errstate(all="warn", under="ignore"):  # NumPy's defaults, which its author expects.
             yield
     except Exception as error:  # Whatever the user's code raises.
-        raise MemheadError(
-            f"{path} failed ({type(error).__name__}: {error}). It must be written module:name, "
-            "and make an object with partial_fit(X, y) and predict(X)."
-        ) from error
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [it for it in frames if it.filename != __file__ and "importlib" not in it.filename]
+        cure = (
+            "It must be written module:name, and make an object with partial_fit(X, y) and "
+            "predict(X)."
+        )
+        if own:
+            cure = f"The fault arose at {own[0].filename}, line {own[0].lineno}: {own[0].line}"
+        raise MemheadError(f"{path} failed ({type(error).__name__}: {error}). {cure}") from error

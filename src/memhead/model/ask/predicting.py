@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
+from memhead.data.binding import NUMBERED_IN
 from memhead.data.labels import Labels
 from memhead.encoders.base import Encoded
 from memhead.errors import MemheadError
@@ -74,6 +75,11 @@ def _answered(
     unknown[list(encoded.unreadable)] = True
     files = files_of(batch, schema)
     whole = asker.question(batch, encoded)
+    echo = list(batch.echo)
+    if echo and not isinstance(batch.ids[0], str) and NUMBERED_IN not in dict(echo):
+        echo.append(
+            (NUMBERED_IN, [batch.source] * len(batch))
+        )  # So a lesson knows them for no ids.
     for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
         found = guess(question := whole.of_rows(rows), state.labelling)
         found.unknown[unknown[rows]] = True
@@ -92,7 +98,7 @@ def _answered(
             list(map(str, batch.ids[rows])),
             runners_up,
             files[rows],
-            inputs=[(name, list(cells[rows])) for name, cells in batch.echo],
+            inputs=[(name, list(cells[rows])) for name, cells in echo],
             explanations=reasons,
             review=target.review(found.confidence, found.unknown) if target else None,
             label_sets=label_sets,

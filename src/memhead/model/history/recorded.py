@@ -20,12 +20,12 @@ from memhead.storage.migrations import FORMAT
 from memhead.storage.places import find_place, has_log, left_behind, log_folder
 
 UNRECORDED = (
-    "Rows are not recorded if they are learned with `record='none'`, outside Model.edit, or by a "
-    "release that kept no record."
+    "Rows are not recorded if they are learned with `record='none'`, which is the default of a "
+    "Model in memory, or by a release that kept no record."
 )
 WAY_OUT = (
     "If the model was moved without its log, bring that along. Otherwise, learn a new model from "
-    "the data."
+    "the data, with `record='vectors'`."
 )
 _log = logging.getLogger("memhead")
 

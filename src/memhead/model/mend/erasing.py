@@ -46,6 +46,10 @@ def erase(state: State, ids: Iterable[Any], before: Any, align: bool) -> tuple[S
     if limit:
         for rows, places in catalog.groups(np.ones_like(chosen)):
             chosen[places] |= rows.are_before(limit, catalog.times(places))
+        if not state.taught_vectorizer().schema.time:
+            _log.info(
+                "The rows have no column of dates, so `before` goes by when they were taught."
+            )
         warn_of_unrecorded(state, catalog.record, "stay, whatever their age")
     revived = _revived_by_a_backup(state, catalog)
     if not (chosen.any() or elsewhere or revived):

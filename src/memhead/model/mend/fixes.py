@@ -11,6 +11,7 @@ from typing import Any
 from memhead.data.binding import column_of, verdict_of
 from memhead.data.cells import as_label
 from memhead.data.labels import Labels, as_labels, as_learned
+from memhead.data.own_files import unescaped
 from memhead.data.readers import open_sources
 from memhead.data.readers.base import Hints, column_key
 from memhead.data.readers.text import TextFile
@@ -92,4 +93,8 @@ def _cells(
                             f"{source.where(place)}: {chunk.problems[row]}. Mend it."
                         )
                     if row not in declined:
-                        yield source.where(place), [chunk.columns[it][row] for it in columns]
+                        cells = [chunk.columns[it][row] for it in columns]
+                        yield (
+                            source.where(place),
+                            [*map(unescaped, cells)] if source.file else cells,
+                        )
