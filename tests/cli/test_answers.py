@@ -38,7 +38,7 @@ def test_echoed_answers_can_be_taught_back(memhead):
     inbox = write(f"{header} / k1,0.5,-1.5,x,b / k3,9.4,7.4,=1+1,a", "inbox.csv")
     answers = memhead("predict", "m", inbox, "--echo", "--spreadsheet")
     names, known, new = answers.out.splitlines()
-    assert names == "id,label,answer_confidence,unknown,key,confidence,size,note,input_kind"
+    assert names == "\ufeffid,label,answer_confidence,unknown,key,confidence,size,note,input_kind"
     assert (known.split(",")[6], new.split(",")[7]) == ("-1.5", "'=1+1")
     Path("answers.csv").write_text(answers.out)
     assert "Skipped 1 row already learned" in memhead("learn", "m", "answers.csv").out
@@ -68,7 +68,7 @@ def test_a_carriage_return_in_a_label_or_an_id_is_quoted(memhead, learn):
     learn([("lost card", "a\r=b")])
     query = tiny.write_csv("q.csv", [("k\r=1", "card")], ("id", "text"))
     (row,) = memhead("predict", "m", query, "--spreadsheet").rows
-    assert (row["id"], row["label"]) == ("k\r=1", "a\r=b")
+    assert (row["\ufeffid"], row["label"]) == ("k\r=1", "a\r=b")
 
 
 def test_a_huge_top_gives_the_labels_that_there_are(memhead, learn):

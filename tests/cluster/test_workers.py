@@ -26,7 +26,7 @@ from tests.model.test_colours import blind_encoder, write_things
 from tests.model.test_model import file_of
 from tests.model.test_tables import orders
 
-_ASIDES = r"MODEL\.log|: [\d,]+ rows \(\d+%\)$"
+_ASIDES = r"model's log|: [\d,]+ rows \(\d+%\)$"
 """The second is the line of progress that a slow machine prints."""
 
 

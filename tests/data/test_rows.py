@@ -104,7 +104,10 @@ def test_lines_of_text(text_encoder):
     answers = model.predict(
         write("lost, card / money, back / text / pin; card", "q.txt"), echo=True
     )
-    assert answers.inputs == [("input", ["lost, card", "money, back", "text", "pin; card"])]
+    assert answers.inputs == [
+        ("input", ["lost, card", "money, back", "text", "pin; card"]),
+        ("row_of", ["q.txt"] * 4),
+    ]
     assert answers.labels[:2] == ["cards", "refunds"]
     assert model.predict(write("id\ttext / k\tlost card", "q.txt")).ids == ["k"]
 

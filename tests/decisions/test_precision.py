@@ -164,7 +164,7 @@ def test_the_commands(memhead):
     assert "at its threshold" in Path("p.svg").read_text()
     header, *errors = (line.split(",") for line in Path("e.csv").read_text().splitlines())
     assert header == [
-        "id",
+        "\ufeffid",
         "label",
         "predicted",
         "confidence",

@@ -160,7 +160,8 @@ def test_the_regression_and_its_left_out_scores(kernel, width):
     wanted, _ = twins.regression(points, keys, examples.copies, labels, 0.1, kernel[:2])
     assert_allclose(evidence.scores, wanted + 1 / 3, atol=3e-3)
     for row, found in zip(held, left_out, strict=True):
-        copies = examples.copies - (np.arange(90) == row) + 1e-12
+        gone = examples.copies[row] if examples.goes_whole[row] else 1
+        copies = examples.copies - gone * (np.arange(90) == row) + 1e-12
         wanted, _ = twins.regression(keys[[row]], keys, copies, labels, 0.1, kernel[:2])
         assert_allclose(found, wanted[0] + 1 / 3, atol=1e-3)
 

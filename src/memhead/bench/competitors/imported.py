@@ -111,11 +111,12 @@ def _blaming(path: str) -> Iterator[None]:
             yield
     except Exception as error:  # Whatever the user's code raises.
         frames = traceback.extract_tb(error.__traceback__)
-        own = [it for it in frames if it.filename != __file__ and "importlib" not in it.filename]
+        module = getattr(sys.modules.get(path.partition(":")[0]), "__file__", None)
+        own = [it for it in frames if it.filename == module]
         cure = (
             "It must be written module:name, and make an object with partial_fit(X, y) and "
             "predict(X)."
         )
         if own:
-            cure = f"The fault arose at {own[0].filename}, line {own[0].lineno}: {own[0].line}"
+            cure = f"The fault arose at {own[-1].filename}, line {own[-1].lineno}: {own[-1].line}"
         raise MemheadError(f"{path} failed ({type(error).__name__}: {error}). {cure}") from error

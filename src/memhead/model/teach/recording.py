@@ -149,7 +149,7 @@ class Recorder:
         before = self.before.manifest
         if is_new_mode := self.mode not in ("none", before.mode):
             _log.info(
-                "So that rows can be mended later, the log (a folder beside the model) keeps "
+                "So that rows can be mended later, the model's log (a folder beside it) keeps "
                 "%s. `record` chooses what is kept: none, vectors or inputs.",
                 _KEPT[self.mode],
             )

@@ -138,7 +138,7 @@ class Examples:
         ids = with_class(self.ids, self.truth)[::-1]
         _, newest, kinds = np.unique(ids, return_index=True, return_inverse=True)
         if len(newest) == len(self):
-            return self
+            return self.with_whole_repeats()
         order = np.argsort(-newest)
         copies, weights, corrects = (
             np.bincount(kinds[::-1], it)[order].astype(float)
@@ -149,27 +149,27 @@ class Examples:
         copies = np.where(copies > kept.copies, np.maximum(copies, weights.round()), copies)
         if self.importance is not None:
             kept = replace(kept, importance=copies / np.bincount(kinds)[order])
-        goes_whole = _every_other(np.bincount(kinds)[order] > 1, kept)
-        return replace(
-            kept, copies=copies, weights=weights, corrects=corrects > 0, goes_whole=goes_whole
-        )
+        kept = replace(kept, copies=copies, weights=weights, corrects=corrects > 0)
+        return kept.with_whole_repeats()
 
+    def with_whole_repeats(self) -> Self:
+        """Let every other repeat of each class go whole.
 
-def _every_other(is_repeat: Mask, examples: Examples) -> Mask:
-    """Choose the repeats that go whole, which are half of each class's.
-
-    Repeats may show that rows recur, or only that a file was taught twice. A fit to repeats whose
-    other copies stay would be sure of every row, and one to the rest would not trust a row that
-    recurs. Cells that also have another label do recur, and without their own they would mislead.
-    """
-    _, inputs, n_labels = np.unique(examples.ids, return_inverse=True, return_counts=True)
-    rows = np.flatnonzero(is_repeat & (n_labels[inputs] == 1))
-    classes = examples.truth[rows] if examples.truth.ndim == 1 else 0 * rows
-    order = np.lexsort((examples.ids[rows], classes))
-    ranks = np.arange(len(rows)) - classes[order].searchsorted(classes[order])
-    chosen = np.zeros(len(examples), bool)
-    chosen[rows[order]] = ranks % 2 == 1
-    return chosen
+        Repeats may show that rows recur, or only that a file was taught twice. A fit to repeats
+        whose other copies stay would be sure of every row, and one to the rest would not trust a
+        row that recurs. Cells that also have another label do recur, and gone whole would mislead.
+        """
+        if not (is_repeat := self.tests > 1.5).any():
+            return self
+        _, inputs, n_labels = np.unique(self.ids, return_inverse=True, return_counts=True)
+        own = self.take(rows := np.flatnonzero(is_repeat & (n_labels[inputs] == 1)))
+        # They go by their place along a fixed direction, so the order of the rows changes nothing.
+        values = np.nan_to_num(np.hstack([own.dense, own.cells]))
+        order = np.lexsort((own.ids, values @ golden(values.shape[1] + 1)[1:], own.truth))
+        ranks = np.arange(len(rows)) - own.truth[order].searchsorted(own.truth[order])
+        goes_whole = np.zeros(len(self), bool)
+        goes_whole[rows[order]] = ranks % 2 == 1
+        return replace(self, goes_whole=goes_whole)
 
 
 def ids_of(*parts: Floats, letters: Letters | None = None) -> NDArray[np.uint64]:

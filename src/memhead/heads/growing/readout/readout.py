@@ -229,6 +229,11 @@ def fitted_scores(readout: Readout, points: Points, distances: list[Floats] | No
     )
 
 
+def same_within(view: View, spacing: float) -> float:
+    """The squared distance up to which a row repeats a key."""
+    return _SAME_NARROW if view.is_narrow else min(local.SAME_WIDE, spacing / 1000)
+
+
 def local_evidence(
     readout: Readout, points: Sequence[Floats], near: local.Near, times: Floats | None = None
 ) -> Evidence:
@@ -243,8 +248,7 @@ def local_evidence(
     counts = near.presence * (near.copies > LEAST_COPIES).astype(dtype := weights.dtype)
     repeats = counts
     for view, own in zip(fit.views, near.distances, strict=True):
-        radius = _SAME_NARROW if view.is_narrow else min(local.SAME_WIDE, fit.spacing / 1000)
-        repeats = repeats * (own <= radius).astype(dtype)
+        repeats = repeats * (own <= same_within(view, fit.spacing)).astype(dtype)
     votes = repeats * gather(near.places, keys.corrects).astype(dtype)
     if times is not None:
         votes = votes * (~(np.abs(gather(near.places, keys.times) - times) > _SAME_TIME)).astype(
