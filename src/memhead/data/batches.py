@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from memhead.data.binding import Binding, bind
+from memhead.data.binding import NUMBERED_IN, Binding, bind
 from memhead.data.cells import as_label, as_text, as_written, join_cells
 from memhead.data.dates import read_dates
 from memhead.data.labels import Labels, as_labels, as_learned
@@ -60,6 +60,10 @@ class Batch:
 
     def where(self, row: int) -> str:
         return f"{self.place_prefix}{self.places[row]}"
+
+    def numbering(self) -> dict[str, list[str]]:
+        """If the ids only number the rows, the column by which a later lesson can tell that."""
+        return {} if isinstance(self.ids[0], str) else {NUMBERED_IN: [self.source] * len(self)}
 
     def without(self, dropped: Any) -> Batch:
         """Return the batch less the rows whose indices are in `dropped`."""

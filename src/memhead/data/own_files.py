@@ -15,6 +15,10 @@ _OF_PREDICT = re.compile(
     r"(label|confidence)(s|_\d+)?|unknown|review|columns|words|(example_\d+|rival)_(id|input|label)"
 )
 _OF_THE_PAGE = ("label", "decided_by", "confidence", "row_key")
+_PAGE_REMARK = (
+    "{source} is from the labelling page, so only rows whose {column!r} is 'user' are used. If you "
+    "have checked another row's label, write user there."
+)
 _ESCAPED = re.compile(r"'+(\s*[=+\-@]|[\t\r])")
 
 
@@ -34,7 +38,7 @@ def page_verdict(columns: Collection[str], used: Collection[str | None]) -> Verd
     """If the labels are those of the page's download, only a person's count."""
     for prefix in _page_prefixes(columns):
         if f"{prefix}label" in used:
-            return Verdict(f"{prefix}decided_by", frozenset({"model", ""}))
+            return Verdict(f"{prefix}decided_by", frozenset({"model", ""}), _PAGE_REMARK)
     return None
 
 

@@ -34,6 +34,10 @@ class Verdict(NamedTuple):
     column: str
     declines: frozenset[str]
     """An empty word stands for an empty cell."""
+    remark: str = (
+        "In {source}, the column {column!r} is taken for a labelling tool's verdict, so the labels "
+        "that it rejects or skips are left out. To use them, take that column out."
+    )
 
     def declined(self, cells: Iterable[Any]) -> frozenset[int]:
         """The rows that nobody has accepted."""
@@ -41,15 +45,7 @@ class Verdict(NamedTuple):
         return frozenset(row for row, words in rows if (words or {""}) <= self.declines)
 
     def note(self, source: str) -> str:
-        if self.column.endswith("decided_by"):
-            return (
-                f"{source} is from the labelling page, so only rows whose {self.column!r} is "
-                "'user' are used. If you have checked another row's label, write user there."
-            )
-        return (
-            f"In {source}, the column {self.column!r} is taken for a labelling tool's verdict, so "
-            "the labels that it rejects or skips are left out. To use them, take that column out."
-        )
+        return self.remark.format(source=source, column=self.column)
 
 
 def find_verdict(

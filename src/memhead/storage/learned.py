@@ -21,14 +21,12 @@ _MOVED_FROM = "was:"
 """As in `record.keys`, which lies above this module."""
 _IS_ERASED = f"(key >= '{ERASED}' AND key < '{ERASED[:-1]};')"
 _UNDONE = "SELECT undoes FROM changes WHERE undoes IS NOT NULL AND seq <= ?1"
-_TAKEN_BACK = f"""
-SELECT takes_back FROM changes WHERE takes_back IS NOT NULL AND seq <= ?1 AND seq NOT IN ({_UNDONE})
-UNION {_UNDONE}
-"""
 _SPANS = f"""
 SELECT takes_back, seq FROM changes WHERE takes_back IS NOT NULL AND seq <= ?1
 AND seq NOT IN ({_UNDONE})
 """
+"""Each earlier lesson that is taken back, with the change that did so."""
+_TAKEN_BACK = f"SELECT takes_back FROM ({_SPANS}) UNION {_UNDONE}"
 _RELABELS = (
     f"SELECT old, new FROM relabels WHERE seq <= ?1 AND seq NOT IN ({_UNDONE}) ORDER BY rowid"
 )

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhead.data.batches import Batch
-from memhead.data.binding import NUMBERED_IN
 from memhead.data.readers.base import column_key
 from memhead.data.schema import Schema
 from memhead.encoders.base import Encoded
@@ -72,8 +71,8 @@ class _Inbox:
             cells[name] = [str(it.absolute()) if isinstance(it, Path) else "" for it in own]
         for name, own in texts.items():  # A column that had another name, or was repeated.
             cells[next((it for it in cells if column_key(it) == column_key(name)), name)] = own
-        if cells and not isinstance(batch.ids[0], str):
-            cells[NUMBERED_IN] = [batch.source] * len(batch)
+        if cells:
+            cells |= batch.numbering()
         self.inputs += (
             {name: own[row] for name, own in cells.items()} for row in range(len(batch))
         )

@@ -76,10 +76,8 @@ def _answered(
     files = files_of(batch, schema)
     whole = asker.question(batch, encoded)
     echo = list(batch.echo)
-    if echo and not isinstance(batch.ids[0], str) and NUMBERED_IN not in dict(echo):
-        echo.append(
-            (NUMBERED_IN, [batch.source] * len(batch))
-        )  # So a lesson knows them for no ids.
+    if echo and NUMBERED_IN not in dict(echo):
+        echo += batch.numbering().items()
     for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
         found = guess(question := whole.of_rows(rows), state.labelling)
         found.unknown[unknown[rows]] = True
