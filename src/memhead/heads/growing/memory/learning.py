@@ -114,8 +114,8 @@ class Learner:
         ages = np.argsort(
             np.append(*(np.arange(-len(it.owners), 0) for it in (mine, theirs))), kind="stable"
         )
-        others: Any = (np.concatenate(it)[ages] for it in zip(mine[2:], theirs[2:], strict=True))
-        members = Members(owners[ages], vectors[ages], *others)
+        both = mine.joined(theirs)._replace(owners=owners, vectors=vectors)
+        members = Members(*(field[ages] for field in both.fields))
         return self._advance(pooled, members, np.empty((0, self.width)))
 
     @property
@@ -150,8 +150,7 @@ class Learner:
                 vectors.letters[part],
             )
             if units.rows:
-                pairs: Any = zip(unfolded(units, self._dense), members, strict=True)
-                members = Members(*map(np.concatenate, pairs))
+                members = unfolded(units, self._dense).joined(members)
             units = self._advance(units, members, offsets)
         return units
 

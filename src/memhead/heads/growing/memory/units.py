@@ -51,6 +51,13 @@ class Members(NamedTuple):
         ones = np.ones(len(owners), np.float32)
         return cls(owners, vectors, cells, ones < 0, ones, np.full(len(ones), np.nan), letters)
 
+    @property
+    def fields(self) -> tuple[NDArray[Any], ...]:
+        return self
+
+    def joined(self, later: Members) -> Members:
+        return Members(*map(np.concatenate, zip(self.fields, later.fields, strict=True)))
+
 
 class ClassUnits(NamedTuple):
     """The units and moments of one class. Heads share these, so no array is ever changed."""
