@@ -12,6 +12,7 @@ from memhead.heads.growing.memory import learning, ward
 from memhead.heads.growing.memory.layout import Layout
 from memhead.heads.growing.readout import leave_one_out, local
 from memhead.heads.growing.readout.align import first_views
+from memhead.heads.growing.readout.draws import draws_of
 from memhead.heads.growing.readout.kernel_ridge import fit_regression
 from memhead.heads.growing.readout.readout import Readout, weigh
 from memhead.heads.growing.readout.update import Basis, updated
@@ -164,6 +165,53 @@ def test_the_regression_and_its_left_out_scores(kernel, width):
         copies = examples.copies - gone * (np.arange(90) == row) + 1e-12
         wanted, _ = twins.regression(keys[[row]], keys, copies, labels, 0.1, kernel[:2])
         assert_allclose(found, wanted[0] + 1 / 3, atol=1e-3)
+
+
+@given(
+    sizes=st.lists(st.integers(1, 60), min_size=1, max_size=6),
+    size=st.integers(6, 50),
+    step=st.integers(1, 9),
+)
+def test_draws_keep_small_classes_whole_and_share_out_large_ones(sizes, size, step):
+    truth = np.arange(len(sizes)).repeat(sizes)
+    held = np.arange(len(truth))[::-step]
+    draws = draws_of(truth, held, 3 * size, size)
+    assert len(draws) == min(-(-len(truth) // size), 3)
+    each = np.bincount(truth[draws[0]])
+    for draw in draws:
+        assert len(set(draw)) == len(draw) <= size
+        assert_array_equal(np.bincount(truth[draw]), np.minimum(sizes, each.max()))
+        own = held[np.isin(held, draw)]
+        assert_array_equal(draw[len(draw) - len(own) :], own)
+    used = np.bincount(truth[np.unique(np.concatenate(draws))])
+    assert_array_equal(used, np.minimum(sizes, len(draws) * each))
+
+
+def test_more_examples_than_one_system_takes_give_the_mean_of_several(monkeypatch):
+    monkeypatch.setattr("memhead.heads.growing.readout.kernel_ridge._MOST_EQUATIONS", 40)
+    vectors, labels = blobs(150, 130, apart=0.3)
+    is_kept = (labels < 2) | (np.arange(150) < 12)
+    head, kernel = taught(vectors[is_kept], labels[is_kept]), Kernel(0.5)
+    fit, examples, rows = unfitted(head, kernel)
+    held = np.arange(0, len(examples), 7)
+    regression, left_out, _ = fit_regression(fit, examples, 3, held)
+    assert len(regression.centres) == len(examples) > 80
+    readout = Readout.of(fit._replace(regression=regression), examples, rows)
+    evidence, points = weighed(readout, head, blobs(10, 130, seed=1, apart=0.3)[0])
+    keys, marks = points_of(fit.dense, examples), np.eye(3)[examples.truth] - 1 / 3
+    draws = draws_of(examples.truth, held, 1000, 40)
+    copies = len(draws) / np.bincount(np.concatenate(draws))
+
+    def mean(points, parts):
+        each = [
+            twins.regression(points, keys[it], copies[it], marks[it], 0.1, kernel[:2])[0]
+            for it in parts
+        ]
+        return np.mean(each, axis=0) + 1 / 3
+
+    assert_allclose(evidence.scores, mean(points, draws), atol=3e-3)
+    for row, found in zip(held, left_out, strict=True):
+        assert_allclose(found, mean(keys[[row]], [it[it != row] for it in draws])[0], atol=2e-3)
 
 
 def test_a_held_example_is_weighed_as_if_it_were_absent():

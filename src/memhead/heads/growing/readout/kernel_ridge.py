@@ -9,24 +9,20 @@ import numpy as np
 from scipy import linalg
 
 from memhead.heads.base import Floats
-from memhead.heads.growing.memory.examples import (
-    Examples,
-    Places,
-    as_matrix,
-    by_class,
-    evenly,
-    golden,
-    largest_quota,
-)
+from memhead.heads.growing.memory.examples import Examples, Places, as_matrix, golden
+from memhead.heads.growing.readout.draws import draws_of
 from memhead.heads.growing.readout.keys import Keys, bare_keys
 from memhead.heads.growing.readout.late import Targets, targets_of
-from memhead.heads.growing.readout.local import trusted
+from memhead.heads.growing.readout.local import LEAST_NOISE, trusted
 from memhead.heads.growing.readout.readout import Fit, Regression
 from memhead.heads.growing.views.time import lags_of
 from memhead.heads.growing.views.view import View, summed
 
-_MOST_CENTRES, _MOST_TABLE_CENTRES = 10240, 8192
-"""A regression solves one linear system of at most this many equations."""
+_MOST_EQUATIONS = 10240
+"""The size of the largest linear system that is solved."""
+_MOST_CENTRES, _MOST_TABLE_CENTRES = 3 * _MOST_EQUATIONS, 8192
+"""A table's kernel is narrow, so `local` makes as much of its further rows as a regression does."""
+_LEAST_RIDGE = 2 * LEAST_NOISE
 _ROWS_AT_ONCE, _JITTER = 512, 1e-5
 _MOST_ROUNDING = 0.005
 """Weights are stored in float16 if that moves a score by no more."""
@@ -46,34 +42,71 @@ class Fitted(NamedTuple):
 
 
 def fit_regression(fit: Fit, examples: Examples, n_labels: int, held: Places) -> Fitted:
-    centres = _centres(examples, held, _MOST_CENTRES if fit.dense else _MOST_TABLE_CENTRES)
-    own, others = examples.take(centres), np.delete(np.arange(len(examples)), centres)
-    keys, rest = bare_keys(fit.views, own), bare_keys(fit.views, examples, others)
+    """With more examples than one system takes, average the regressions on several draws of them.
+
+    That is nearly as accurate as one on all (Zhang, Duchi and Wainwright, 2015), and its time
+    grows only as the examples do.
+    """
+    most = _MOST_CENTRES if fit.dense else _MOST_TABLE_CENTRES
+    draws = draws_of(examples.truth, held, most, min(most, _MOST_EQUATIONS))
+    shares = np.bincount(np.concatenate(draws), minlength=len(examples)) / len(draws)
+    # A row that is in only some of the draws stands for as many more rows in those.
+    ridges = np.maximum(fit.ridge * shares, min(fit.ridge, _LEAST_RIDGE))
+    centres, others = np.flatnonzero(shares), np.flatnonzero(shares == 0)
+    weights: Floats = np.zeros((len(centres), n_labels), np.float32)
+    held_scores, base = np.zeros((len(held), n_labels), np.float32), base_of(examples, n_labels)
+    for draw in draws:
+        solution, targets = _fit_draw(fit, examples, n_labels, draw, held, ridges[draw])
+        weights[centres.searchsorted(draw)] += solution.weights / len(draws)
+        held_scores += solution.left_out_scores / len(draws)
+    keys = bare_keys(fit.views, examples, centres)
+    scores = _scores(fit, examples, others, centres, keys, weights) + base
+    if fit.drift:
+        weights = weights * (1 + fit.drift.freshness(lags_of(examples))[centres, None])
+    regression = as_stored(fit.views, examples, keys, centres, weights, base)
+    residuals = (as_matrix(examples.truth[others], n_labels) - scores).astype(np.float16)
+    return Fitted(regression._replace(residuals=residuals), held_scores + base, targets)
+
+
+def _fit_draw(
+    fit: Fit, examples: Examples, n_labels: int, draw: Places, held: Places, ridges: Floats
+) -> tuple[Solution, Targets | None]:
+    """The draw ends with its held examples. The scores are those of all held, less the base."""
+    keys = bare_keys(fit.views, own := examples.take(draw))
     matrix = kernel_matrix(fit.views, keys, is_whole=own.marks is not None)
     fresh = fit.drift.freshness(lags_of(examples)) if fit.drift else None
-    for start in range(0, len(centres), _ROWS_AT_ONCE) if fresh is not None else ():
+    for start in range(0, len(draw), _ROWS_AT_ONCE) if fresh is not None else ():
         part = slice(start, start + _ROWS_AT_ONCE)
-        matrix[part] *= _in_time(fresh, centres[part], centres)
-    labels, targets, base = as_matrix(own.truth, n_labels), None, base_of(examples, n_labels)
+        matrix[part] *= _in_time(fresh, draw[part], draw)
+    labels, targets = as_matrix(own.truth, n_labels), None
     if own.marks is not None and own.ages is not None:
-        noise = (fit.ridge / trusted(own.copies, fit.ridge)).astype(np.float32)
+        noise = (ridges / trusted(own.copies, ridges)).astype(np.float32)
         by_time = np.argsort(-own.ages, kind="stable")
         labels = (targets := targets_of(matrix, noise, labels, own.marks, by_time)).values
-    n_held = int(np.isin(centres, held).sum())
-    weights, left_out = solve(matrix, fit.ridge, own, labels - base, n_held)
+        targets = targets._replace(values=labels[np.argsort(draw)])
+    n_held = int((is_drawn := np.isin(held, draw)).sum())
+    weights, left_out = solve(matrix, ridges, own, labels - base_of(own, n_labels), n_held)
     del matrix
-    now = weights if fresh is None else weights * (1 + fresh[centres, None])
-    regression = as_stored(fit.views, examples, keys, centres, now, base)
-    scores = np.empty((len(examples), n_labels), np.float32)
-    scores[centres[len(centres) - n_held :]] = left_out + base
-    for start in range(0, len(others), _ROWS_AT_ONCE):
+    scores = np.empty((len(held), n_labels), np.float32)
+    scores[is_drawn] = left_out
+    scores[~is_drawn] = _scores(fit, examples, held[~is_drawn], draw, keys, weights)
+    return Solution(weights, scores), targets
+
+
+def _scores(
+    fit: Fit, examples: Examples, rows: Places, centres: Places, keys: Keys, weights: Floats
+) -> Floats:
+    """Return the scores of some examples, each at its own time. `keys` are the centres'."""
+    own, scores = (
+        bare_keys(fit.views, examples, rows),
+        np.empty((len(rows), weights.shape[1]), "f4"),
+    )
+    fresh = fit.drift.freshness(lags_of(examples)) if fit.drift else None
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
-        values = between(fit.views, rest, part, keys) * _in_time(fresh, others[part], centres)
-        scores[others[part]] = values @ weights + base
-    residuals = (as_matrix(rest.truth, n_labels) - scores[others]).astype(np.float16)
-    if targets:
-        targets = targets._replace(values=targets.values[np.argsort(centres)])
-    return Fitted(regression._replace(residuals=residuals), scores[held], targets)
+        values = between(fit.views, own, part, keys) * _in_time(fresh, rows[part], centres)
+        scores[part] = values @ weights
+    return scores
 
 
 def _in_time(freshness: Floats | None, rows: Places, centres: Places) -> Floats | int:
@@ -83,21 +116,6 @@ def _in_time(freshness: Floats | None, rows: Places, centres: Places) -> Floats 
 def base_of(examples: Examples, n_labels: int) -> float:
     """The score of a row that is far from all others."""
     return 1 / n_labels if examples.truth.ndim == 1 else 0.0
-
-
-def _centres(examples: Examples, held: Places, most: int) -> Places:
-    """Each class gets the same quota. The held examples among them come last."""
-    chosen = every = np.arange(len(examples))
-    is_held = np.isin(every, held)
-    if examples.truth.ndim == 1 and len(every) > most:
-        classes = by_class(examples.truth, every)
-        quota = largest_quota(np.array(list(map(len, classes))), most)
-        # A class that has too many leaves out its held examples first, so that they test `local`.
-        for at, own in enumerate(classes):
-            free = own[~is_held[own]]
-            classes[at] = np.append(free[evenly(len(free), quota)], own[is_held[own]])[:quota]
-        chosen = np.concatenate(classes)
-    return chosen[np.argsort(is_held[chosen], kind="stable")]
 
 
 def as_stored(
@@ -139,7 +157,9 @@ def kernel_matrix(views: Sequence[View], keys: Keys, is_whole: bool = False) -> 
     return matrix
 
 
-def solve(matrix: Floats, ridge: float, rows: Examples, labels: Floats, n_held: int) -> Solution:
+def solve(
+    matrix: Floats, ridge: float | Floats, rows: Examples, labels: Floats, n_held: int
+) -> Solution:
     """Solve G·weights = labels, where G = matrix + diag(ridge / copies), in its place."""
     size, noise = len(labels), (ridge / trusted(rows.copies, ridge)).astype(np.float32)
     matrix[np.diag_indices(size)] += noise

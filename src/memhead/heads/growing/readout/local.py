@@ -124,7 +124,7 @@ def count(keys: Keys) -> int:
     return min(NEIGHBOURS, keys.finder.keys_a_row if keys.finder else keys.size)
 
 
-def trusted(copies: Floats, ridge: float) -> Floats:
+def trusted(copies: Floats, ridge: float | Floats) -> Floats:
     """A key's noise is the ridge over this, which is never less than the least noise."""
     trust: Floats = ridge * copies / (ridge + LEAST_NOISE * (copies - 1))
     return trust
