@@ -196,6 +196,14 @@ def test_an_empty_model_takes_its_columns_from_the_whole_file(serve, text_encode
     assert "line 2" in client.post("/table", files={"table": b"id,text\n1,a,b\n2,c\n"}).text
 
 
+@pytest.mark.parametrize("route", ["/predict", "/learn"])
+def test_json_that_is_sent_as_a_form_names_the_header(serve, path, route):
+    as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
+    response = serve().post(route, content=b'{"texts": ["hi"]}', headers=as_curl_sends)
+    assert response.status_code == 422
+    assert "Content-Type: application/json" in response.json()["detail"]
+
+
 def test_other_sites_are_refused(serve, path):
     client, lesson = serve(), {"texts": ["hi"], "labels": ["a"]}
     for headers in ({"Origin": "http://other.test"}, {"Origin": "null"}, {"Host": "other.test"}):

@@ -49,7 +49,7 @@ def given_labels(given: Any) -> list[Labels]:
                 "A frame of labels must hold only 0 and 1, in a column for each label. Fill in "
                 "its gaps, or give one column."
             )
-    return as_labels(as_list(given, "the labels"))
+    return as_labels(as_list(given, "the labels", " To name their column, use `label`."))
 
 
 def as_labels(cells: Iterable[Any]) -> list[Labels]:

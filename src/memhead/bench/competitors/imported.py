@@ -23,7 +23,7 @@ _SEED_NAMES = ("random_state", "seed")
 
 def import_maker(path: str) -> Callable[..., Any]:
     """Import `module:name`, from the current folder if it is not installed."""
-    module, _, name = path.rpartition(":" if ":" in path else ".")
+    module, name = _module_and_name(path)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     with _blaming(path):
@@ -88,6 +88,11 @@ class Imported:
         return int(getattr(self.classifier, "n_bytes", None) or _array_bytes(self.classifier, {}))
 
 
+def _module_and_name(path: str) -> tuple[str, str]:
+    module, _, name = path.rpartition(":" if ":" in path else ".")
+    return module, name
+
+
 def _takes(function: Callable[..., Any], name: str) -> bool:
     return name in inspect.signature(function).parameters
 
@@ -111,7 +116,7 @@ def _blaming(path: str) -> Iterator[None]:
             yield
     except Exception as error:  # Whatever the user's code raises.
         frames = traceback.extract_tb(error.__traceback__)
-        module = getattr(sys.modules.get(path.partition(":")[0]), "__file__", None)
+        module = getattr(sys.modules.get(_module_and_name(path)[0]), "__file__", None)
         own = [it for it in frames if it.filename == module]
         cure = (
             "It must be written module:name, and make an object with partial_fit(X, y) and "

@@ -46,13 +46,12 @@ def as_frame(data: Any, *, series: bool = False) -> Any:
     return found if isinstance(found, narwhals.Series if series else narwhals.DataFrame) else None
 
 
-def as_list(values: Any, what: str) -> list[Any]:
+def as_list(values: Any, what: str, hint: str = "") -> list[Any]:
     """Return the values of a list, array or series, with each missing one as None or NaN."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        column_hint = " To name their column, use `label`." * (what == "the labels")
         raise MemheadError(
             f"Give {what} as a list with one for each row, not as one {type(values).__name__}. "
-            f"Put a single value in a list, and give a file as a pathlib.Path.{column_hint}"
+            f"Put a single value in a list, and give a file as a pathlib.Path.{hint}"
         )
     column: Any = values
     if tuple(getattr(column, "shape", ()))[1:] == (1,):
