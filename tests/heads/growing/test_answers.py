@@ -135,6 +135,14 @@ def test_a_repeat_is_evidence_and_only_a_correction_wins_outright(align):
         assert guesses(head, vectors[:1])[0] == wanted
 
 
+@pytest.mark.parametrize("n_repeated", [300, 600, 1200])
+def test_overlapping_lessons_leave_confidence_as_it_was(n_repeated):
+    vectors, labels = blobs(600, apart=0.3)
+    rows, asked = np.arange(600 + n_repeated) % 600, blobs(2000, seed=1, apart=0.3)
+    once, often = (taught(vectors[it], labels[it], align=True) for it in (rows[:600], rows))
+    assert overconfidence(often, *asked) == pytest.approx(overconfidence(once, *asked), abs=0.03)
+
+
 def test_a_row_taught_often_under_two_labels_gets_their_shares():
     head = taught(np.tile([[0.0], [1.0]], (1000, 1)), ([0, 1] * 7 + [1, 0] * 3) * 100)
     assert_allclose(by_label(head, [[0], [1]]), [[0.7, 0.3], [0.3, 0.7]], atol=0.02)

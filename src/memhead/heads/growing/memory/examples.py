@@ -153,13 +153,15 @@ class Examples:
         return kept.with_whole_repeats()
 
     def with_whole_repeats(self) -> Self:
-        """Let every other repeat of each class go whole.
+        """Choose the repeats that go whole.
 
-        Repeats may show that rows recur, or only that a file was taught twice. A fit to repeats
-        whose other copies stay would be sure of every row, and one to the rest would not trust a
-        row that recurs. Cells that also have another label do recur, and gone whole would mislead.
+        Repeats may show that rows recur, or only that files overlapped. A fit to repeats whose
+        other copies stay would be sure of every row, and one to the rest would not trust a row
+        that recurs. Two copies are taken for overlap, and so are as many as most examples have,
+        since rows that recur do so unevenly. Of the other repeats, every other one goes whole.
+        Cells that have more copies and another label too do recur, and gone whole would mislead.
         """
-        if not (is_repeat := self.tests > 1.5).any():
+        if not (is_repeat := (tests := self.tests.round()) > 1).any():
             return self
         _, inputs, n_labels = np.unique(self.ids, return_inverse=True, return_counts=True)
         own = self.take(rows := np.flatnonzero(is_repeat & (n_labels[inputs] == 1)))
@@ -167,8 +169,9 @@ class Examples:
         values = np.nan_to_num(np.hstack([own.dense, own.cells]))
         order = np.lexsort((own.ids, values @ golden(values.shape[1] + 1)[1:], own.truth))
         ranks = np.arange(len(rows)) - own.truth[order].searchsorted(own.truth[order])
-        goes_whole = np.zeros(len(self), bool)
-        goes_whole[rows[order]] = ranks % 2 == 1
+        goes_whole, is_usual = tests == 2, tests == np.median(tests)
+        goes_whole[rows[order]] |= ranks % 2 == 1
+        goes_whole[rows] |= is_usual[rows] & (is_usual.mean() > 0.5)
         return replace(self, goes_whole=goes_whole)
 
 
