@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from memhead import MemheadError, Model
+from memhead.heads.growing.readout.update import Basis, updated
 from memhead.model.model import state_of
 from tests import tiny
 
@@ -188,6 +189,44 @@ def test_a_dated_exception_wins_on_its_own_day_and_yields_to_newer_rows(tmp_path
     feed = {"day": seconds, "shop": asked["shop"].to_numpy(object)}
     (labels,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["label"], feed)
     assert labels.tolist() == ["b", "b", "a"]
+
+
+@pytest.mark.parametrize("n_corrected", [2, 50])
+def test_a_dated_correction_wins_among_more_equal_rows_than_a_row_has_neighbours(n_corrected):
+    days = pd.date_range("2020-01-01", periods=1200)
+    rows = pd.DataFrame({"day": days, "shop": [*"pq"] * 600, "label": [*"ab"] * 600})
+    exceptions = rows[: 20 * n_corrected : 20].assign(label="b")
+    model = Model(columns={"shop": "category"})
+    model.learn(rows.drop(exceptions.index), record="vectors")
+    model.learn(exceptions, correct=True)
+    answers = model.predict(exceptions)
+    assert answers.labels == ["b"] * n_corrected
+    assert answers.confidence.min() > 0.9
+    assert model.predict(rows[-2:]).labels == ["a", "b"]
+
+
+def test_a_correction_stops_spreading_at_once_when_newer_rows_go_against_it():
+    days = pd.date_range("2020-01-01", periods=400)
+    rows = pd.DataFrame({"day": days, "shop": [*"pq"] * 200, "label": [*"ab"] * 200})
+    model = Model(columns={"shop": "category"})
+    model.learn(rows[:390], record="vectors")
+    model.learn(rows[390:394:2].assign(label="b"), correct=True)
+    model.align()
+    assert model.predict(rows[398:399]).labels == ["b"]
+    model.learn(rows[394:398:2])
+    assert model.predict(rows[398:399]).labels == ["a"]
+
+
+def test_rows_that_are_taught_late_are_as_old_as_their_dates():
+    rows = drifting()
+    late = rows.iloc[[3, 600, 1199]]
+    model = learned(rows.drop(late.index))
+    before = state_of(model).growing
+    model.learn(late)
+    after = state_of(model).growing
+    basis = Basis.of(before.answerer().readout, before.memory)
+    lags = np.sort(updated(basis, after.memory, after.fitted_labels().rows).readout.keys.lags[-3:])
+    assert lags == pytest.approx([0, 596, 1196], abs=4)
 
 
 def test_a_label_of_three_groups_of_copies_is_not_taken_for_a_tight_one():

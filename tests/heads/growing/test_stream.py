@@ -84,7 +84,9 @@ def test_the_kernels_give_the_probabilities_of_the_read_out(case, horizon):
         keys.append(row, label, weight)
         added = weight * (np.arange(len(labels.rows)) == label)
         new = Examples.of_rows(row[None], np.array([label]), np.array([weight]))
-        readout = with_keys(readout._replace(rows=readout.rows + added), new, added > 0, weight)
+        aged = readout.keys._replace(lags=readout.keys.lags + np.float32(weight))
+        readout = readout._replace(keys=aged, rows=readout.rows + added)
+        readout = with_keys(readout, replace(new, times=None), added > 0)
 
 
 @pytest.mark.parametrize(

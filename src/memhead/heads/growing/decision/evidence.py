@@ -49,16 +49,6 @@ class Evidence(NamedTuple):
         """As a column, whether corrections outweigh all else."""
         return self.n_corrections > OTHER_EVIDENCE
 
-    def carried(self, votes: tuple[Floats, Floats] | None) -> Evidence:
-        """Add the votes of the corrections of other rows, where a row has none of its own."""
-        if votes is None:
-            return self
-        is_free = (self.n_corrections <= 0).astype(self.scores.dtype)
-        by_label, total = (it.astype(self.scores.dtype) * is_free for it in votes)
-        return self._replace(
-            corrections=self.corrections + by_label, n_corrections=self.n_corrections + total
-        )
-
     def corrected(self, shares: Floats) -> Floats:
         """Let a correction win outright."""
         rest = OTHER_EVIDENCE

@@ -12,14 +12,16 @@ few corrections move that.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.distances import as_queries
+from memhead.heads.growing.arrays import along_rows, gather, smallest
 from memhead.heads.growing.decision.evidence import OTHER_EVIDENCE
 from memhead.heads.growing.memory.examples import Examples, Mask, Places, as_matrix
+from memhead.heads.growing.readout import local
 from memhead.heads.growing.readout.keys import Keys, Points
 from memhead.heads.growing.views.time import lags_of
 from memhead.heads.growing.views.view import View, weighted
@@ -34,33 +36,73 @@ _MOST_DISSENT, _STRAYS = 0.15, 1
 """Rows have one label while no more than this share of them, and so many more, have others."""
 _VOTERS = 9
 """The label that a correction overturns is the commonest of so many nearest others."""
+_SAME_TIME = 5e-6
+"""Half a second, in days."""
+_OTHER_TIME = 1e4
+"""A correction of another time is taken to be so much farther."""
 _AT_ONCE = 128
 
 
+class Asked(NamedTuple):
+    """Some rows, for which corrections may vote."""
+
+    points: Sequence[Floats]
+    distances: Sequence[Floats] | None
+    """To all keys, unless those have an index."""
+    times: Floats | None
+    """As a column. A dated row is a correction's own only at its time."""
+
+
 def votes(
-    views: Sequence[View],
-    keys: Keys,
-    points: Sequence[Floats],
-    distances: Sequence[Floats] | None,
-    spacing: float,
-    n_labels: int,
-) -> Any:
-    """Return each row's votes for each label, and as a column their sum. None if there are none."""
+    views: Sequence[View], keys: Keys, rows: Asked, spacing: float, n_labels: int
+) -> tuple[Floats, Floats] | None:
+    """Return each row's votes for each label, and as a column their sum. None if there are none.
+
+    A correction of the very row counts 1, and then those of other rows do not count.
+    """
     if not len(places := np.flatnonzero(keys.corrects & (keys.weights > 0))):
         return None
-    if distances is None:
-        pairs = zip(points, keys.targets, strict=True)
-        own = weighted(views, [as_queries(it) @ targets[places].T for it, targets in pairs])
+    if rows.distances is None:
+        pairs = zip(rows.points, keys.targets, strict=True)
+        distances = [as_queries(it) @ targets[places].T for it, targets in pairs]
     else:
-        own = weighted(views, [np.take(it, places, axis=1) for it in distances])
+        distances = [np.take(it, places, axis=1) for it in rows.distances]
+    apart = weighted(views, distances)
+    nearest, own = _own(views, keys, rows, places, apart, spacing)
+    n_own = own.sum(axis=1, keepdims=True)
+    carried = _carried(keys, places, apart, spacing) * (n_own <= 0).astype(own.dtype)
+    marks = as_matrix(keys.truth[places], n_labels).astype(own.dtype)
+    by_label = keys.by_label(own, nearest, n_labels) + carried @ marks
+    return by_label, n_own + carried.sum(axis=1, keepdims=True)
+
+
+def _own(
+    views: Sequence[View], keys: Keys, rows: Asked, places: Places, apart: Floats, spacing: float
+) -> tuple[Places, Floats]:
+    """Return each row's nearest corrections, with 1 for those of the very row.
+
+    They need not be among its nearest keys, which may all be as near, or fresher.
+    """
+    if rows.times is not None:
+        is_other = np.abs(keys.times[places] - rows.times) > _SAME_TIME
+        apart = apart + _OTHER_TIME * is_other.astype(apart.dtype)
+    chosen = smallest(apart, min(local.NEIGHBOURS, len(places)))
+    nearest, lengths = gather(chosen, places), []
+    for point, targets, spreads in zip(rows.points, keys.targets, keys.spreads, strict=True):
+        gaps = local.gaps_to(nearest, point, targets)
+        lengths.append(np.vecdot(gaps, gaps) + gather(nearest, spreads))
+    is_own = local.are_same(views, lengths, spacing) & (along_rows(apart, chosen) < _OTHER_TIME / 2)
+    return nearest, is_own.astype(apart.dtype)
+
+
+def _carried(keys: Keys, places: Places, own: Floats, spacing: float) -> Floats:
+    """Return the vote of each correction, from its squared distance."""
     own, (agreed, island) = np.maximum(own, 0.0), keys.reaches[places].T.astype(own.dtype)
     near = np.exp(-np.minimum(own * (1 / min(_NEAR * spacing, _FARTHEST_NEAR)), 60.0))
     found = np.maximum(
         _NEAR_VOTE * near * _within(own, agreed), _ISLAND_VOTE * _within(own, island)
     )
-    found = found * np.minimum(keys.copies[places], 3).astype(own.dtype)
-    marks = as_matrix(keys.truth[places], n_labels).astype(own.dtype)
-    return found @ marks, found.sum(axis=1, keepdims=True)
+    return found * np.minimum(keys.copies[places], 3).astype(own.dtype)  # type: ignore[no-any-return]
 
 
 def _within(distances: Any, ends: Floats) -> Any:
@@ -86,7 +128,9 @@ def with_reaches(views: Sequence[View], keys: Keys, examples: Examples, order: P
             is_heard = ~(is_alike & (keys.corrects[rows] | (turns[rows] > turns[place])))
             old = truth[rows][~is_alike][:_VOTERS]
             dissents = is_heard & (truth[rows] != np.bincount(old, minlength=1).argmax())
-            objections = ~is_alike & (times[rows] > times[place])
+            # Keys that were there before the examples can be newer only by their dates.
+            is_newer = (times[rows] > times[place]) | (keys.times[rows] > keys.times[place])
+            objections = ~is_alike & is_newer
             kinds = (is_heard, dissents, objections.astype(int) - ~is_heard)
             counts = (np.cumsum(keys.weights[rows] * it) for it in kinds)
             reaches[place] = _reaches(own[rows].clip(0), *counts)

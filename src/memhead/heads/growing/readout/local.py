@@ -9,6 +9,8 @@ where a key's residual is what `fitted` leaves unexplained of its labels. The ex
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +19,7 @@ import numpy as np
 from memhead.heads.base import Floats
 from memhead.heads.distances import as_queries
 from memhead.heads.growing.arrays import along_rows, gather, smallest, solve
-from memhead.heads.growing.memory.examples import Places, golden
+from memhead.heads.growing.memory.examples import Mask, Places, golden
 from memhead.heads.growing.readout.keys import Keys
 from memhead.heads.growing.views.time import Clock, farther
 from memhead.heads.growing.views.view import View, summed, weighted
@@ -31,6 +33,8 @@ JITTER = 0.1
 SAME_WIDE = 3e-5
 """Wide vectors are rounded, and within this squared distance are the same. Copies of one input with
 other dates are each taken to be a fixed share of this away, or all would tie at the edge."""
+_SAME_NARROW = 1e-11
+"""Within this squared distance, a row repeats a key."""
 LEAST_DISTANCE, _NO_KEY = 1e-12, 1e4
 LEAST_NOISE = 7.5e-4
 """With less, float32 could not tell a point that two classes have from a singular system."""
@@ -110,14 +114,29 @@ def nearest(
             copies=copies * (fresh >= 0).astype(fresh.dtype), freshness=np.maximum(fresh, 0.0)
         )
     for own, targets, spreads in zip(points, keys.targets, keys.spreads, strict=True):
-        # Measured again from the row, since one product leaves only rounding of a small distance.
-        gaps = gather(places, targets)
-        gaps -= np.concatenate([own, own[:, :1], own[:, :1]], axis=1)[:, None]
-        gaps = gaps[:, :, :-2]
+        gaps = gaps_to(places, own, targets)
         near.distances.append(lengths := np.vecdot(gaps, gaps) + gather(places, spreads))
         products = gaps @ np.swapaxes(gaps, 1, 2)
         near.among.append(np.maximum(lengths[:, :, None] + lengths[:, None] - 2 * products, 0.0))
     return near
+
+
+def gaps_to(places: Places, points: Floats, targets: Floats) -> Floats:
+    """From each row to its keys. Of a small distance, one product leaves only rounding."""
+    gaps: Floats = gather(places, targets)
+    gaps -= np.concatenate([points, points[:, :1], points[:, :1]], axis=1)[:, None]
+    return gaps[:, :, :-2]
+
+
+def same_within(view: View, spacing: float) -> float:
+    """The squared distance up to which a row repeats a key."""
+    return _SAME_NARROW if view.is_narrow else min(SAME_WIDE, spacing / 1000)
+
+
+def are_same(views: Sequence[View], distances: Sequence[Floats], spacing: float) -> Mask:
+    """Whether a row repeats a key in every view. The distances are from `gaps_to`."""
+    each = (own <= same_within(view, spacing) for view, own in zip(views, distances, strict=True))
+    return functools.reduce(operator.and_, each)
 
 
 def count(keys: Keys) -> int:

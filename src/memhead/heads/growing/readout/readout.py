@@ -33,10 +33,6 @@ from memhead.heads.growing.views.time import Clock, Drift, farther
 from memhead.heads.growing.views.view import View, summed, weighted
 
 _VALUES_AT_ONCE, _LEAST_ROWS_AT_ONCE = 2**21, 64
-_SAME_NARROW = 1e-11
-"""Within this squared distance, a row repeats a key."""
-_SAME_TIME = 5e-6
-"""Half a second, in days."""
 LEAST_COPIES = 0.01
 """A key with fewer has been taken back, or left out."""
 
@@ -206,12 +202,13 @@ def weigh(readout: Readout, parts: Sequence[Floats], times: Floats | None = None
     distances = to_keys(readout, points := Points.of(fit.views, parts))
     near = local.nearest(fit.views, keys, points.by_view, distances, fit.clock)
     fitted = fitted_scores(readout, points, distances)
-    evidence = local_evidence(readout, points.by_view, near, times)
+    evidence = local_evidence(readout, points.by_view, near)
     trees = tree_scores(fit.trees, marked(parts[-1])).astype(precision(fit)) if fit.trees else None
-    votes = corrections.votes(
-        fit.views, keys, points.by_view, distances, fit.spacing, len(readout.rows)
-    )
-    return evidence.carried(votes)._replace(scores=evidence.scores + fitted, trees=trees)
+    asked = corrections.Asked(points.by_view, distances, times)
+    if votes := corrections.votes(fit.views, keys, asked, fit.spacing, len(readout.rows)):
+        by_label, total = (it.astype(evidence.scores.dtype) for it in votes)
+        evidence = evidence._replace(corrections=by_label, n_corrections=total)
+    return evidence._replace(scores=evidence.scores + fitted, trees=trees)
 
 
 def to_keys(readout: Readout, points: Points) -> list[Floats] | None:
@@ -229,15 +226,8 @@ def fitted_scores(readout: Readout, points: Points, distances: list[Floats] | No
     )
 
 
-def same_within(view: View, spacing: float) -> float:
-    """The squared distance up to which a row repeats a key."""
-    return _SAME_NARROW if view.is_narrow else min(local.SAME_WIDE, spacing / 1000)
-
-
-def local_evidence(
-    readout: Readout, points: Sequence[Floats], near: local.Near, times: Floats | None = None
-) -> Evidence:
-    """All the evidence that needs no alignment."""
+def local_evidence(readout: Readout, points: Sequence[Floats], near: local.Near) -> Evidence:
+    """All the evidence that needs no alignment, but for the votes of corrections."""
     (fit, keys, rows, _), n_labels = readout, len(readout.rows)
     weights, variance = local.regress(fit.views, near, fit.ridge, local.count(keys))
     if fit.regression:
@@ -246,20 +236,13 @@ def local_evidence(
     else:
         scores = keys.by_label(weights, near.places, n_labels)
     counts = near.presence * (near.copies > LEAST_COPIES).astype(dtype := weights.dtype)
-    repeats = counts
-    for view, own in zip(fit.views, near.distances, strict=True):
-        repeats = repeats * (own <= same_within(view, fit.spacing)).astype(dtype)
-    votes = repeats * gather(near.places, keys.corrects).astype(dtype)
-    if times is not None:
-        votes = votes * (~(np.abs(gather(near.places, keys.times) - times) > _SAME_TIME)).astype(
-            dtype
-        )
+    repeats = counts * local.are_same(fit.views, near.distances, fit.spacing).astype(dtype)
     evidence = Evidence(
         scores,
         variance,
         is_taught=repeats.sum(axis=1, keepdims=True) > 0,
-        corrections=keys.by_label(votes, near.places, n_labels),
-        n_corrections=votes.sum(axis=1, keepdims=True),
+        corrections=0 * scores,
+        n_corrections=0 * variance,
     )
     if not keys.means:
         return evidence

@@ -13,6 +13,7 @@ import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.big_arrays import appended
+from memhead.heads.growing.decision.evidence import OTHER_EVIDENCE
 from memhead.heads.growing.memory.classes import ClassMemory
 from memhead.heads.growing.memory.examples import (
     Examples,
@@ -23,7 +24,7 @@ from memhead.heads.growing.memory.examples import (
     with_class,
 )
 from memhead.heads.growing.memory.label_sets import LabelSetMemory
-from memhead.heads.growing.readout.corrections import with_reaches
+from memhead.heads.growing.readout.corrections import Asked, votes, with_reaches
 from memhead.heads.growing.readout.keys import Keys, bare_keys
 from memhead.heads.growing.readout.local import trusted
 from memhead.heads.growing.readout.readout import Readout, fitted_scores, of_columns, to_keys
@@ -74,9 +75,8 @@ def updated(basis: Basis, memory: Memory, rows: Floats) -> Basis | None:
     changes += moved / np.maximum(_counts(keys.truth, len(rows)), 1)
     if max(np.minimum(changes[:-1], 1).mean(), changes[-1]) > _MOST_CHANGE:
         return None
-    return Basis(
-        with_keys(_without(readout, is_gone), examples.take(is_new), is_changed), memory, changes
-    )
+    changed_readout = with_keys(_without(readout, is_gone), examples.take(is_new), is_changed)
+    return changed_readout and Basis(changed_readout, memory, changes)
 
 
 def with_labels(readout: Readout, columns: Places) -> Readout:
@@ -94,14 +94,17 @@ def with_labels(readout: Readout, columns: Places) -> Readout:
     )
 
 
-def with_keys(readout: Readout, examples: Examples, is_changed: Mask, lapse: float = 0) -> Readout:
-    """Add keys, and make the means of the changed classes again. The others age by `lapse` rows."""
+def with_keys(readout: Readout, examples: Examples, is_changed: Mask) -> Readout | None:
+    """Add keys, and make the means of the changed classes again, unless that needs a new fit."""
     fit, old, rows, residual_rows = readout
-    new = bare_keys(fit.views, examples)._replace(lags=lags_of(examples))
-    old = old._replace(lags=old.lags + np.float32(lapse))
+    new = bare_keys(fit.views, examples)
+    new = new._replace(lags=lags_of(examples) + _weight_after(old, new.times))
+    points, places = new.as_points(slice(None)), np.arange(new.size)
+    distances = to_keys(readout, points)
+    if _go_against_corrections(readout, new, Asked(points.by_view, distances, None)):
+        return None
     by_view = (tuple(map(appended, *pair)) for pair in zip(old[:2], new[:2], strict=True))
     keys = Keys._make([*by_view, *map(appended, old[2:10], new[2:10]), *old[10:]])
-    points, places = new.as_points(slice(None)), np.arange(new.size)
     if old.letters and points.letters is not None:
         keys = keys._replace(letters=old.letters.with_keys(points.letters))
     if old.means:
@@ -114,12 +117,31 @@ def with_keys(readout: Readout, examples: Examples, is_changed: Mask, lapse: flo
         keys = keys._replace(means=means, finder=index)
     keys = with_reaches(fit.views, keys, examples, places)
     if fitted := fit.regression:
-        scores = fitted_scores(readout, points, to_keys(readout, points))
+        scores = fitted_scores(readout, points, distances)
         residuals = as_matrix(new.truth, len(rows)) - scores
         places += len(fitted.residuals)
         residuals = appended(fitted.residuals, residuals.astype(fitted.residuals.dtype))
         fit = fit._replace(regression=fitted._replace(residuals=residuals))
     return Readout(fit, keys, rows, appended(residual_rows, places))
+
+
+def _weight_after(keys: Keys, times: Floats) -> Floats:
+    """For each time, how many of the keys' rows are newer. A row may be taught long after it."""
+    newer = np.flatnonzero(keys.times > np.fmin.reduce(times, initial=np.inf))
+    newer = newer[np.argsort(-keys.times[newer])]
+    counts = np.searchsorted(-keys.times[newer], np.nan_to_num(-times, nan=-np.inf))
+    found: Floats = np.append(0, keys.weights[newer].cumsum())[counts].astype(np.float32)
+    return found
+
+
+def _go_against_corrections(readout: Readout, new: Keys, asked: Asked) -> bool:
+    """Whether a correction speaks against an ordinary new row, and so may reach less far now."""
+    fit, n_labels = readout.fit, len(readout.rows)
+    if not (found := votes(fit.views, readout.keys, asked, fit.spacing, n_labels)):
+        return False
+    marks = as_matrix(new.truth, n_labels)
+    against = np.abs(found[0] - found[1] * marks).max(axis=1)
+    return bool(((against > OTHER_EVIDENCE / 2) & ~new.corrects).any())
 
 
 def _differences(keys: Keys, examples: Examples, is_changed: Mask) -> tuple[Mask, Mask]:

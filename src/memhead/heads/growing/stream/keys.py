@@ -13,7 +13,8 @@ from memhead.heads.growing.decision.evidence import Evidence
 from memhead.heads.growing.decision.unknown import Unknown
 from memhead.heads.growing.memory.examples import Examples, Places, golden
 from memhead.heads.growing.readout import local
-from memhead.heads.growing.readout.readout import LEAST_COPIES, Fit, same_within
+from memhead.heads.growing.readout.local import same_within
+from memhead.heads.growing.readout.readout import LEAST_COPIES, Fit
 from memhead.heads.growing.stream import kernels
 from memhead.heads.growing.views.dense import FARTHEST
 from memhead.heads.growing.views.time import FRESHEST, lags_of
