@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from memhead import Model
+from memhead.model.model import state_of
 
 
 def noisy_rows(n_rows, seed):
@@ -28,6 +29,22 @@ def test_a_file_taught_again_makes_new_rows_neither_unknown_nor_certain(times, a
     assert scores["unknown_rate"] < 0.12
     assert scores["ece"] < 0.15
     assert scores["accuracy"] > 0.65
+
+
+@pytest.mark.parametrize("times", [2, 3])
+def test_a_file_taught_again_counts_as_kept_whole(times):
+    model = Model()
+    model.learn(pd.concat([noisy_rows(200, 0)] * times), align=False)
+    assert state_of(model).growing.memory.examples().n_kept == 200 * times
+
+
+def test_a_few_rows_that_come_equally_often_are_trusted():
+    bits = np.arange(8)[:, None] >> np.arange(3) & 1
+    parity, model = bits.sum(axis=1) % 2, Model()
+    model.learn(np.tile(bits, (25, 1)), np.tile(parity, 25))
+    scores = model.evaluate(bits, parity)
+    assert scores["accuracy"] == 1
+    assert scores["ece"] < 0.05
 
 
 def test_a_lesson_of_repeats_says_so(caplog):

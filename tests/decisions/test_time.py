@@ -26,6 +26,11 @@ def drift_of(model):
     return state_of(model).growing.answerer().readout.fit.drift
 
 
+def held_after(before, after):
+    basis = Basis.of(before.answerer().readout, before.memory)
+    return updated(basis, after.memory, after.fitted_labels().rows)
+
+
 def learned(rows, **options):
     model = Model()
     model.learn(rows, **options)
@@ -202,7 +207,19 @@ def test_a_dated_correction_wins_among_more_equal_rows_than_a_row_has_neighbours
     answers = model.predict(exceptions)
     assert answers.labels == ["b"] * n_corrected
     assert answers.confidence.min() > 0.9
-    assert model.predict(rows[-2:]).labels == ["a", "b"]
+    for asked in (rows[-2:], rows[-2:].drop(columns="day")):
+        assert model.predict(asked).labels == ["a", "b"]
+
+
+def test_an_exception_that_does_not_spread_asks_for_no_new_fit():
+    days = pd.date_range("2020-01-01", periods=400)
+    rows = pd.DataFrame({"day": days, "shop": [*"pq"] * 200, "label": [*"ab"] * 200})
+    model = Model(columns={"shop": "category"})
+    model.learn(rows[1:398], record="vectors")
+    model.learn(rows[:1].assign(label="b"), correct=True)
+    before = state_of(model).growing
+    model.learn(rows[398:])
+    assert held_after(before, state_of(model).growing)
 
 
 def test_a_correction_stops_spreading_at_once_when_newer_rows_go_against_it():
@@ -223,9 +240,7 @@ def test_rows_that_are_taught_late_are_as_old_as_their_dates():
     model = learned(rows.drop(late.index))
     before = state_of(model).growing
     model.learn(late)
-    after = state_of(model).growing
-    basis = Basis.of(before.answerer().readout, before.memory)
-    lags = np.sort(updated(basis, after.memory, after.fitted_labels().rows).readout.keys.lags[-3:])
+    lags = np.sort(held_after(before, state_of(model).growing).readout.keys.lags[-3:])
     assert lags == pytest.approx([0, 596, 1196], abs=4)
 
 

@@ -23,6 +23,8 @@ MOST_EXAMPLES = 32768
 """A read-out takes so many at the usual `max_units`, and among more it needs an index."""
 MOST_CORRECTIONS = 2048
 """A class keeps so many of its newest corrections, however many rows follow."""
+_ROWS_A_PASS = 20
+"""A file has far more rows than it gets passes. A few rows that come equally often do recur."""
 _SHARED = ("origin", "variances")
 
 
@@ -109,6 +111,11 @@ class Examples:
         return self.copies / self.tested_copies
 
     @property
+    def n_kept(self) -> float:
+        """How many rows they are, with each repeat counted. A mean is no more than one."""
+        return float(replace(self, goes_whole=None).tests.sum())
+
+    @property
     def can_test(self) -> Mask:
         """Whether leaving it out shows how a new row would be answered."""
         return np.ones(len(self), bool) if self.is_tuned_on is None else ~self.is_tuned_on
@@ -169,9 +176,10 @@ class Examples:
         values = np.nan_to_num(np.hstack([own.dense, own.cells]))
         order = np.lexsort((own.ids, values @ golden(values.shape[1] + 1)[1:], own.truth))
         ranks = np.arange(len(rows)) - own.truth[order].searchsorted(own.truth[order])
-        goes_whole, is_usual = tests == 2, tests == np.median(tests)
+        goes_whole, is_usual = tests == 2, tests == (usual := np.median(tests))
         goes_whole[rows[order]] |= ranks % 2 == 1
-        goes_whole[rows] |= is_usual[rows] & (is_usual.mean() > 0.5)
+        if is_usual.mean() > 0.5 and len(self) >= _ROWS_A_PASS * usual:
+            goes_whole[rows] |= is_usual[rows]
         return replace(self, goes_whole=goes_whole)
 
 

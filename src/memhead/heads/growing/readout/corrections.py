@@ -60,20 +60,39 @@ def votes(
 
     A correction of the very row counts 1, and then those of other rows do not count.
     """
-    if not len(places := np.flatnonzero(keys.corrects & (keys.weights > 0))):
+    if not len(places := _standing(keys)):
         return None
-    if rows.distances is None:
-        pairs = zip(rows.points, keys.targets, strict=True)
-        distances = [as_queries(it) @ targets[places].T for it, targets in pairs]
-    else:
-        distances = [np.take(it, places, axis=1) for it in rows.distances]
-    apart = weighted(views, distances)
+    apart = _apart(views, keys, rows, places)
     nearest, own = _own(views, keys, rows, places, apart, spacing)
     n_own = own.sum(axis=1, keepdims=True)
     carried = _carried(keys, places, apart, spacing) * (n_own <= 0).astype(own.dtype)
     marks = as_matrix(keys.truth[places], n_labels).astype(own.dtype)
     by_label = keys.by_label(own, nearest, n_labels) + carried @ marks
     return by_label, n_own + carried.sum(axis=1, keepdims=True)
+
+
+def are_opposed(
+    views: Sequence[View], keys: Keys, rows: Asked, spacing: float, marks: Floats
+) -> Mask:
+    """Whether corrections that carry to each row speak against its labels, which are `marks`."""
+    if not len(places := _standing(keys)):
+        return np.zeros(len(marks), bool)
+    carried = _carried(keys, places, _apart(views, keys, rows, places), spacing)
+    by_label = carried @ as_matrix(keys.truth[places], marks.shape[1])
+    against: Floats = np.abs(by_label - carried.sum(axis=1, keepdims=True) * marks).max(axis=1)
+    return against > OTHER_EVIDENCE / 2
+
+
+def _standing(keys: Keys) -> Places:
+    return np.flatnonzero(keys.corrects & (keys.weights > 0))
+
+
+def _apart(views: Sequence[View], keys: Keys, rows: Asked, places: Places) -> Floats:
+    """Return the squared distances to the keys at these places."""
+    if rows.distances is not None:
+        return weighted(views, [np.take(it, places, axis=1) for it in rows.distances])
+    pairs = zip(rows.points, keys.targets, strict=True)
+    return weighted(views, [as_queries(it) @ targets[places].T for it, targets in pairs])
 
 
 def _own(
@@ -84,7 +103,9 @@ def _own(
     They need not be among its nearest keys, which may all be as near, or fresher.
     """
     if rows.times is not None:
-        is_other = np.abs(keys.times[places] - rows.times) > _SAME_TIME
+        # A row with no time is asked as of the newest key. A correction with none suits any.
+        times = np.where(np.isnan(rows.times), np.fmax.reduce(keys.times), rows.times)
+        is_other = np.abs(keys.times[places] - times) > _SAME_TIME
         apart = apart + _OTHER_TIME * is_other.astype(apart.dtype)
     chosen = smallest(apart, min(local.NEIGHBOURS, len(places)))
     nearest, lengths = gather(chosen, places), []

@@ -32,7 +32,7 @@ def headroom(
     The examples at `places` are the held ones. `scores` are the two of `tests_of`.
     """
     fit, near, (fitted, trees) = readout.fit, held.near, scores
-    decision, kept = fit.one_label, float(examples.tests.sum()) / labels.n_rows
+    decision, kept = fit.one_label, examples.n_kept / labels.n_rows
     is_in_half = golden(len(examples)) * 7 % 1 < 0.5  # Not the numbers that break ties.
     if not decision or kept > _MOST_KEPT or not (is_tested := is_in_half[places]).any():
         return None

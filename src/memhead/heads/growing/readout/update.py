@@ -13,7 +13,6 @@ import numpy as np
 
 from memhead.heads.base import Floats
 from memhead.heads.growing.big_arrays import appended
-from memhead.heads.growing.decision.evidence import OTHER_EVIDENCE
 from memhead.heads.growing.memory.classes import ClassMemory
 from memhead.heads.growing.memory.examples import (
     Examples,
@@ -24,7 +23,7 @@ from memhead.heads.growing.memory.examples import (
     with_class,
 )
 from memhead.heads.growing.memory.label_sets import LabelSetMemory
-from memhead.heads.growing.readout.corrections import Asked, votes, with_reaches
+from memhead.heads.growing.readout.corrections import Asked, are_opposed, with_reaches
 from memhead.heads.growing.readout.keys import Keys, bare_keys
 from memhead.heads.growing.readout.local import trusted
 from memhead.heads.growing.readout.readout import Readout, fitted_scores, of_columns, to_keys
@@ -100,9 +99,10 @@ def with_keys(readout: Readout, examples: Examples, is_changed: Mask) -> Readout
     new = bare_keys(fit.views, examples)
     new = new._replace(lags=lags_of(examples) + _weight_after(old, new.times))
     points, places = new.as_points(slice(None)), np.arange(new.size)
-    distances = to_keys(readout, points)
-    if _go_against_corrections(readout, new, Asked(points.by_view, distances, None)):
-        return None
+    distances = to_keys(readout, points) if fit.regression else None
+    asked, marks = Asked(points.by_view, distances, None), as_matrix(new.truth, len(rows))
+    if (are_opposed(fit.views, old, asked, fit.spacing, marks) & ~new.corrects).any():
+        return None  # Those corrections may reach less far now.
     by_view = (tuple(map(appended, *pair)) for pair in zip(old[:2], new[:2], strict=True))
     keys = Keys._make([*by_view, *map(appended, old[2:10], new[2:10]), *old[10:]])
     if old.letters and points.letters is not None:
@@ -118,7 +118,7 @@ def with_keys(readout: Readout, examples: Examples, is_changed: Mask) -> Readout
     keys = with_reaches(fit.views, keys, examples, places)
     if fitted := fit.regression:
         scores = fitted_scores(readout, points, distances)
-        residuals = as_matrix(new.truth, len(rows)) - scores
+        residuals = marks - scores
         places += len(fitted.residuals)
         residuals = appended(fitted.residuals, residuals.astype(fitted.residuals.dtype))
         fit = fit._replace(regression=fitted._replace(residuals=residuals))
@@ -132,16 +132,6 @@ def _weight_after(keys: Keys, times: Floats) -> Floats:
     counts = np.searchsorted(-keys.times[newer], np.nan_to_num(-times, nan=-np.inf))
     found: Floats = np.append(0, keys.weights[newer].cumsum())[counts].astype(np.float32)
     return found
-
-
-def _go_against_corrections(readout: Readout, new: Keys, asked: Asked) -> bool:
-    """Whether a correction speaks against an ordinary new row, and so may reach less far now."""
-    fit, n_labels = readout.fit, len(readout.rows)
-    if not (found := votes(fit.views, readout.keys, asked, fit.spacing, n_labels)):
-        return False
-    marks = as_matrix(new.truth, n_labels)
-    against = np.abs(found[0] - found[1] * marks).max(axis=1)
-    return bool(((against > OTHER_EVIDENCE / 2) & ~new.corrects).any())
 
 
 def _differences(keys: Keys, examples: Examples, is_changed: Mask) -> tuple[Mask, Mask]:
