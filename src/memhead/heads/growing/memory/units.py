@@ -53,6 +53,7 @@ class Members(NamedTuple):
 
     @property
     def fields(self) -> tuple[NDArray[Any], ...]:
+        """All as arrays of one type. Left to itself, mypy may join their types to `object`."""
         return self
 
     def joined(self, later: Members) -> Members:

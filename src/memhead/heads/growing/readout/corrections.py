@@ -116,14 +116,15 @@ def _own(
     return nearest, is_own.astype(apart.dtype)
 
 
-def _carried(keys: Keys, places: Places, own: Floats, spacing: float) -> Floats:
+def _carried(keys: Keys, places: Places, apart: Floats, spacing: float) -> Floats:
     """Return the vote of each correction, from its squared distance."""
-    own, (agreed, island) = np.maximum(own, 0.0), keys.reaches[places].T.astype(own.dtype)
-    near = np.exp(-np.minimum(own * (1 / min(_NEAR * spacing, _FARTHEST_NEAR)), 60.0))
-    found = np.maximum(
-        _NEAR_VOTE * near * _within(own, agreed), _ISLAND_VOTE * _within(own, island)
+    apart, (agreed, island) = np.maximum(apart, 0.0), keys.reaches[places].T.astype(apart.dtype)
+    near = np.exp(-np.minimum(apart * (1 / min(_NEAR * spacing, _FARTHEST_NEAR)), 60.0))
+    strongest = np.maximum(
+        _NEAR_VOTE * near * _within(apart, agreed), _ISLAND_VOTE * _within(apart, island)
     )
-    return found * np.minimum(keys.copies[places], 3).astype(own.dtype)  # type: ignore[no-any-return]
+    found: Floats = strongest * np.minimum(keys.copies[places], 3).astype(apart.dtype)
+    return found
 
 
 def _within(distances: Any, ends: Floats) -> Any:

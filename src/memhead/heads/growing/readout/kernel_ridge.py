@@ -23,6 +23,7 @@ _MOST_EQUATIONS = 10240
 _MOST_CENTRES, _MOST_TABLE_CENTRES = 3 * _MOST_EQUATIONS, 8192
 """A table's kernel is narrow, so `local` makes as much of its further rows as a regression does."""
 _LEAST_RIDGE = 2 * LEAST_NOISE
+"""The least that the search tries. Sharing out takes none lower, for the sake of float32."""
 _ROWS_AT_ONCE, _JITTER = 512, 1e-5
 _MOST_ROUNDING = 0.005
 """Weights are stored in float16 if that moves a score by no more."""
@@ -55,26 +56,34 @@ def fit_regression(fit: Fit, examples: Examples, n_labels: int, held: Places) ->
     centres, others = np.flatnonzero(shares), np.flatnonzero(shares == 0)
     weights: Floats = np.zeros((len(centres), n_labels), np.float32)
     held_scores, base = np.zeros((len(held), n_labels), np.float32), base_of(examples, n_labels)
+    fresh = fit.drift.freshness(lags_of(examples)) if fit.drift else None
     for draw in draws:
-        solution, targets = _fit_draw(fit, examples, n_labels, draw, held, ridges[draw])
+        solution, targets = _fit_draw(
+            fit.views, examples, n_labels, draw, held, ridges[draw], fresh
+        )
         weights[centres.searchsorted(draw)] += solution.weights / len(draws)
         held_scores += solution.left_out_scores / len(draws)
     keys = bare_keys(fit.views, examples, centres)
-    scores = _scores(fit, examples, others, centres, keys, weights) + base
-    if fit.drift:
-        weights = weights * (1 + fit.drift.freshness(lags_of(examples))[centres, None])
+    scores = _scores(fit.views, examples, others, centres, keys, weights, fresh) + base
+    if fresh is not None:
+        weights = weights * (1 + fresh[centres, None])
     regression = as_stored(fit.views, examples, keys, centres, weights, base)
     residuals = (as_matrix(examples.truth[others], n_labels) - scores).astype(np.float16)
     return Fitted(regression._replace(residuals=residuals), held_scores + base, targets)
 
 
 def _fit_draw(
-    fit: Fit, examples: Examples, n_labels: int, draw: Places, held: Places, ridges: Floats
+    views: Sequence[View],
+    examples: Examples,
+    n_labels: int,
+    draw: Places,
+    held: Places,
+    ridges: Floats,
+    fresh: Floats | None,
 ) -> tuple[Solution, Targets | None]:
     """The draw ends with its held examples. The scores are those of all held, less the base."""
-    keys = bare_keys(fit.views, own := examples.take(draw))
-    matrix = kernel_matrix(fit.views, keys, is_whole=own.marks is not None)
-    fresh = fit.drift.freshness(lags_of(examples)) if fit.drift else None
+    keys = bare_keys(views, own := examples.take(draw))
+    matrix = kernel_matrix(views, keys, is_whole=own.marks is not None)
     for start in range(0, len(draw), _ROWS_AT_ONCE) if fresh is not None else ():
         part = slice(start, start + _ROWS_AT_ONCE)
         matrix[part] *= _in_time(fresh, draw[part], draw)
@@ -89,22 +98,25 @@ def _fit_draw(
     del matrix
     scores = np.empty((len(held), n_labels), np.float32)
     scores[is_drawn] = left_out
-    scores[~is_drawn] = _scores(fit, examples, held[~is_drawn], draw, keys, weights)
+    scores[~is_drawn] = _scores(views, examples, held[~is_drawn], draw, keys, weights, fresh)
     return Solution(weights, scores), targets
 
 
 def _scores(
-    fit: Fit, examples: Examples, rows: Places, centres: Places, keys: Keys, weights: Floats
+    views: Sequence[View],
+    examples: Examples,
+    rows: Places,
+    centres: Places,
+    keys: Keys,
+    weights: Floats,
+    fresh: Floats | None,
 ) -> Floats:
     """Return the scores of some examples, each at its own time. `keys` are the centres'."""
-    own, scores = (
-        bare_keys(fit.views, examples, rows),
-        np.empty((len(rows), weights.shape[1]), "f4"),
-    )
-    fresh = fit.drift.freshness(lags_of(examples)) if fit.drift else None
+    own = bare_keys(views, examples, rows)
+    scores = np.empty((len(rows), weights.shape[1]), np.float32)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
-        values = between(fit.views, own, part, keys) * _in_time(fresh, rows[part], centres)
+        values = between(views, own, part, keys) * _in_time(fresh, rows[part], centres)
         scores[part] = values @ weights
     return scores
 

@@ -13,7 +13,6 @@ from memhead.heads.growing.decision.evidence import Evidence
 from memhead.heads.growing.decision.unknown import Unknown
 from memhead.heads.growing.memory.examples import Examples, Places, golden
 from memhead.heads.growing.readout import local
-from memhead.heads.growing.readout.local import same_within
 from memhead.heads.growing.readout.readout import LEAST_COPIES, Fit
 from memhead.heads.growing.stream import kernels
 from memhead.heads.growing.views.dense import FARTHEST
@@ -171,7 +170,7 @@ class StreamKeys:
         )  # fmt: skip
         scores, support, nearness, to_means = np.ascontiguousarray(values.swapaxes(0, 1))
         edge, none = found.near[:, kernels.RANK, -1:] / self.fit.spacing, np.zeros((n_rows, 1))
-        is_same = found.distances <= same_within(self.fit.views[0], self.fit.spacing)
+        is_same = found.distances <= local.same_within(self.fit.views[0], self.fit.spacing)
         is_taught = (is_same & (found.copies > LEAST_COPIES)).any(axis=1, keepdims=True)
         corrections = np.asarray(is_taught), 0 * scores, none
         return Evidence(
